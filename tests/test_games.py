@@ -1,3 +1,4 @@
+import json
 from fractions import Fraction
 
 import networkx as nx
@@ -63,6 +64,7 @@ def test_a_game_owns_its_payoffs():
         (lambda: tr.games.get("stag-hnut"), "Did you mean 'stag-hunt'"),
         (lambda: tr.games.get("demand-market", customer=5), "Did you mean 'customers'"),
         (lambda: tr.games.get("demand-market", customers=10**12), "at most"),
+        (lambda: tr.games.get("braess", shortcut="False"), "true or false"),
         (lambda: MARKET.table(), "10\\^100 profiles"),
         (lambda: MARKET.payoff([10] * 100), "at most 9"),
         (lambda: MARKET.evaluate([[-1] * 100]), "at least 0"),
@@ -237,3 +239,47 @@ def test_a_failing_function_names_the_profile(action, message):
     game = Function(_faulty, [5, 2], payoff_range=(0, 1))
     with pytest.raises(tr.TrembleError, match=rf"profile \({action}, 1\).*{message}"):
         tr.simulate(game, "best-of-two", 5, 2, seed=1, start=(action, 1))
+
+
+def _huge(profile):
+    return np.where(profile == 0, 1e200, 0.0)
+
+
+def _huge_and_wavy(load):
+    return 1e200 * np.sin(load)
+
+
+_UNLISTED = {"players": 3, "weights": [10.123456789123, 1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Table.symmetric([[0, -1.1e150], [0, 0]]), r"size 1.1e\+150"),
+        (lambda: Congestion([[0], [0, 1]], 6e149, players=3), r"size 1.2e\+150"),
+        (lambda: Congestion([[0], [0, 1]], 1e308, players=3), "size inf"),
+        (lambda: Congestion([0, 1], Polynomial([1], [400]), **_UNLISTED), "size inf"),
+        (lambda: Congestion([0, 1], _huge_and_wavy, **_UNLISTED), r"at the profile .* at most 1e\+150"),
+        (lambda: Graphical([(0, 1), (1, 2)], [[6e149, 0], [0, 0]]), r"size 1.2e\+150"),
+        (lambda: Graphical([(0, 1)], np.eye(2) * 1e300, weights=1e300), "size inf"),
+        (lambda: Graphical([], np.eye(2), players=10**4, own=1e149), r"10,000 players is 1e\+148"),
+        (lambda: Function(_huge, [2] * 20), r"at the profile .*1e\+200, outside the limits"),
+        (lambda: Function(_huge, [2], payoff_range=(0, 1e200)), r"size 1e\+200"),
+        (lambda: tr.games.BlackBox(_huge, [2] * 20), r"at the profile .*1e\+200, outside the limits"),
+        (lambda: tr.games.demand_market(slots=301), "at most 300 slots.*Give costs"),
+    ],
+)
+def test_huge_payoffs_are_refused_in_every_kind_of_game(build, message):
+    with pytest.raises(tr.TrembleError, match=message):
+        tr.simulate(build(), "best-of-two", 5, 4, seed=1)
+
+
+def test_the_largest_payoffs_give_a_finite_summary():
+    # All players are paid the limit, with a sign that player 0 chooses: the most that welfare can vary.
+    game = tr.games.BlackBox(lambda profile: (-1) ** profile[0] * (1e152 / 1000), [2] * 1000)
+    runs = tr.simulate(game, "best-of-two", 2, 100, seed=1)
+    assert abs(runs["mean_welfare"]).max() == pytest.approx(1e152)
+    assert "Infinity" not in json.dumps(tr.summarize(runs).describe())
+    assert tr.games.demand_market(slots=300).payoff_range[0] == -float(3**300)
+    with pytest.raises(tr.TrembleError, match=r"noise size must be at most 1e\+150"):
+        tr.noise.Gaussian(1e308)

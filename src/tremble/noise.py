@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from tremble.errors import TrembleError, unknown_name
+from tremble.limits import LARGEST_PAYOFF
 from tremble.rules.formulas import as_schedule
-from tremble.rules.intervals import NON_NEGATIVE
+from tremble.rules.intervals import NON_NEGATIVE, Interval
 
 
 class Noise:
@@ -21,6 +22,7 @@ class Noise:
         self.size = as_schedule("The noise size", size)
         if self.size.constant:
             self.size.require(NON_NEGATIVE, "The noise size", steps=1)
+            self.size.require(Interval(high=LARGEST_PAYOFF), "The noise size", steps=1)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": self.kind, "size": self.size.describe()}

@@ -59,3 +59,6 @@ def main(arguments: list[str] | None = None) -> None:
     except TrembleError as error:
         print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("Error: Out of memory. Use a smaller game, fewer runs, or --record summary.", file=sys.stderr)
+        sys.exit(2)

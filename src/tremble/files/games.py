@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from tremble.disk import FilePath, read_text, reading, replacing, write_text
-from tremble.errors import TooLargeError, TrembleError, unknown_name
+from tremble.errors import TrembleError, unknown_name
 from tremble.files import nfg
 from tremble.games import CATALOGUE, Game, Table, catalogue
-from tremble.limits import MOST_TABLE_ENTRIES
 
 TABLE_SUFFIXES = (".nfg", ".npy")
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -56,14 +55,9 @@ def load_table(path: FilePath) -> Table:
 def _mapped_array(path: FilePath) -> Any:
     try:
         # Mapping allocates nothing, whatever size the header claims, and refuses pickled objects.
-        payoffs = np.lib.format.open_memmap(path, mode="r")
+        return np.lib.format.open_memmap(path, mode="r")
     except (ValueError, OverflowError, SyntaxError, TypeError, tokenize.TokenError) as error:
         raise TrembleError(f"This is not a whole .npy file of numbers ({error}).") from None
-    if payoffs.size > MOST_TABLE_ENTRIES:
-        raise TooLargeError(
-            f"It has {payoffs.size:,} payoffs, and a table holds at most {MOST_TABLE_ENTRIES:,}."
-        )
-    return payoffs
 
 
 def save_game(game: Game, path: FilePath) -> None:

@@ -9,10 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from tremble.errors import TooLargeError, TrembleError
+from tremble.errors import TrembleError
 from tremble.games import Table
-from tremble.games.base import MOST_TABLE_PLAYERS
-from tremble.limits import MOST_ACTIONS, MOST_TABLE_ENTRIES, count_text
+from tremble.limits import MOST_ACTIONS, require_table_size
 
 Item = TypeVar("Item")
 _TOKEN = re.compile(r'"(?:\\"|[^"])*+"|[{},"]|[^\s{},"]+')
@@ -31,9 +30,9 @@ class _Tokens:
         self.next, self._position = (match[0], match.start()) if match else ("", self._position)
         return token
 
-    def error(self, problem: str, kind: type[TrembleError] = TrembleError) -> TrembleError:
+    def error(self, problem: str) -> TrembleError:
         line = self._text.count("\n", 0, self._position) + 1
-        return kind(f"line {line}: {problem}")
+        return TrembleError(f"line {line}: {problem}")
 
     def expected(self, what: str) -> TrembleError:
         found = {"": "the end of the file", '"': "a quote that is never closed"}
@@ -112,7 +111,11 @@ def parse(text: str) -> Table:
         )
     )
     counts = [entry if isinstance(entry, int) else len(entry) for entry in actions]
-    _check_size(tokens, len(players), counts)
+    if len(counts) != len(players) or min(counts, default=0) < 1:
+        raise tokens.error(
+            f"the header names {len(players)} players, with action counts {reprlib.repr(counts)}."
+        )
+    require_table_size(counts, "the header declares")
     if tokens.at_string:
         tokens.string()
     profiles = math.prod(counts)
@@ -132,18 +135,6 @@ def parse(text: str) -> Table:
         player_names=players,
         action_names=names if len(names) == len(players) else None,
     )
-
-
-def _check_size(tokens: _Tokens, players: int, counts: list[int]) -> None:
-    if len(counts) != players or min(counts, default=0) < 1:
-        raise tokens.error(f"the header names {players} players, with action counts {reprlib.repr(counts)}.")
-    if players > MOST_TABLE_PLAYERS or math.prod(counts) * players > MOST_TABLE_ENTRIES:
-        raise tokens.error(
-            f"the header declares {players:,} players and {count_text(float(np.log10(counts).sum()))} "
-            f"profiles. A table holds at most {MOST_TABLE_PLAYERS} players and {MOST_TABLE_ENTRIES:,} "
-            "payoffs.",
-            TooLargeError,
-        )
 
 
 def _outcome(tokens: _Tokens, players: int) -> list[float]:

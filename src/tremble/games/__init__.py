@@ -3,10 +3,11 @@
 from tremble.games.base import Game
 from tremble.games.black_box import BlackBox
 from tremble.games.catalogue import CATALOGUE, get
-from tremble.games.congestion import Congestion, demand_market
+from tremble.games.congestion import Congestion
 from tremble.games.equilibria import best_deviation, is_equilibrium, pure_nash
 from tremble.games.function import Function
 from tremble.games.graphical import Graphical
+from tremble.games.market import demand_market
 from tremble.games.prices import Lookup, Polynomial
 from tremble.games.table import Table
 

@@ -5,23 +5,30 @@ from __future__ import annotations
 import math
 import reprlib
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tremble.errors import TooLargeError, TrembleError, unknown_name, whole_number
-from tremble.limits import MOST_ACTIONS, MOST_PLAYERS, MOST_TABLE_ENTRIES, count_text
+from tremble.errors import TrembleError, unknown_name, whole_number
+from tremble.limits import (
+    LARGEST_PAYOFF,
+    LARGEST_WELFARE,
+    MOST_ACTIONS,
+    MOST_PLAYERS,
+    MOST_TABLE_PLAYERS,
+    count_text,
+    require_table_size,
+)
 
 if TYPE_CHECKING:
     from tremble.games.table import Table
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 Profile = tuple[int, ...]
-#: NumPy allows 64 axes and NetCDF 32. One goes to payoffs or runs, and sweeps need a few more.
-MOST_TABLE_PLAYERS = 28
 
 
 class Native(NamedTuple):
@@ -58,13 +65,14 @@ class Game:
         player_names: Sequence[str] | None,
         action_names: Sequence[str] | Sequence[Sequence[str]] | None,
     ) -> None:
+        if isinstance(actions, Sized) and np.iterable(actions):
+            whole_number("The number of players", len(actions), 0, MOST_PLAYERS)
         counts = np.asarray(actions)
         if counts.ndim != 1 or counts.size == 0 or counts.dtype.kind not in "iu" or counts.min() < 1:
             raise TrembleError(
                 "A game needs at least one player, each with at least one action, not "
                 f"{reprlib.repr(actions)}."
             )
-        whole_number("The number of players", counts.size, 1, MOST_PLAYERS)
         whole_number("The number of actions", counts.max(), 1, MOST_ACTIONS)
         #: Each player's number of actions.
         self.actions: Profile = tuple(counts.tolist())
@@ -165,12 +173,7 @@ class Game:
         """The game with every profile listed."""
         from tremble.games.table import Table
 
-        if not self.has_at_most(MOST_TABLE_ENTRIES // self.players):
-            raise TooLargeError(
-                f"{self.name} has {self.players:,} players and {count_text(self.log10_profiles)} profiles, "
-                f"too many to list (the limits are {MOST_TABLE_ENTRIES:,} payoffs and {MOST_TABLE_PLAYERS} "
-                "players). It can still be simulated, and single profiles checked."
-            )
+        require_table_size(self.actions)
         payoffs = np.empty((math.prod(self.actions), self.players))
         for first in range(0, len(payoffs), 4096):
             rows = np.arange(first, min(first + 4096, len(payoffs)))
@@ -197,6 +200,21 @@ class Game:
         low, high = self.payoff_bounds
         return float(low.min()), float(high.max())
 
+    @property
+    def largest_payoff(self) -> float:
+        """The greatest size of payoff that a game with this many players may have."""
+        return min(LARGEST_PAYOFF, LARGEST_WELFARE / self.players)
+
+    def _require_moderate(self, payoffs: ArrayLike) -> None:
+        """Refuse these payoffs, or bounds on payoffs, if one is too large."""
+        size = np.maximum(np.max(payoffs, initial=0), -np.min(payoffs, initial=0))
+        if not size <= self.largest_payoff:
+            crowd = f" for {self.players:,} players" * (self.largest_payoff < LARGEST_PAYOFF)
+            raise TrembleError(
+                f"A payoff can have size {np.inf if np.isnan(size) else size:g}, and the limit{crowd} is "
+                f"{self.largest_payoff:g}. Choose a larger unit."
+            )
+
     def potential_reason(self) -> str | None:
         """Why the game has an exact potential, if its construction shows that without listing it."""
         return None
@@ -207,7 +225,10 @@ class Game:
 
     def failure(self, profile: Profile) -> TrembleError:
         """The error to raise when compiled code could not evaluate ``profile``."""
-        return TrembleError(f"{self.name} has a payoff that is not finite at {reprlib.repr(profile)}.")
+        return TrembleError(
+            f"{self.name} has a payoff at the profile {reprlib.repr(profile)} that is not a number of size "
+            f"at most {self.largest_payoff:g}."
+        )
 
     def describe(self) -> dict[str, Any]:
         """What a file needs to rebuild the game. Values are plain data or NumPy arrays."""

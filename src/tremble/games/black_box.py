@@ -2,21 +2,21 @@
 
 import reprlib
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import BlackBoxError, TrembleError, finite_array
-from tremble.games.base import Floats, Game, Native
-from tremble.games.function import declared_range
+from tremble.games.base import Floats, Native
+from tremble.games.computed import Computed
 from tremble.games.table import Table
+from tremble.limits import require_memory
 
 _CACHE_BYTES = 2**29
 
 
-class BlackBox(Game):
+class BlackBox(Computed):
     """A game given by a Python callable. It is called in the caller's thread, and never compiled.
 
     Parameters
@@ -52,7 +52,7 @@ class BlackBox(Game):
         self.function, self.batched, self.can_be_probed = function, bool(batched), bool(deterministic)
         self._function_name = getattr(function, "__name__", type(function).__name__)
         super().__init__(actions, name or self._function_name, player_names, action_names)
-        self.declared = declared_range(payoff_range)
+        self._declare(payoff_range)
         # Overstated, so that checks for equilibrium make no more calls than the steps do.
         self.check_cost = 8 * sum(self.actions)
         self._cache: dict[bytes, Floats] = {}
@@ -94,43 +94,35 @@ class BlackBox(Game):
             if payoffs.shape not in (rows.shape, rows.shape[:1]):
                 raise ValueError(f"it returned shape {returned.shape}, for {self.players} players")
             payoffs = np.array(np.broadcast_to(payoffs.reshape(len(rows), -1), rows.shape))
-            low, high = self.payoff_range
-            for bad in np.flatnonzero(
-                ~(np.isfinite(payoffs) & (payoffs >= low) & (payoffs <= high)).all(axis=1)
-            )[:1]:
+            low, high = self._allowed
+            for bad in np.flatnonzero(~((payoffs >= low) & (payoffs <= high)).all(axis=1))[:1]:
                 rows = rows[bad : bad + 1]
                 finite_array("its result", payoffs[bad])
-                raise ValueError(
-                    f"it returned {reprlib.repr(payoffs[bad].tolist())}, outside its payoff_range"
-                )
+                raise ValueError(f"it returned {self._outside_text(payoffs[bad])}")
         except Exception as error:
             raise self._failure(rows, error) from error
         return payoffs
 
     def _failure(self, rows: NDArray[np.int32], cause: Exception) -> BlackBoxError:
         profiles = [tuple(row) for row in rows.tolist()]
-        where = (
-            f"the profile {profiles[0]}"
-            if len(rows) == 1
-            else f"one of the profiles {reprlib.repr(profiles)}"
-        )
+        alone = len(rows) == 1
+        where = f"the profile {profiles[0]}" if alone else f"one of the profiles {reprlib.repr(profiles)}"
         error = BlackBoxError(f"{self.name} failed at {where[:2000]}: {type(cause).__name__}: {cause}")
-        error.profile = profiles[0] if len(rows) == 1 else None
+        error.profile = profiles[0] if alone else None
         return error
 
     def alternatives(self, profile: Sequence[int | str] | NDArray[Any]) -> Floats:
         return self.alternatives_at(np.array([self.profile(profile)]))[0]  # type: ignore[no-any-return]
 
     def alternatives_at(self, profiles: NDArray[Any], asked: NDArray[np.bool_] | None = None) -> Floats:
-        """`alternatives` as (profile, player, action), in one batch.
-
-        ``asked`` picks (profile, player) pairs.
-        """
+        """`alternatives` as (profile, player, action). ``asked`` picks (profile, player) pairs."""
         self._require_probes()
+        asked = np.ones(profiles.shape, np.bool_) if asked is None else asked
+        # Each action tried is a whole profile, with every player's payoff.
+        needed = 40.0 * self.players * float(asked.sum(axis=0) @ self.actions)
+        require_memory(needed, "Trying every deviation", "Use fewer runs, players or actions.")
         exists = np.arange(max(self.actions)) < np.array(self.actions)[:, None]
-        row, player, action = np.nonzero(
-            exists & (np.ones(profiles.shape, np.bool_) if asked is None else asked)[..., None]
-        )
+        row, player, action = np.nonzero(exists & asked[..., None])
         tried, each = profiles[row], np.arange(len(row))
         tried[each, player] = action
         result = np.full((len(profiles), *exists.shape), -np.inf)
@@ -147,22 +139,13 @@ class BlackBox(Game):
                 f"{self.name} may give other payoffs each time. If it does not, pass deterministic=True."
             )
 
-    @cached_property
-    def payoff_bounds(self) -> tuple[Floats, Floats]:
-        low, high = (-np.inf, np.inf) if self.declared is None else self.declared
-        return np.full(self.players, low), np.full(self.players, high)
-
     def native(self, width: int) -> Native:
-        return Native(
-            _evaluate,
-            _deviate,
-            Answers(np.zeros((width, self.players, max(self.actions) * self.can_be_probed))),
-        )
+        answers = Answers(np.zeros((width, self.players, max(self.actions) * self.can_be_probed)))
+        return Native(_evaluate, _deviate, answers)
 
     def _contents(self) -> dict[str, Any]:
-        declared = {} if self.declared is None else {"payoff_range": self.declared}
-        options = {"batched": self.batched, "deterministic": self.can_be_probed, **declared}
-        return {"kind": "black-box", "function": self._function_name, "actions": self.actions, **options}
+        options = {"batched": self.batched, "deterministic": self.can_be_probed}
+        return {"kind": "black-box", "function": self._function_name, **super()._contents(), **options}
 
 
 class Answers(NamedTuple):

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tremble.errors import unknown_name, whole_number
+from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.games.base import Game
-from tremble.games.congestion import Congestion, demand_market
+from tremble.games.congestion import Congestion
 from tremble.games.graphical import Graphical
+from tremble.games.market import demand_market
 from tremble.games.prices import Polynomial
 from tremble.games.table import Table
 from tremble.limits import MOST_PLAYERS
@@ -38,6 +39,8 @@ def _ring(players: int = 20) -> Game:
 
 
 def _braess(drivers: int = 6, shortcut: bool = True) -> Game:
+    if shortcut not in (True, False):
+        raise TrembleError(f"shortcut must be true or false, not {shortcut!r}.")
     routes = {"1-3-2": [0, 2], "1-4-2": [1, 4]} | ({"1-3-4-2": [0, 3, 4]} if shortcut else {})
     return Congestion(
         list(routes.values()),

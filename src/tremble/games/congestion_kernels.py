@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from tremble.games.base import Floats, Native
-from tremble.games.congestion import Congestion, Ints, Options
+from tremble.games.base import Floats, Ints, Native
+from tremble.games.congestion import Congestion
 from tremble.games.kernels import Block, copy_to_trial
+from tremble.games.menus import Options
 from tremble.games.prices import FunctionPrice, Lookup, Polynomial
 from tremble.native.diagnosis import pointing_at_source
 from tremble.native.intrinsics import call_with_float
@@ -37,6 +38,7 @@ class _Data(NamedTuple):
     options: Options
     prices: PriceData
     counts: Ints
+    largest_payoff: float
 
 
 def price_data(game: Congestion) -> PriceData:
@@ -60,7 +62,7 @@ def price_data(game: Congestion) -> PriceData:
 
 
 def native(game: Congestion) -> Native:
-    data = _Data(game.options, price_data(game), np.array(game.actions))
+    data = _Data(game.options, price_data(game), np.array(game.actions), game.largest_payoff)
     return Native(_evaluate, _deviate, data, 2 * len(game.resources))
 
 
@@ -111,21 +113,17 @@ def price_at(prices: PriceData, resource: Any, units: Any) -> float:
     return _computed_price(prices, resource, units)
 
 
-def _set_prices(prices: PriceData, work: Floats) -> int:
-    """Fill the rows after the loads with their prices. Returns 1 + a run with a bad price, or 0."""
+def _set_prices(prices: PriceData, work: Floats) -> None:
+    """Fill the rows after the loads with their prices."""
     resources, width = len(prices.rows), work.shape[1]
     for resource in range(resources):
         if prices.listed.size:
             listed = prices.listed[prices.rows[resource]]
             for run in range(width):
                 work[resources + resource, run] = listed[np.uint32(work[resource, run])]
-            continue
-        for run in range(width):
-            price = _computed_price(prices, resource, work[resource, run])
-            work[resources + resource, run] = price
-            if not np.isfinite(price):
-                return 1 + run
-    return 0
+        else:
+            for run in range(width):
+                work[resources + resource, run] = _computed_price(prices, resource, work[resource, run])
 
 
 def _entries(options: Options, option: Any) -> range:
@@ -146,7 +144,7 @@ def _evaluate(data: _Data, block: Block) -> int:
         for run in range(width):
             _add_load(options, work, run, options.first[player] + block.actions[player, run], 1.0)
     sum_across(block.share, work[:resources])
-    failed = _set_prices(data.prices, work)
+    _set_prices(data.prices, work)
     for player in range(block.share.first, block.share.last):
         for run in range(width):
             option = options.first[player] + block.actions[player, run]
@@ -154,9 +152,10 @@ def _evaluate(data: _Data, block: Block) -> int:
             for entry in _entries(options, option):
                 payoff -= options.charge[entry] * work[np.uint32(resources + options.resource[entry]), run]
             block.payoffs[player, run] = payoff
-    if failed:
-        copy_to_trial(block, failed - 1)
-    return failed
+            if not abs(payoff) <= data.largest_payoff:
+                copy_to_trial(block, run)
+                return 1
+    return 0
 
 
 def _deviate(data: _Data, block: Block, run: int, player: int, out: Floats) -> int:
@@ -170,7 +169,7 @@ def _deviate(data: _Data, block: Block, run: int, player: int, out: Floats) -> i
             units = work[resource, run] + options.units[entry]
             payoff -= options.charge[entry] * price_at(data.prices, resource, units)
         out[action] = payoff
-        if not np.isfinite(payoff):
+        if not abs(payoff) <= data.largest_payoff:
             copy_to_trial(block, run)
             block.trial_actions[player] = action
             return 1

@@ -11,20 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Game, Native, Profile
+from tremble.games.base import Floats, Native, Profile
+from tremble.games.computed import Computed
 
 #: Up to this many profiles, the payoff range is found by trying them all.
 _MOST_SCANNED = 2**16
 
 
-def declared_range(payoff_range: tuple[float, float] | None) -> Floats | None:
-    ends = None if payoff_range is None else finite_array("payoff_range", payoff_range)
-    if ends is not None and (ends.shape != (2,) or ends[0] > ends[1]):
-        raise TrembleError(f"payoff_range must be (least, greatest), not {reprlib.repr(payoff_range)}.")
-    return ends
-
-
-class Function(Game):
+class Function(Computed):
     """A game given by a function that Numba can compile, with or without ``@numba.njit``.
 
     Parameters
@@ -58,19 +52,14 @@ class Function(Game):
             raise TrembleError(f"{self.function.__name__} must take (profile) or (profile, payoffs).")
         self.fills = required == 2
         super().__init__(actions, name or self.function.__name__, player_names, action_names)
-        self.declared = declared_range(payoff_range)
+        self._declare(payoff_range)
         self.check_cost = sum(self.actions)
 
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
         if self.declared is None and self.has_at_most(_MOST_SCANNED):
             return self.table().payoff_bounds
-        low, high = self._allowed
-        return np.full(self.players, low), np.full(self.players, high)
-
-    @property
-    def _allowed(self) -> tuple[float, float]:
-        return (-np.inf, np.inf) if self.declared is None else (self.declared[0], self.declared[1])
+        return super().payoff_bounds
 
     @cached_property
     def _compiled(self) -> Any:
@@ -96,12 +85,7 @@ class Function(Game):
             return TrembleError(f"{where} failed: {type(error).__name__}: {error}")
         if payoffs.shape != (self.players,):
             return TrembleError(f"{where} gave {payoffs.size} payoffs for {self.players} players.")
-        low, high = self._allowed
-        return TrembleError(
-            f"{where} gave payoffs from {payoffs.min():g} to {payoffs.max():g}, outside its payoff_range of "
-            f"{low:g} to {high:g}."
-        )
+        return TrembleError(f"{where} gave {self._outside_text(payoffs)}.")
 
     def _contents(self) -> dict[str, Any]:
-        declared = {} if self.declared is None else {"payoff_range": self.declared}
-        return {"kind": "function", "function": self.function.__name__, "actions": self.actions, **declared}
+        return {"kind": "function", "function": self.function.__name__, **super()._contents()}

@@ -76,9 +76,7 @@ class _Data(NamedTuple):
 
 
 def native(address: int, actions: Profile, low: float, high: float) -> Native:
-    largest = float(np.finfo(np.float64).max)
-    data = _Data(address, np.array(actions), max(float(low), -largest), min(float(high), largest))
-    return Native(_evaluate, _deviate, data)
+    return Native(_evaluate, _deviate, _Data(address, np.array(actions), low, high))
 
 
 def _call(data: _Data, actions: Any, payoffs: Any, width: int) -> int:

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array, unknown_name, whole_number
-from tremble.games.base import Floats, Game, Native, spread
-from tremble.limits import MOST_PLAYERS
+from tremble.games.base import Floats, Game, Ints, Native, spread
+from tremble.limits import MOST_PLAYERS, require_memory
 
 
 class Graphical(Game):
@@ -71,9 +71,11 @@ class Graphical(Game):
         super().__init__(np.full(players, shape[-1]), name, player_names, action_names)
         self.combine, self.check_cost = combine, shape[-1]
         self._weights, self._own = finite_array("weights", weights), finite_array("own", own)
+        needed_bytes = 48.0 * (players + 2 * len(self.edges)) * shape[-1]
+        require_memory(needed_bytes, "This game", "Use fewer players, edges or actions.")
         self.arcs = self._arrange()
-        if not np.isfinite(self.payoff_bounds).all():
-            raise TrembleError("The payoffs overflow. Choose a larger unit.")
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._require_moderate(self.payoff_bounds)
 
     def _check_edges(self, players: int) -> None:
         for i, _ in self.edges[self.edges[:, 0] == self.edges[:, 1]][:1]:
@@ -100,7 +102,7 @@ class Graphical(Game):
             self.matrix.reshape(-1, *self.matrix.shape[-2:]).copy(),
             own.copy(),
             self.combine == "min",
-            float(self.matrix.max(initial=-np.inf)) if self.matrix.size else 0.0,
+            float(self.matrix.max()) if self.matrix.size else 0.0,
         )
 
     @cached_property
@@ -111,8 +113,7 @@ class Graphical(Game):
         bounds = []
         for side, extreme in ((np.minimum, np.min), (np.maximum, np.max)):
             total = np.full(data.own.shape, np.inf if data.worst else 0.0)
-            with np.errstate(over="ignore"):
-                (np.minimum if data.worst else np.add).at(total, owner, side(*ends))
+            (np.minimum if data.worst else np.add).at(total, owner, side(*ends))
             if data.worst:
                 total[np.diff(data.start) == 0] = data.alone
             bounds.append(extreme(total + data.own, axis=1))
@@ -121,14 +122,10 @@ class Graphical(Game):
     def potential_reason(self) -> str | None:
         # A symmetric two-player game has a potential if its antisymmetric part is a difference f(a) − f(b).
         skew = self.matrix - self.matrix.swapaxes(-1, -2)
-        separable = np.allclose(
-            skew, skew[..., :1] + skew[..., :1, :], rtol=0, atol=1e-12 * abs(self.matrix).max(initial=0)
-        )
-        return (
-            "each edge is a potential game"
-            if separable and self.combine == "sum" and not self.directed
-            else None
-        )
+        slack = 1e-12 * abs(self.matrix).max(initial=0)
+        separable = np.allclose(skew, skew[..., :1] + skew[..., :1, :], rtol=0, atol=slack)
+        summed = self.combine == "sum" and not self.directed
+        return "each edge is a potential game" if separable and summed else None
 
     def native(self, width: int) -> Native:
         return Native(_evaluate, _deviate, self.arcs)
@@ -148,10 +145,10 @@ class Graphical(Game):
 
 class Arcs(NamedTuple):
     #: (player + 1,) Where each player's arcs start.
-    start: NDArray[np.int64]
-    neighbour: NDArray[np.int64]
+    start: Ints
+    neighbour: Ints
     weight: Floats
-    matrix: NDArray[np.int64]
+    matrix: Ints
     matrices: Floats
     own: Floats
     worst: bool

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.games.base import Floats, Game, Native, Profile
+from tremble.limits import require_memory
 from tremble.native.linking import Linker
 from tremble.native.memory import aligned_zeros
 from tremble.native.teams import Share, team
@@ -124,6 +125,8 @@ def evaluate_profiles(game: Game, profiles: NDArray[np.int32]) -> tuple[Floats, 
 
 
 def alternatives(game: Game, profile: Profile) -> Floats:
+    needed = 24.0 * game.players * max(game.actions)
+    require_memory(needed, "Trying every deviation", "Use fewer players or actions.")
     out = np.full((game.players, max(game.actions)), -np.inf)
     _run(game, np.array([profile]), out)
     return out

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.games.base import Floats, Native
-from tremble.games.congestion import Congestion, Ints, Options
+from tremble.games.base import Floats, Ints, Native
+from tremble.games.congestion import Congestion
 from tremble.games.kernels import Block
+from tremble.games.menus import Options
 from tremble.native.loops import for_each
 from tremble.native.memory import aligned_zeros
 from tremble.native.teams import sum_across

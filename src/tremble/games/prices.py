@@ -101,7 +101,12 @@ class FunctionPrice(Price):
 
     def bounds(self, least: Floats, most: float) -> tuple[Floats, Floats]:
         # Sampling can bound only a monotone function.
-        sampled = self(np.linspace(least.min(), most, 4097))
+        loads = np.linspace(least.min(), most, 4097)
+        sampled = self(loads)
+        for k in np.flatnonzero(~np.isfinite(sampled))[:1]:
+            raise TrembleError(
+                f"The price {self.name} must be finite, but is {sampled[k]} at load {loads[k]:g}."
+            )
         if (np.diff(sampled) < 0).any() and (np.diff(sampled) > 0).any():
             return np.full(len(least), -np.inf), np.full(len(least), np.inf)
         return np.full(len(least), sampled.min()), np.full(len(least), sampled.max())

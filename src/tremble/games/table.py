@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tremble.errors import TrembleError, finite_array, whole_number
-from tremble.games.base import MOST_TABLE_PLAYERS, Floats, Game, Native
-from tremble.limits import LARGEST_PAYOFF
+from tremble.errors import TrembleError, finite_array
+from tremble.games.base import Floats, Game, Ints, Native
+from tremble.limits import require_table_size
 
 
 class Table(Game):
@@ -35,24 +35,25 @@ class Table(Game):
         player_names: Sequence[str] | None = None,
         action_names: Sequence[str] | Sequence[Sequence[str]] | None = None,
     ) -> None:
-        self._payoffs = finite_array("payoffs", payoffs)
-        shape = self._payoffs.shape
+        # An array may be mapped from a file, so it is measured before it is copied.
+        payoffs = payoffs if isinstance(payoffs, np.ndarray) else finite_array("payoffs", payoffs)
+        shape = payoffs.shape
         if len(shape) < 2 or shape[-1] != len(shape) - 1:
             raise TrembleError(
                 f"payoffs has shape {shape}, but needs one axis per player and a last axis with each "
                 "player's payoff, such as (3, 2, 2). For two matrices use Table.bimatrix, and for one "
                 "Table.symmetric."
             )
-        whole_number("A table's number of players", shape[-1], 1, MOST_TABLE_PLAYERS)
-        if (largest := max(self._payoffs.max(initial=0), -self._payoffs.min(initial=0))) > LARGEST_PAYOFF:
-            raise TrembleError(
-                f"A payoff has size {largest:g}, and the limit is {LARGEST_PAYOFF:g}. Choose a larger unit."
-            )
+        require_table_size(shape[:-1])
         super().__init__(shape[:-1], name, player_names, action_names)
+        self._payoffs = finite_array("payoffs", payoffs)
+        self._require_moderate(self._payoffs)
 
     @classmethod
     def bimatrix(cls, row: ArrayLike, column: ArrayLike, **naming: Any) -> Self:
         """A two-player game. Both matrices are indexed [row's action, column's action]."""
+        if isinstance(row, np.ndarray) and row.ndim == 2:
+            require_table_size(row.shape)
         first, second = finite_array("The row matrix", row), finite_array("The column matrix", column)
         if first.ndim != 2 or first.shape != second.shape:
             raise TrembleError(f"Expected two matrices of one shape, not {first.shape} and {second.shape}.")
@@ -61,7 +62,7 @@ class Table(Game):
     @classmethod
     def symmetric(cls, matrix: ArrayLike, **naming: Any) -> Self:
         """A two-player game in which each is paid ``matrix[own action, other's action]``."""
-        square = finite_array("The matrix", matrix)
+        square = matrix if isinstance(matrix, np.ndarray) else finite_array("The matrix", matrix)
         if square.ndim != 2 or square.shape[0] != square.shape[1]:
             raise TrembleError(f"A symmetric game needs a square matrix, not shape {square.shape}.")
         return cls.bimatrix(square, square.T, **naming)
@@ -119,9 +120,7 @@ def profile_strides(actions: Sequence[int]) -> NDArray[np.int32]:
     return np.cumprod([1, *actions[:0:-1]])[::-1].astype(np.int32)
 
 
-def unilateral_moves(
-    actions: Sequence[int],
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+def unilateral_moves(actions: Sequence[int]) -> tuple[Ints, Ints, Ints]:
     """Every change of one player's action, as (profile before, profile after, player), by row-major index."""
     index = np.arange(np.prod(actions)).reshape(actions)
     moves = [
