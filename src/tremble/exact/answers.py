@@ -1,5 +1,6 @@
 """The shapes that exact answers take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -10,6 +11,11 @@ import xarray as xr
 from tremble.games import Game
 from tremble.games.base import Profile
 
+#: The ``method`` of an answer that involves no limit.
+EXACT = "exact, up to rounding"
+#: The way out of a refusal.
+SIMULATE_INSTEAD = "Simulate it instead (tremble simulate)."
+
 
 def over_profiles(game: Game, values: Any, name: str, method: str) -> xr.DataArray:
     """A value for each profile, with a dimension per player, that says how it was obtained."""
@@ -19,6 +25,12 @@ def over_profiles(game: Game, values: Any, name: str, method: str) -> xr.DataArr
 def profiles_at(game: Game, indices: Any) -> list[Profile]:
     """Profiles from their row-major indices."""
     return [tuple(row) for row in np.column_stack(np.unravel_index(indices, game.actions)).tolist()]
+
+
+def profiles_text(game: Game, profiles: Sequence[Profile], most: int = 8) -> str:
+    """A list of profiles in words, cut short after ``most``."""
+    more = f" and {len(profiles) - most:,} more" if len(profiles) > most else ""
+    return ", ".join(map(game.profile_text, profiles[:most])) + more or "none"
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,7 @@ class Step:
     source: int
     target: int
     resistance: float
-    #: The profiles played on one cheapest way.
+    #: The profiles played on one cheapest way, ending with one of the target's.
     route: list[Profile] = field(default_factory=list)
 
 

@@ -5,6 +5,7 @@ size then vanishes, the stable profiles are the roots of the cheapest trees unde
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,29 @@ from scipy import sparse
 
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.adoption import adoption_probability, adoption_resistance
-from tremble.exact.answers import RecurrentClass, Stability, Step, Tree, over_profiles, profiles_at
+from tremble.exact.answers import (
+    SIMULATE_INSTEAD,
+    RecurrentClass,
+    Stability,
+    Step,
+    Tree,
+    over_profiles,
+    profiles_at,
+    profiles_text,
+)
 from tremble.exact.elimination import log_law
 from tremble.exact.graph import Floats, Graph, Ints
 from tremble.exact.model import Model
+from tremble.exact.sizes import MOST_CLASSES
 from tremble.exact.trees import Arborescences
-from tremble.exact.weights import MOST_CLASSES, TIE_SHARE
-from tremble.games import Table
+from tremble.exact.weights import TIE_SHARE
+from tremble.games import Game, Table
 from tremble.games.base import Profile
 from tremble.games.table import unilateral_moves
+from tremble.limits import count_text
+from tremble.rules.groups import Rules
 from tremble.rules.schedules import FLAT
+from tremble.rules.sensing import Rescale
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +57,7 @@ class AutomatonStability(Stability):
     comparison: str
 
 
-def symmetric_criterion(game: Table) -> Profile | None:
+def _symmetric_criterion(game: Table) -> Profile | None:
     """The talk's claim for symmetric [[a, b], [c, d]] with a > c > 0, d > b > 0 and a > d."""
     if game.actions != (2, 2) or not np.array_equal(game.payoffs[..., 0], game.payoffs[..., 1].T):
         return None
@@ -55,13 +69,14 @@ def symmetric_criterion(game: Table) -> Profile | None:
     return (1 - best, 1 - best) if a - c < d - b else (best, best) if c <= b else None
 
 
-def automaton_stability(model: Model) -> AutomatonStability:
-    game, size = model.game, len(model.payoffs)
-    if size > MOST_CLASSES:
+def automaton_stability(game: Game, rule: Rules, rescale: Rescale = False) -> AutomatonStability:
+    if not game.has_at_most(MOST_CLASSES):
         raise TooLargeError(
-            f"The automaton is analysed up to {MOST_CLASSES:,} profiles, and {game.name} has {size:,}. "
-            "Simulate it instead (tremble simulate)."
+            f"{game.name} has {count_text(game.log10_profiles)} profiles, and the limit for the automaton's "
+            f"analysis is {MOST_CLASSES:,}. {SIMULATE_INSTEAD}"
         )
+    model = Model(game, rule, rescale, finite=False)
+    game, size = model.game, len(model.payoffs)
     if model.payoffs.min() <= 0:
         raise TrembleError(
             "The automaton's analysis needs payoffs above 0, since a zero payoff reinforces nothing. Add a "
@@ -80,7 +95,7 @@ def automaton_stability(model: Model) -> AutomatonStability:
     published = _Trees(size, source, target, slowness / new, np.zeros(len(new)))
     stable, candidates = true.finest_roots()
     criterion = (
-        symmetric_criterion(Table(model.payoffs.reshape(game.payoffs.shape))) if np.ptp(steps) == 0 else None
+        _symmetric_criterion(Table(model.payoffs.reshape(game.payoffs.shape))) if np.ptp(steps) == 0 else None
     )
     profiles = profiles_at(game, np.arange(size))
     method = (
@@ -127,9 +142,8 @@ def _rates(model: Model) -> tuple[Floats, Floats]:
             "rate."
         )
     trembles = np.array([coefficient for _, coefficient in terms])
-    return np.array(
-        [learner.values["step_size"].terms[FLAT] for learner in model.learners]
-    ), trembles / trembles.sum()
+    steps = np.array([learner.values["step_size"].terms[FLAT] for learner in model.learners])
+    return steps, trembles / trembles.sum()
 
 
 class _Trees:
@@ -156,26 +170,21 @@ class _Trees:
         # A power of the step size decides only between trees whose losing moves are the same.
         alike: dict[tuple[float, ...], list[int]] = {}
         for root in self.roots:
-            losing = (
-                sorted(step.resistance for step in self.tree(root).steps if step.resistance)
-                if self.potentials[root]
-                else []
-            )
+            steps = self.tree(root).steps if self.potentials[root] else []
+            losing = sorted(step.resistance for step in steps if step.resistance)
             alike.setdefault(tuple(losing), []).append(root)
-        roots = sorted(
-            r
-            for group in alike.values()
-            for r in np.array(group)[self._levels[group] == self._levels[group].min()].tolist()
-        )
+        roots: list[int] = []
+        for group in alike.values():
+            fewest = self._levels[group].min()
+            roots += [root for root in group if self._levels[root] == fewest]
+        roots.sort()
         return roots, len(roots) > 1 and bool(self.potentials.min() > 0)
 
 
 def _comparison(
     game: Table, stable: list[Profile], predicted: list[Profile], criterion: Profile | None
 ) -> str:
-    def named(profiles: list[Profile]) -> str:
-        return ", ".join(map(game.profile_text, profiles[:6])) + (", ..." if len(profiles) > 6 else "")
-
+    named = partial(profiles_text, game)
     sentence = "The talk's δ-resistance gives the same answer."
     if predicted != stable:
         sentence = (

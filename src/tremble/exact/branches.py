@@ -1,16 +1,17 @@
 """Run one of a rule's functions uncompiled, and follow every branch of its random choices."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from tremble.errors import TooLargeError, TrembleError
+from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.symbols import Formula, complement, formula_of, product
 from tremble.rules.contract import Rule, Vector
 
 #: One player's state: a value, or a tuple of them, for each field.
 State = tuple[Any, ...]
-_MOST_BRANCHES = 100_000
+_MOST_CHOICES, _MOST_BRANCHES = 200, 100_000
 
 
 class Branch(NamedTuple):
@@ -20,53 +21,76 @@ class Branch(NamedTuple):
     state: State
 
 
+def merged(branches: Iterable[Branch]) -> list[Branch]:
+    """One branch for each distinct outcome."""
+    outcomes: dict[tuple[Any, State], list[Formula]] = {}
+    for probability, result, state in branches:
+        outcomes.setdefault((result, state), []).append(probability)
+    return [Branch(p[0] if len(p) == 1 else ("sum", *p), *outcome) for outcome, p in outcomes.items()]
+
+
 class _Chance:
-    """Makes the choices in ``path``, then the first of each further set, noting what it passed over."""
+    """Makes one path of choices after another, until it has made them all."""
 
-    def __init__(self, path: tuple[int, ...], waiting: list[tuple[int, ...]]) -> None:
-        self._path, self._waiting = path, waiting
-        self._made: tuple[int, ...] = ()
-        self.probability: Formula = 1.0
+    def __init__(self, caller: str) -> None:
+        self._caller, self._found = caller, 1
+        #: The first choices of each path that is still to be made, and their probability.
+        self.waiting: list[tuple[tuple[int, ...], Formula]] = [((), 1.0)]
 
-    def _choose(self, chances: Sequence[Formula]) -> int:
-        if len(self._made) < len(self._path):
-            choice = self._path[len(self._made)]
-        else:
-            choice, *others = [k for k, chance in enumerate(chances) if chance != 0.0]
-            self._waiting += [(*self._made, other) for other in others]
-            if len(self._made) > 200:
-                raise TooLargeError("A rule makes over 200 random choices in one step, too many to follow.")
-        self._made += (choice,)
-        self.probability = product(self.probability, chances[choice])
-        return choice
+    def next_path(self) -> None:
+        self._path, self.probability = self.waiting.pop()
+        self._made = 0
+
+    def _choose(self, chances: Callable[[], Sequence[Formula]]) -> int:
+        """``chances`` is called only for a new choice, so that each of n outcomes does not cost n again."""
+        if self._made == len(self._path):
+            if self._made == _MOST_CHOICES:
+                self._refuse(f"makes over {_MOST_CHOICES} random choices")
+            paths = [
+                ((*self._path, choice), product(self.probability, chance))
+                for choice, chance in enumerate(chances())
+                if chance != 0.0
+            ]
+            self._found += len(paths) - 1
+            if self._found > _MOST_BRANCHES:
+                self._refuse(f"has over {_MOST_BRANCHES:,} random outcomes")
+            self._path, self.probability = paths[0]
+            self.waiting += paths[1:]
+        self._made += 1
+        return self._path[self._made - 1]
+
+    def _refuse(self, problem: str) -> NoReturn:
+        raise TooLargeError(f"{self._caller} {problem} in one call, too many to follow. {SIMULATE_INSTEAD}")
 
     def flip(self, probability: Any) -> int:
         chance = formula_of(probability)
         chance = min(max(chance, 0.0), 1.0) if isinstance(chance, float) else chance
-        return self._choose([complement(chance), chance])
+        return self._choose(lambda: [complement(chance), chance])
 
     def pick(self, count: int) -> int:
-        return self._choose([1 / count] * count)
+        # One more than the limit is enough to be refused.
+        return self._choose(lambda: [1 / count] * min(count, _MOST_BRANCHES + 1))
 
     def pick_weighted(self, weights: Sequence[float]) -> int:
         total = sum(weights)
-        return (
-            self._choose([float(weight / total) for weight in weights])
-            if total > 0
-            else self.pick(len(weights))
-        )
+        if not total > 0:
+            return self.pick(len(weights))
+        return self._choose(lambda: [float(weight / total) for weight in weights])
 
     def pick_logit(self, values: Sequence[float], temperature: Any) -> int:
-        best = max(values)
-        odds = [("exp", ("truediv", float(value - best), formula_of(temperature))) for value in values]
-        total = ("sum", *odds)
-        return self._choose([("truediv", each, total) for each in odds])
+        def chances() -> list[Formula]:
+            best = max(values)
+            odds = [("exp", ("truediv", float(value - best), formula_of(temperature))) for value in values]
+            total = ("sum", *odds)
+            return [("truediv", each, total) for each in odds]
+
+        return self._choose(chances)
 
     def flip_logit(self, gain: float, temperature: Any) -> int:
         return self.pick_logit([0.0, gain], temperature)
 
     def uniform(self) -> float:
-        raise TrembleError("This rule draws a real number, so it has no finite chain.")
+        raise TrembleError(f"{self._caller} draws a real number, so it has no finite chain.")
 
 
 class Enumerator:
@@ -86,19 +110,13 @@ class Enumerator:
 
         ``seen`` sets further attributes of the player. A field of ``state`` that is None is left unset.
         """
-        function = self.rule.function(phase)
-        outcomes: dict[tuple[Any, State], list[Formula]] = {}
-        waiting: list[tuple[int, ...]] = [()]
-        for _ in range(_MOST_BRANCHES):
-            chance = _Chance(waiting.pop(), waiting)
-            outcomes.setdefault(self._call(function, state, arguments, seen, chance), []).append(
-                chance.probability
-            )
-            if not waiting:
-                return [
-                    Branch(p[0] if len(p) == 1 else ("sum", *p), *outcome) for outcome, p in outcomes.items()
-                ]
-        raise TooLargeError(f"{self.rule.name}'s {phase} has over {_MOST_BRANCHES:,} branches.")
+        function, chance = self.rule.function(phase), _Chance(f"{self.rule.name}'s {phase}")
+        found = []
+        while chance.waiting:
+            chance.next_path()
+            result, after = self._call(function, state, arguments, seen, chance)
+            found.append(Branch(chance.probability, result, after))
+        return merged(found)
 
     def _call(
         self, function: Callable[..., Any], state: State, arguments: Any, seen: Any, chance: _Chance

@@ -14,6 +14,7 @@ from tremble.errors import NotUniqueError, TooLargeError, TrembleError, finite_a
 from tremble.exact.answers import Step, Tree
 from tremble.exact.elimination import dense_log_law, log_law, log_mean_steps
 from tremble.exact.graph import Floats, Graph
+from tremble.exact.sizes import MOST_CLASSES
 
 
 def _require_square(name: str, shape: tuple[int, ...]) -> None:
@@ -86,9 +87,8 @@ class Chain:
     def stationary(self, *, log: bool = False) -> Floats:
         """The stationary law, with a small relative error in every entry.
 
-        Raises `NotUniqueError` if there are several.
-
-        With ``log``, natural logarithms are returned, which also hold entries below 1e-308.
+        With ``log``, natural logarithms are returned, which also hold entries below 1e-308. Raises
+        `NotUniqueError` if there are several laws.
         """
         if sparse.issparse(self._matrix):
             self._require_one_class(len(self._graph.recurrent_classes()))
@@ -115,6 +115,8 @@ class Chain:
 
 @dataclass(frozen=True)
 class ResistanceStability:
+    """What `stability_from_resistances` finds."""
+
     #: The states of least potential.
     stable: list[int]
     #: The resistance of the cheapest tree into each state.
@@ -132,7 +134,7 @@ def stability_from_resistances(
 
     Use inf for a move that cannot happen. The diagonal is ignored.
     """
-    from tremble.exact.weights import MOST_CLASSES, limit_weights
+    from tremble.exact.weights import limit_weights
 
     try:
         cost = np.array(resistances, dtype=np.float64)
@@ -156,7 +158,7 @@ def stability_from_resistances(
     members, *others = graph.recurrent_classes()
     if others:
         raise NotUniqueError(
-            f"These resistances leave {1 + len(others)} closed groups of states that never meet."
+            f"These resistances leave {1 + len(others)} recurrent classes, which never meet."
         )
     # A transient state roots no tree. Dear moves into such states let one contraction serve all the others.
     dear = 2 * len(cost) * cost[moves].max(initial=1.0) + 1

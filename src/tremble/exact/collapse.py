@@ -6,13 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tremble.errors import TooLargeError, TrembleError
+from tremble.errors import TrembleError
 from tremble.exact.elimination import log_law, visits
 from tremble.exact.graph import Floats, Graph, Ints, log_sums, members_by_label
-from tremble.exact.weights import MOST_CLASSES, TIE_SHARE
+from tremble.exact.sizes import require_collapsible
+from tremble.exact.weights import TIE_SHARE
 from tremble.native.linking import STRICT, Linker
-
-_LARGEST_TRANSIENT_CYCLE = 5000
 
 
 def leading_sums(groups: Ints, logs: Floats, powers: Floats, size: int) -> tuple[Floats, Floats]:
@@ -28,15 +27,11 @@ class Collapsed:
 
     def __init__(self, graph: Graph, powers: Floats) -> None:
         free = graph.where(powers == 0)
+        require_collapsible(free)
         self._component, closed = free.components()
         self._members = members_by_label(self._component)
         self.classes = free.recurrent_classes()
         count, size = len(self.classes), graph.size
-        if count > MOST_CLASSES:
-            raise TooLargeError(
-                f"Without noise this chain has {count:,} recurrent classes, and the limit is "
-                f"{MOST_CLASSES:,}. Simulate it instead (tremble simulate)."
-            )
         #: Each state's class or −1, and its log share of the time within that class.
         self.class_of, self.log_share = np.full(size, -1), np.full(size, -np.inf)
         for index, members in enumerate(self.classes):
@@ -70,10 +65,6 @@ class Collapsed:
         exits = log_sums(free.source[leaves], free.log[leaves], free.size)
         found = []
         for members, shut in zip(self._members, closed, strict=True):
-            if len(members) > _LARGEST_TRANSIENT_CYCLE and not shut:
-                raise TooLargeError(
-                    f"Without noise this chain wanders among {len(members):,} transient states."
-                )
             if shut or len(members) == 1:
                 found.append(np.zeros(0) if shut else -exits[members])
                 continue

@@ -10,12 +10,13 @@ from scipy import special
 from scipy.sparse import csgraph
 
 from tremble.errors import TooLargeError
+from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.graph import Floats, Graph, log_sums
 from tremble.limits import require_memory
 
-MOST_DENSE_STATES = 20_000
+_MOST_DENSE_STATES = 20_000
 #: Updates of one entry that the wide form may make, which is a minute or two.
-MOST_WIDE_WORK = 1e11
+_MOST_WIDE_WORK = 1e11
 #: Underflow changes a flow by less than 1e-290 of the largest, so flows above this keep all their digits.
 _SMALLEST_FLOW = 1e-250
 _BLOCK, _SMALLEST_BLOCK = 256, 16
@@ -24,9 +25,8 @@ _BLOCK, _SMALLEST_BLOCK = 256, 16
 def factor(rates: Floats, exits: Floats) -> Floats:
     """Eliminate every state of ``rates`` in place, given each one's rate of leaving the set.
 
-    Returns the pivots.
-
-    The diagonal is ignored. With L below it and U above it, the set's generator is −(pivots − L)(I − U).
+    Returns the pivots. The diagonal is ignored. With L below it and U above it, the set's generator is
+    −(pivots − L)(I − U).
     """
     size = len(rates)
     pivots, exits = np.empty(size), exits.copy()
@@ -76,10 +76,7 @@ def visits(rates: Floats, exits: Floats) -> Floats:
 
 
 def dense_log_law(rates: Floats) -> Floats | None:
-    """The log stationary law of an irreducible chain, or None if float64 cannot hold it.
-
-    Overwrites ``rates``.
-    """
+    """The log law of an irreducible chain, or None if float64 cannot hold it. Overwrites ``rates``."""
     inner = rates[:-1, :-1]
     with np.errstate(all="ignore"):
         pivots = factor(inner, rates[:-1, -1])
@@ -106,35 +103,54 @@ def log_law(graph: Graph) -> Floats:
     return law - special.logsumexp(law)  # type: ignore[no-any-return]
 
 
+def _wide_work(size: int, band: int) -> float:
+    return band**2 * (size - 2 * band / 3)
+
+
+def require_band(size: int, band: int, remedy: str = SIMULATE_INSTEAD) -> None:
+    """Refuse a chain that is too large to solve whole, and whose transitions span ``band`` states or more."""
+    if size > _MOST_DENSE_STATES and _wide_work(size, band) > _MOST_WIDE_WORK:
+        raise TooLargeError(
+            f"This chain has {size:,} recurrent states, and the limit for a law or a waiting time is "
+            f"{_MOST_DENSE_STATES:,} unless they form a narrow band. {remedy}"
+        )
+
+
 def _log_jump_law(graph: Graph) -> Floats:
     size = graph.size
     order = csgraph.reverse_cuthill_mckee(graph.links())
     banded = graph.within(order)
     band = int(abs(banded.source - banded.target).max())
-    wide_work = band**2 * (size - 2 * band / 3)
-    remedy = "Simulate it instead (tremble simulate)."
-    if size <= MOST_DENSE_STATES and (size <= 2000 or 50 * wide_work > size**3):
-        require_memory(10.0 * size**2, f"Solving a chain of {size:,} states", remedy)
+    require_band(size, band)
+    work = _wide_work(size, band)
+    dense = size <= _MOST_DENSE_STATES and (size <= 2000 or 50 * work > size**3)
+    if dense and not (work > _MOST_WIDE_WORK and _must_underflow(graph)):
+        require_memory(10.0 * size**2, f"Solving a chain of {size:,} states", SIMULATE_INSTEAD)
         rates = np.zeros((size, size))
         rates[graph.source, graph.target] = np.exp(graph.log)
         if (law := dense_log_law(rates)) is not None:
             return law
         del rates
-    if wide_work > MOST_WIDE_WORK:
-        limit = (
-            "its probabilities leave float64's range"
-            if size <= MOST_DENSE_STATES
-            else f"the limit is {MOST_DENSE_STATES:,}"
-        )
+    if work > _MOST_WIDE_WORK:
         raise TooLargeError(
-            f"This chain has {size:,} recurrent states and is no narrow band, and {limit}. Solving it would "
-            f"take {8 * size**2 / 2**30:,.1f} GiB and {wide_work:.0e} operations. {remedy}"
+            f"This chain has {size:,} recurrent states, and probabilities too small for float64. The limit "
+            "is then about 6,500 unless they form a narrow band. Use more noise, or exact.stability for the "
+            "limit of none."
         )
     from tremble.exact import wide
 
     law = np.empty(size)
     law[order] = wide.tree_sums(banded)[0]
     return law
+
+
+def _must_underflow(graph: Graph) -> bool:
+    """Whether a few steps show that `dense_log_law` would fail, which can take it a minute to find out."""
+    # No state has more than the largest share, and a step of the chain keeps a bound a bound.
+    bound = np.zeros(graph.size)
+    for _ in range(16):
+        bound = np.minimum(bound, log_sums(graph.target, bound[graph.source] + graph.log, graph.size))
+    return bool(bound[:-1].min() < np.log(_SMALLEST_FLOW))
 
 
 def log_mean_steps(graph: Graph, start: int, ending: np.typing.NDArray[np.bool_]) -> float:

@@ -7,19 +7,19 @@ import numpy as np
 import xarray as xr
 
 from tremble.errors import TooLargeError, TrembleError, whole_number
-from tremble.exact.answers import over_profiles
+from tremble.exact.answers import EXACT, SIMULATE_INSTEAD, over_profiles
 from tremble.exact.graph import Floats
-from tremble.exact.laws import EXACT
-from tremble.exact.limits import Limit
 from tremble.exact.model import Model
 from tremble.exact.process import Process
+from tremble.exact.sizes import known_transitions, require_limit
+from tremble.exact.vanishing import Limit
 from tremble.games import Game
 from tremble.native.linking import Linker
 from tremble.rules.groups import Rules
 from tremble.rules.sensing import Rescale
 
 #: Transitions times steps: a few minutes.
-MOST_WORK = 1e11
+_MOST_WORK = 1e11
 _VALUES_AT_ONCE, _WORK_AT_ONCE = 2**20, 2**26
 
 
@@ -56,18 +56,17 @@ def convergence(
     wanted = checked_steps(steps)
     model = Model(game, rule, rescale, steps=max(wanted) + 2)
     settled = [] if start is None else [game.profile(start)]
+    require_limit(model)
+    _require_work(known_transitions(model), max(wanted))
     process = Process(model, settled)
     lag = model.history
     walker = _Walker(process, len(settled), max(wanted) + lag, progress)
     log_limit = Limit(process).log_state_law()
-    laws: dict[int, Any] = {}
-    distances, inside = {}, {}
-    for step in sorted({*wanted, *(step + lag for step in wanted)}):
-        if step < walker.step:
-            laws[step] = np.bincount(
-                [np.ravel_multi_index(settled[0], game.actions)], minlength=len(model.payoffs)
-            )
-            continue
+    laws, distances, inside = {}, {}, {}
+    if settled:
+        # Entering at a chosen start has already played step 0.
+        laws[0] = np.eye(1, len(model.payoffs), int(np.ravel_multi_index(settled[0], game.actions)))[0]
+    for step in sorted({*wanted, *(step + lag for step in wanted)} - laws.keys()):
         walker.advance_to(step)
         laws[step] = walker.profile_law()
         distances[step - lag] = abs(walker.law - np.exp(log_limit)).sum()
@@ -94,10 +93,18 @@ def convergence(
 
 def law_at(game: Game, rule: Rules, step: int, *, rescale: Rescale = False) -> xr.DataArray:
     """The probability of each profile at one step. Unlike `convergence`, it needs no stable set."""
-    process = Process(Model(game, rule, rescale, steps=whole_number("step", step, 0) + 1))
-    walker = _Walker(process, 0, step, None)
+    step = whole_number("step", step, 0, 10**15)
+    walker = _Walker(Process(Model(game, rule, rescale, steps=step + 1)), 0, step, None)
     walker.advance_to(step)
     return over_profiles(game, walker.profile_law(), "probability", EXACT)
+
+
+def _require_work(transitions: int, steps: int) -> None:
+    if transitions * steps > _MOST_WORK:
+        raise TooLargeError(
+            f"This chain has at least {transitions:,} transitions, so it can be followed for at most "
+            f"{int(_MOST_WORK / transitions):,} steps. {SIMULATE_INSTEAD}"
+        )
 
 
 class _Walker:
@@ -106,11 +113,7 @@ class _Walker:
     def __init__(
         self, process: Process, entry: int, last: int, progress: Callable[[float], None] | None
     ) -> None:
-        if len(process.source) * last > MOST_WORK:
-            raise TooLargeError(
-                f"This chain has {len(process.source):,} transitions, so it can be followed for about "
-                f"{int(MOST_WORK / len(process.source)):,} steps. Simulate it instead (tremble simulate)."
-            )
+        _require_work(len(process.source), last)
         self.process, self.last, self.progress = process, last, progress
         self._edges = [
             column.astype(np.uint32) for column in (process.source, process.target, process.weight)

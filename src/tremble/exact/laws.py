@@ -9,18 +9,18 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tremble.errors import NotUniqueError, TooLargeError, TrembleError
-from tremble.exact.answers import over_profiles, profiles_at
+from tremble.exact.answers import EXACT, over_profiles, profiles_at
 from tremble.exact.elimination import log_law, log_mean_steps
 from tremble.exact.graph import Floats, Graph, Ints, log_sums
 from tremble.exact.model import Model
 from tremble.exact.process import Process
+from tremble.exact.sizes import require_law
 from tremble.exact.trees import Arborescences
 from tremble.games import Game, pure_nash
 from tremble.games.base import Profile
 from tremble.rules.groups import Rules
 from tremble.rules.sensing import Rescale
 
-EXACT = "exact, up to rounding"
 _MOST_TREE_STATES = 10_000
 
 
@@ -45,11 +45,6 @@ class FixedChain:
         self.graph = Graph(process.size, process.source, process.target, process.log_probabilities())
         self.possible = self.graph.where(self.graph.log > -np.inf)
         self.classes = classes_from_start(self.possible)
-
-    @classmethod
-    def of(cls, model: Model, settled: Sequence[Profile] = ()) -> "FixedChain":
-        model.require_constant()
-        return cls(Process(model, settled))
 
     @cached_property
     def laws(self) -> list[Floats]:
@@ -103,7 +98,8 @@ class FixedChain:
             raise not_unique(self.process.model, len(self.classes))
         if len(states) > _MOST_TREE_STATES:
             raise TooLargeError(
-                f"This chain has {len(states):,} states, and trees are found for {_MOST_TREE_STATES:,}."
+                f"This chain has {len(states):,} recurrent states, and the limit for Λ(r) is "
+                f"{_MOST_TREE_STATES:,}. exact.stability gives the stable set of larger chains."
             )
         graph = self.possible.within(states).merged()
         cost = np.full((graph.size, graph.size), np.inf)
@@ -133,6 +129,17 @@ def _one_less(log: float) -> float:
         return float(log + np.log(-np.expm1(-log))) if log > 1e-14 else -np.inf
 
 
+def _chain(model: Model, settled: Sequence[Profile] = ()) -> FixedChain:
+    model.require_constant()
+    return FixedChain(Process(model, settled))
+
+
+def _log_laws(model: Model) -> list[Floats]:
+    model.require_constant()
+    require_law(model)
+    return _chain(model).laws
+
+
 def _shown(logs: Any, log: bool) -> Any:
     with np.errstate(over="ignore"):
         return logs if log else np.exp(logs)
@@ -140,10 +147,7 @@ def _shown(logs: Any, log: bool) -> Any:
 
 def stationary_laws(game: Game, rule: Rules, *, rescale: Rescale = False) -> list[xr.DataArray]:
     """The long-run share of each profile in each recurrent class that play can reach."""
-    return [
-        over_profiles(game, np.exp(law), "share", EXACT)
-        for law in FixedChain.of(Model(game, rule, rescale)).laws
-    ]
+    return [over_profiles(game, np.exp(law), "share", EXACT) for law in _log_laws(Model(game, rule, rescale))]
 
 
 def stationary(game: Game, rule: Rules, *, rescale: Rescale = False, log: bool = False) -> xr.DataArray:
@@ -153,7 +157,7 @@ def stationary(game: Game, rule: Rules, *, rescale: Rescale = False, log: bool =
     shares below float64's 1e-308. Raises `NotUniqueError` if the answer depends on the start.
     """
     model = Model(game, rule, rescale)
-    law, *others = FixedChain.of(model).laws
+    law, *others = _log_laws(model)
     if others:
         raise not_unique(model, 1 + len(others))
     return over_profiles(game, _shown(law, log), "log_share" if log else "share", EXACT)
@@ -173,7 +177,7 @@ def time_to_equilibrium(
     """
     model = Model(game, rule, rescale)
     settled = [] if start is None else [game.profile(start)]
-    return float(_shown(FixedChain.of(model, settled).reach(*settled), log))
+    return float(_shown(_chain(model, settled).reach(*settled), log))
 
 
 def escape_times(
@@ -192,7 +196,7 @@ def escape_times(
     """
     model = Model(game, rule, rescale)
     settled = pure_nash(model.game) if profiles is None else [game.profile(profile) for profile in profiles]
-    first_deviation, escape = _shown(FixedChain.of(model, settled).escapes(), log)
+    first_deviation, escape = _shown(_chain(model, settled).escapes(), log)
     return xr.Dataset(
         {"first_deviation": ("profile", first_deviation), "escape": ("profile", escape)},
         {"profile": [game.profile_text(profile) for profile in settled]},
@@ -205,4 +209,4 @@ def likeliest_trees(game: Game, rule: Rules, *, rescale: Rescale = False) -> lis
 
     Each state is given as the profiles last played, oldest first. Products within 1e-9 of each other tie.
     """
-    return FixedChain.of(Model(game, rule, rescale)).likeliest_trees()
+    return _chain(Model(game, rule, rescale)).likeliest_trees()

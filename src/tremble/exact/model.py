@@ -33,10 +33,7 @@ class Learner:
 
 
 class Model:
-    """``payoffs`` are those that the players see, as (profile, player).
-
-    ``steps`` is how far schedules are checked.
-    """
+    """``payoffs`` are those seen, as (profile, player). Schedules are checked up to ``steps``."""
 
     def __init__(
         self, game: Game, rule: Rules, rescale: Rescale = False, steps: int = 1, finite: bool = True
@@ -114,7 +111,7 @@ class Model:
                 )
 
     def log_values(self, formulas: Iterable[Formula]) -> Floats:
-        """Logarithms of probabilities at the fixed rates. Decimals neither underflow nor cancel."""
+        """Logarithms of probabilities at the fixed rates. Decimals do not underflow."""
         self.require_constant()
         with decimal.localcontext(_PRECISE):
             rates = {
@@ -194,8 +191,7 @@ class Model:
             self.require_constant()
         hottest = max(warm.values())
         path: dict[Any, Any] = {key: Thermal(value / hottest) for key, value in warm.items()}
-        # A rate left at its default falls fast enough that two trials at once cost more than any change of
-        # payoff.
+        # A rate left at its default falls so fast that a second trial costs more than any change of payoff.
         ample = 2 * self.game.players * float(np.ptp(self.payoffs, axis=0).max())
         powers = {
             (name, player): max(

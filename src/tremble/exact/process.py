@@ -1,58 +1,51 @@
 """The Markov chain of a finite rule on a game, derived from the rule's own functions.
 
-A state holds every player's state between two steps. Only states that can be reached are made. Each
-player's branches are enumerated once per distinct situation, and joined across players with NumPy.
+A state holds every player's state between two steps. Only states that can be reached are made. Players'
+branches are counted before they are joined, so a chain that is too large is refused before it is made.
 """
 
-import traceback
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tremble.errors import TrembleError
-from tremble.exact.branches import Enumerator, State
+from tremble.exact import sizes
+from tremble.exact.graph import Ints
 from tremble.exact.model import MOST_STATES, Model
+from tremble.exact.numbering import Numbering, distinct, distinct_rows, mapped
+from tremble.exact.responses import Fan, FieldMattersError, Responses
 from tremble.exact.symbols import Formula, OpaqueUseError
 from tremble.games.base import Floats, Profile
-from tremble.games.table import profile_strides
+from tremble.rules import Rule
 from tremble.rules.schedules import Constant
 
-Ints = NDArray[np.int64]
-Key = TypeVar("Key", bound=Hashable)
-MOST_TRANSITIONS = 20_000_000
-_ROWS_AT_ONCE = 500_000
-
-
-class _Numbering(Generic[Key]):
-    def __init__(self) -> None:
-        self.items: list[Key] = []
-        self._numbers: dict[Key, int] = {}
-
-    def __call__(self, item: Key) -> int:
-        if item not in self._numbers:
-            self._numbers[item] = len(self.items)
-            self.items.append(item)
-        return self._numbers[item]
+#: Batches start small, so that a refusal comes early, and stop growing where they would leave the cache.
+_FEWEST_ROWS, _MOST_ROWS = 256, 2**15
 
 
 class _Rows(NamedTuple):
     """Partly made transitions."""
 
     source: Ints
-    #: (row, player)
+    #: Each player's own state, as (player, row).
     states: Ints
-    #: The row-major index of the profile, as far as it is known.
+    #: The row-major index of the profile, once it is known.
     profile: Ints
     #: The player drawn to revise, or −1.
     mover: Ints
     #: The number of a product of formulas.
     weight: Ints
 
+    def at(self, rows: Ints) -> "_Rows":
+        return _Rows(*(column.take(rows, axis=-1) for column in self))
 
-class _FieldMattersError(Exception):
-    """`learn` turned out to read, or to keep, a field that was thought to be overwritten."""
+
+def _leaving(first: int, states: Ints) -> _Rows:
+    """A row for each of these states, whose numbers run on from ``first``."""
+    zeros = np.zeros(states.shape[1], dtype=np.int64)
+    return _Rows(first + np.arange(len(zeros)), states, zeros, zeros - 1, zeros)
 
 
 class Process:
@@ -63,34 +56,30 @@ class Process:
     """
 
     def __init__(self, model: Model, settled: Sequence[Profile] = ()) -> None:
-        self.model, self.settled = model, list(settled)
-        self.game = model.game
-        self._strides = profile_strides(self.game.actions).astype(np.int64)
-        self._alike = [self._first_alike(player) for player in range(self.game.players)]
-        #: Fields that `learn` overwrites unread. States that differ only in these learn alike.
-        self._ignored = {type(learner.rule): set(learner.rule.state) for learner in model.learners}
+        sizes.require_transitions(model, sizes.known_transitions(model))
+        self.model, self.game, self.settled = model, model.game, list(settled)
         #: False if the rates had to be put in as numbers, so that the chain holds for those values only.
         self.symbolic = True
+        ignored = {type(learner.rule): set(learner.rule.state) for learner in model.learners}
         while True:
             try:
-                self._build()
-                return
-            except _FieldMattersError:
+                builder = _Builder(model, self.settled, self.symbolic, ignored)
+                made = builder.transitions()
+                break
+            except FieldMattersError:
                 continue
             except OpaqueUseError:
                 if not model.constant or not self.symbolic:
                     raise self._opaque() from None
                 self.symbolic = False
-
-    def _first_alike(self, player: int) -> Ints:
-        """For each profile, the first that looks the same to a player: without and with alternatives."""
-        shape = int(np.prod(self.game.actions[:player])), self.game.actions[player], -1
-        own = self.model.payoffs[:, player].reshape(shape)
-        action = np.broadcast_to(np.arange(shape[1])[:, None], own.shape)
-        lines = np.unique(own.transpose(0, 2, 1).reshape(-1, shape[1]), axis=0, return_inverse=True)[1]
-        seen = action + 1j * own, action + 1j * lines.reshape(shape[0], 1, -1)
-        found = [np.unique(view.ravel(), return_index=True, return_inverse=True) for view in seen]
-        return np.array([first[index] for _, first, index in found])
+        self.source, self.target, self.profile, used = (
+            np.concatenate(column, dtype=np.int64) for column in zip(*made, strict=True)
+        )
+        self.size, self.formulas = builder.entries + len(builder.states.items), builder.formulas.items
+        kept, self.weight = distinct(used)
+        products = [builder.products.items[number] for number in kept]
+        longest = max(1, *map(len, products))
+        self._factors = np.array([factors + (0,) * (longest - len(factors)) for factors in products])
 
     def _opaque(self) -> TrembleError:
         return TrembleError(
@@ -121,184 +110,122 @@ class Process:
             combine(result, values[..., column], out=result)
         return result
 
-    def _build(self) -> None:
-        model, players = self.model, self.game.players
+
+class _Builder:
+    """One attempt at a chain. Formula 0 and product 0 are certainty."""
+
+    def __init__(
+        self, model: Model, settled: list[Profile], symbolic: bool, ignored: dict[type[Rule], set[str]]
+    ) -> None:
+        self.model, self.settled, self.entries = model, settled, 1 + len(settled)
+        self.formulas: Numbering[Formula] = Numbering(1.0)
+        self.products: Numbering[tuple[int, ...]] = Numbering(())
+        #: The bytes of the players' own states. The chain numbers these after the entries.
+        self.states: Numbering[bytes] = Numbering()
         self._players = [
-            Enumerator(learner.rule, self.game.actions[player], model.parameters(player, self.symbolic))
+            Responses(model, player, symbolic, self.formulas, ignored[type(learner.rule)])
             for player, learner in enumerate(model.learners)
         ]
-        self._own_states: list[_Numbering[State]] = [_Numbering() for _ in range(players)]
-        self._formulas: _Numbering[Formula] = _Numbering()
-        self._products: _Numbering[tuple[int, ...]] = _Numbering()
-        self._formulas(1.0), self._products(())
-        self._memo: dict[Any, Ints] = {}
-        self._joint: _Numbering[bytes] = _Numbering()
-        self._entries = 1 + len(self.settled)
-        self._count = 0
-        made = [self._finished(self._entry(index)) for index in range(self._entries)]
-        done, at_once = 0, 1
-        while done < len(self._joint.items):
-            batch = self._joint.items[done : done + at_once]
-            states = np.frombuffer(b"".join(batch), dtype=np.int64).reshape(len(batch), players).copy()
-            made.append(self._finished(self._step(self._entries + done + np.arange(len(batch)), states)))
+        self._movers = [each.player for each in self._players if each.traits.one_mover]
+        #: A lower bound on the chain's transitions, which rises to their number.
+        self._foreseen = 0.0
+        self._at_once = _FEWEST_ROWS
+
+    def transitions(self) -> list[NDArray[np.int32]]:
+        """(source, target, profile, weight), in batches."""
+        made = [
+            self._finished(rows._replace(profile=np.full_like(rows.profile, -1))) for rows in self._entering()
+        ]
+        done = 0
+        while done < len(self.states.items):
+            batch = self.states.items[done : done + max(1, self._at_once // max(1, len(self._movers)))]
+            packed = np.frombuffer(b"".join(batch), np.int32).reshape(len(batch), -1)
+            states = np.ascontiguousarray(packed.T, dtype=np.int64)
+            rows = self._with_mover(_leaving(self.entries + done, states))
+            self._foreseen += len(rows.source) - self._fewest_transitions(states)
+            for acted in self._split(rows, "act"):
+                made += map(self._finished, self._split(acted, "learn"))
             done += len(batch)
-            at_once = max(1, min(4 * at_once, _ROWS_AT_ONCE * len(batch) // made[-1].shape[1]))
-        self.source, self.target, self.profile, used = np.hstack(made)
-        self.size = self._entries + len(self._joint.items)
-        self.formulas = self._formulas.items
-        kept, self.weight = np.unique(used, return_inverse=True)
-        products = [self._products.items[number] for number in kept]
-        longest = max(1, *map(len, products))
-        self._factors = np.array([factors + (0,) * (longest - len(factors)) for factors in products])
-        self._memo.clear()
+        return made
 
-    def _entry(self, index: int) -> _Rows:
-        blank = [number(player.blank) for number, player in zip(self._own_states, self._players, strict=True)]
-        rows = _Rows(np.array([index]), np.array([blank]), *np.array([[0], [-1], [0]]))
-        for player in range(self.game.players):
-            rows = self._advance(rows, player, "start")
-        if index:
-            rows = self._draw_mover(
-                rows._replace(profile=rows.profile + self._strides @ self.settled[index - 1])
+    def _entering(self) -> Iterator[_Rows]:
+        game = self.model.game
+        blank = np.zeros((game.players, self.entries), dtype=np.int64)
+        yield from self._split(_leaving(0, blank[:, :1]), "start")
+        if self.settled:
+            profiles = np.array([np.ravel_multi_index(profile, game.actions) for profile in self.settled])
+            yield from self._split(
+                self._with_mover(_leaving(1, blank[:, 1:])._replace(profile=profiles)), "settle"
             )
-            for player in range(self.game.players):
-                rows = self._advance(rows, player, "settle")
-        return rows._replace(profile=np.full(len(rows.source), -1))
 
-    def _step(self, sources: Ints, states: Ints) -> _Rows:
-        zeros = np.zeros(len(sources), dtype=np.int64)
-        rows = self._draw_mover(_Rows(sources, states, zeros, zeros - 1, zeros))
-        for phase in ("act", "learn"):
-            for player in range(self.game.players):
-                rows = self._advance(rows, player, phase)
+    def _with_mover(self, rows: _Rows) -> _Rows:
+        if not self._movers:
+            return rows
+        row, drawn = np.divmod(np.arange(len(rows.source) * len(self._movers)), len(self._movers))
+        weight = self._times(rows.weight[row], np.full_like(row, self.formulas(1 / len(self._movers))))
+        return rows.at(row)._replace(mover=np.array(self._movers)[drawn], weight=weight)
+
+    def _fewest_transitions(self, states: Ints) -> float:
+        """At least how many leave these states, from the choices of action alone."""
+        counts = np.full(states.shape[1], max(1.0, len(self._movers)))
+        for player, own in zip(self._players, states, strict=True):
+            if not player.traits.one_mover:
+                counts *= player.fan("act", own).counts
+        return float(counts.sum())
+
+    def _split(self, rows: _Rows, phase: str) -> Iterator[_Rows]:
+        """Each row, once for every combination of the players' branches, in batches."""
+        fans, counts = [], np.ones(len(rows.source))
+        for player, own in zip(self._players, rows.states, strict=True):
+            fans.append(player.fan(phase, own, rows.profile, rows.mover))
+            counts *= fans[-1].counts
+            sizes.require_transitions(self.model, self._foreseen + counts.sum() - len(counts))
+        self._foreseen += counts.sum() - len(counts)
+        ends = np.cumsum(counts, dtype=np.int64)
+        starts, done = np.append(0, ends[:-1]), 0
+        while done < ends[-1]:
+            numbers = np.arange(done, min(done + self._at_once, ends[-1]))
+            row = np.searchsorted(ends, numbers, side="right")
+            yield self._joined(rows.at(row), fans, row, numbers - starts[row])
+            done += len(numbers)
+
+    def _joined(self, rows: _Rows, fans: list[Fan], row: Ints, combination: Ints) -> _Rows:
+        """Follow each row's combination, a number with one digit for each player's branch."""
+        for player, fan in zip(self._players[::-1], fans[::-1], strict=True):
+            branch = fan.first[row]
+            if fan.counts.max() > 1:
+                combination, digit = np.divmod(combination, fan.counts[row])
+                branch += digit
+            formula, action, state = fan.branches
+            rows.states[player.player] = state[branch]
+            if action.any():
+                rows.profile[:] += (action * player.stride)[branch]
+            if formula.any():
+                uncertain = np.flatnonzero(formula[branch])
+                rows.weight[uncertain] = self._times(rows.weight[uncertain], formula[branch[uncertain]])
         return rows
 
-    def _draw_mover(self, rows: _Rows) -> _Rows:
-        movers = [
-            player for player, learner in enumerate(self.model.learners) if learner.rule.traits.one_mover
-        ]
-        if not movers:
-            return rows
-        rows = _Rows(*(np.repeat(column, len(movers), axis=0) for column in rows))
-        weight = self._times(rows.weight, np.full(len(rows.weight), self._formulas(1 / len(movers))))
-        return rows._replace(mover=np.resize(movers, len(weight)), weight=weight)
-
-    def _advance(self, rows: _Rows, player: int, phase: str) -> _Rows:
-        """Split each row over the branches of one player's function."""
-        traits, states = self.model.learners[player].rule.traits, rows.states[:, player]
-        if phase == "learn":
-            states = _mapped(states, lambda state: self._without_ignored(player, state))
-        revising = (rows.mover == player) | (not traits.one_mover)
-        profile = np.zeros_like(rows.profile)
-        if phase in ("learn", "settle"):
-            profile = self._alike[player][(revising & traits.full_information).astype(np.intp), rows.profile]
-        profiles = len(self.model.payoffs)
-        keys, key_of = np.unique((states * profiles + profile) * 2 + revising, return_inverse=True)
-        found = [
-            self._branches(player, phase, key // 2 // profiles, key // 2 % profiles, key % 2)
-            for key in keys.tolist()
-        ]
-        counts = np.array([len(branches) for branches in found])
-        repeats = counts[key_of]
-        if self._count + repeats.sum() > MOST_TRANSITIONS:
-            raise self.model.too_large(
-                f"has over {MOST_TRANSITIONS:,} transitions, after {len(self._joint.items):,} states"
-            )
-        within = np.arange(repeats.sum()) - np.repeat(np.cumsum(repeats) - repeats, repeats)
-        formula, action, state = np.vstack(found)[
-            np.repeat((np.cumsum(counts) - counts)[key_of], repeats) + within
-        ].T
-        if counts.max() > 1:
-            rows = _Rows(*(np.repeat(column, repeats, axis=0) for column in rows))
-        rows.states[:, player] = state
-        return rows._replace(
-            profile=rows.profile + action * self._strides[player], weight=self._times(rows.weight, formula)
-        )
-
-    def _without_ignored(self, player: int, state: int) -> int:
-        rule, number = self._players[player].rule, self._own_states[player]
-        fields = zip(rule.state, number.items[state], strict=True)
-        return number(tuple(None if name in self._ignored[rule] else value for name, value in fields))
-
-    def _branches(self, player: int, phase: str, state: int, profile: int, revising: int) -> Ints:
-        """(formula, action, state) numbers for each branch."""
-        enumerator, traits = self._players[player], self.model.learners[player].rule.traits
-        arguments: tuple[Any, ...] = ()
-        seen: dict[str, Any] = {"revising": bool(revising)} if traits.one_mover else {}
-        if phase in ("learn", "settle"):
-            stride = int(self._strides[player])
-            action = profile // stride % enumerator.actions
-            arguments = action, float(self.model.payoffs[profile, player])
-            if traits.full_information and revising:
-                seen["alternatives"] = tuple(
-                    self.model.payoffs[profile - action * stride :: stride, player][
-                        : enumerator.actions
-                    ].tolist()
-                )
-        key = player, phase, state, arguments, *seen.values()
-        if key not in self._memo:
-            number = self._own_states[player]
-            branches = self._enumerate(enumerator, phase, number.items[state], arguments, seen)
-            self._memo[key] = np.array(
-                [
-                    (self._formulas(p), result if phase == "act" else 0, number(after))
-                    for p, result, after in branches
-                ]
-            )
-        return self._memo[key]
-
-    def _enumerate(self, enumerator: Enumerator, phase: str, state: State, arguments: Any, seen: Any) -> Any:
-        name, ignored = enumerator.rule.name, self._ignored[enumerator.rule]
-        try:
-            branches = enumerator.branches(phase, state, *arguments, **seen)
-        except (OpaqueUseError, TrembleError):
-            raise
-        except Exception as error:
-            missing = error.name if isinstance(error, AttributeError) else None
-            if missing in ignored:
-                ignored.remove(missing)
-                raise _FieldMattersError from None
-            if missing == "step":
-                raise TrembleError(
-                    f"{name} reads the step number, so it is not finite. Use a schedule."
-                ) from None
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            raise TrembleError(
-                f"{place.filename}, line {place.lineno}: {name} failed with {type(error).__name__}: {error}"
-            ) from error
-        if phase == "act" and any(branch.result not in range(enumerator.actions) for branch in branches):
-            raise TrembleError(f"The rule {name} returned an action outside 0 to {enumerator.actions - 1}.")
-        return branches
-
     def _times(self, weights: Ints, formulas: Ints) -> Ints:
-        count = len(self._formulas.items)
+        count = len(self.formulas.items)
 
         def extended(pair: int) -> int:
             weight, formula = divmod(pair, count)
-            return (
-                self._products(tuple(sorted((*self._products.items[weight], formula)))) if formula else weight
-            )
+            return self.products(tuple(sorted((*self.products.items[weight], formula))))
 
-        return _mapped(weights * count + formulas, extended)
+        return mapped(weights * count + formulas, extended)
 
-    def _finished(self, rows: _Rows) -> Ints:
-        """(source, target, profile, weight), numbering the states that are new."""
-        code = np.zeros(len(rows.source), dtype=np.int64)
-        for column, number in zip(rows.states.T, self._own_states, strict=True):
-            if int(code.max()) * len(number.items) >= 2**62:
-                code = np.unique(code, return_inverse=True)[1]
-            code = code * len(number.items) + column
-        _, first, distinct = np.unique(code, return_index=True, return_inverse=True)
-        target = (
-            np.array([self._joint(row.tobytes()) for row in rows.states[first]])[distinct] + self._entries
-        )
-        if len(self._joint.items) > MOST_STATES:
+    def _finished(self, rows: _Rows) -> NDArray[np.int32]:
+        """Number the states that are new."""
+        example, kind = distinct_rows(rows.states)
+        reached, known = rows.states[:, example], len(self.states.items)
+        packed = np.ascontiguousarray(reached.T, dtype=np.int32).view(f"V{4 * len(reached)}").ravel()
+        numbers = np.array([self.states(state) for state in packed.tolist()])
+        if len(self.states.items) > MOST_STATES:
             raise self.model.too_large(f"has over {MOST_STATES:,} states")
-        self._count += len(target)
-        return np.array([rows.source, target, rows.profile, rows.weight])
-
-
-def _mapped(values: Ints, function: Callable[[int], int]) -> Ints:
-    """``function`` of each value, called once per distinct value."""
-    distinct, index = np.unique(values, return_inverse=True)
-    return np.array([function(value) for value in distinct.tolist()], dtype=np.int64)[index]
+        if len(self.states.items) > known:
+            self._foreseen += self._fewest_transitions(reached[:, numbers >= known])
+            sizes.require_transitions(self.model, self._foreseen)
+        self._at_once = min(self._at_once + len(kind), _MOST_ROWS)
+        return np.array(
+            [rows.source, self.entries + numbers[kind], rows.profile, rows.weight], dtype=np.int32
+        )

@@ -1,18 +1,25 @@
 """α-Rank (Omidshafiei et al. 2019)."""
 
+import math
+
 import numpy as np
 import xarray as xr
 
 from tremble.errors import TooLargeError, TrembleError, finite_number, whole_number
-from tremble.exact.answers import over_profiles
-from tremble.exact.elimination import log_law
+from tremble.exact.answers import EXACT, over_profiles
+from tremble.exact.elimination import log_law, require_band
 from tremble.exact.graph import Floats, Graph
-from tremble.exact.laws import EXACT
 from tremble.exact.model import MOST_STATES
+from tremble.exact.sizes import unilateral_band
 from tremble.games import Game
 from tremble.games.base import require_game
 from tremble.games.table import unilateral_moves
 from tremble.limits import count_text, require_memory
+
+_REMEDY = (
+    "On a potential game, simulating log-linear at temperature 1 / (alpha × (population − 1)) gives the "
+    "same law."
+)
 
 
 def _log_fixation(advantage: Floats, population: int) -> Floats:
@@ -36,9 +43,10 @@ def alpha_rank(
     if not require_game(game).has_at_most(MOST_STATES):
         raise TooLargeError(
             f"α-Rank on {game.name} has {count_text(game.log10_profiles)} states, and the limit is "
-            f"{MOST_STATES:,}. On a potential game, simulating log-linear at temperature 1 / (alpha × "
-            "(population − 1)) gives the same law."
+            f"{MOST_STATES:,}. {_REMEDY}"
         )
+    if not single_population:
+        require_band(math.prod(game.actions), unilateral_band(game.actions), _REMEDY)
     payoffs = game.table().payoffs
     if single_population:
         if game.players != 2 or not np.array_equal(payoffs[..., 0], payoffs[..., 1].T):
@@ -54,10 +62,10 @@ def alpha_rank(
         require_memory(150.0 * size * sum(game.actions), "α-Rank on this game", "Use fewer actions.")
         source, target, mover = unilateral_moves(game.actions)
         gain = rows[target, mover] - rows[source, mover]
-    if alpha * population * abs(gain).max(initial=0) > 1e12:
+    if (strength := alpha * population * abs(gain).max(initial=0)) > 1e12:
         raise TrembleError(
-            "alpha × population × the largest gain is over 1e12, where rounding in the payoffs decides the "
-            "answer."
+            f"alpha × population × the largest gain is {strength:.3g}. Above 1e12, rounding in the payoffs "
+            "decides the answer. Use a smaller alpha."
         )
     law = log_law(Graph(size, source, target, _log_fixation(alpha * gain, population)))
     values, name = (law, "log_share") if log else (np.exp(law), "share")

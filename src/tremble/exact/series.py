@@ -18,7 +18,7 @@ class Series:
     def __init__(self, terms: Iterable[tuple[float, float]]) -> None:
         merged: list[list[float]] = []
         for power, coefficient in sorted(terms):
-            if merged and power - merged[-1][0] <= _SAME * max(1.0, abs(power)):
+            if merged and power - merged[-1][0] <= _SAME * abs(power):
                 merged[-1][1:] = merged[-1][1] + coefficient, max(merged[-1][2], abs(coefficient))
             else:
                 merged.append([power, coefficient, abs(coefficient)])

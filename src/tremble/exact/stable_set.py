@@ -2,9 +2,10 @@
 
 from tremble.exact.answers import Stability
 from tremble.exact.automaton import automaton_stability
-from tremble.exact.limits import Limit
 from tremble.exact.model import Model
 from tremble.exact.process import Process
+from tremble.exact.sizes import require_limit
+from tremble.exact.vanishing import Limit
 from tremble.games import Game
 from tremble.rules import PerturbedAutomaton
 from tremble.rules.groups import Rules, as_groups
@@ -25,7 +26,9 @@ def stability(game: Game, rule: Rules, *, rescale: Rescale = False) -> Stability
     players, or for a schedule, the ratios that it tends to.
     """
     if is_automaton(game, rule):
-        return automaton_stability(Model(game, rule, rescale, finite=False))
+        return automaton_stability(game, rule, rescale)
     model = Model(game, rule, rescale)
+    # Both refuse what they can before the chain is built.
     model.path()
+    require_limit(model)
     return Limit(Process(model)).answer()

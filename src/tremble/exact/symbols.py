@@ -58,10 +58,16 @@ class Symbol:
 
 
 def complement(formula: Formula) -> Formula:
-    """One minus a probability, with no digits lost when that is itself one minus something tiny."""
+    """One minus a probability, with no digits lost if it has the form 1 − x or a / (a + b)."""
     if isinstance(formula, float):
         return 1.0 - formula
-    return formula[2] if formula[:2] == ("sub", 1.0) else ("sub", 1.0, formula)
+    match formula:
+        case ("sub", 1.0, tiny):
+            return tiny  # type: ignore[no-any-return]
+        case ("truediv", part, ("add", *parts) as whole) if part in parts:
+            parts.remove(part)
+            return "truediv", *parts, whole
+    return "sub", 1.0, formula
 
 
 def product(first: Formula, second: Formula) -> Formula:

@@ -9,7 +9,6 @@ from tremble.exact import wide
 from tremble.exact.graph import Floats, Graph
 from tremble.exact.trees import Arborescences
 
-MOST_CLASSES = 4000
 #: Total resistances are equal if they differ by less than this share of their size.
 TIE_SHARE = 1e-10
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.graph import Floats, Graph
 from tremble.limits import require_memory
 from tremble.native.linking import Linker
@@ -29,7 +30,7 @@ def tree_sums(graph: Graph, powers: Floats | None = None, tolerance: float = 0.0
     size, band = graph.size, int(abs(graph.source - graph.target).max(initial=0))
     # Entry (i, j) is at i * stride + j, which packs a band as well as a full matrix.
     stride = min(2 * band, size)
-    require_memory(24.0 * size * (stride + 1), f"Solving a chain of {size:,} states", "Simulate it instead.")
+    require_memory(24.0 * size * (stride + 1), f"Solving a chain of {size:,} states", SIMULATE_INSTEAD)
     cells = np.repeat(np.array(_ZERO)[:, None], size * (stride + 1), axis=1)
     exponent = np.floor(graph.log / math.log(2))
     mantissa = np.exp(graph.log - exponent * math.log(2))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tremble.exact.answers import profiles_text
 from tremble.exact.structure import PROPERTIES, Finding, Structure
 from tremble.games import Game, best_deviation, pure_nash
 from tremble.games.equilibria import checked_tolerance
@@ -63,11 +64,6 @@ def profile_facts(game: Game, profile: list[int], tolerance: float) -> dict[str,
 
 def payoffs_text(payoffs: Any) -> str:
     return ", ".join(f"{payoff:g}" for payoff in payoffs[:12]) + (", ..." if len(payoffs) > 12 else "")
-
-
-def profiles_text(game: Game, profiles: Any) -> str:
-    more = f", and {len(profiles) - 8:,} more" if len(profiles) > 8 else ""
-    return ", ".join(map(game.profile_text, profiles[:8])) + more or "none"
 
 
 def game_page(game: Game, facts: dict[str, Any]) -> Page:

@@ -9,16 +9,17 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from tremble.errors import NotUniqueError
-from tremble.exact.answers import Stability, over_profiles
-from tremble.exact.automaton import AutomatonStability
-from tremble.exact.laws import EXACT, FixedChain
-from tremble.exact.limits import Limit
+from tremble.exact.answers import EXACT, Stability, over_profiles, profiles_text
+from tremble.exact.automaton import AutomatonStability, automaton_stability
+from tremble.exact.laws import FixedChain
 from tremble.exact.model import Model
 from tremble.exact.process import Process
-from tremble.exact.stable_set import is_automaton, stability
+from tremble.exact.sizes import require_law, require_limit
+from tremble.exact.stable_set import is_automaton
 from tremble.exact.structure import Finding, Structure
+from tremble.exact.vanishing import Limit
 from tremble.games import Game
-from tremble.games.base import Profile
+from tremble.games.base import Profile, require_game
 from tremble.report import inspection, terminal
 from tremble.report.exact_plots import stability_figure
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, yes_no
@@ -158,12 +159,8 @@ class Analysis:
             return []
         stable = self.stability.stable
         others = [profile for profile in stable if self.structure.table.gains[profile]]
-        page: Page = [f"Stochastically stable: {inspection.profiles_text(self.game, stable)}."]
-        page += (
-            [f"Stable but not an equilibrium: {inspection.profiles_text(self.game, others)}."]
-            if others
-            else []
-        )
+        page: Page = [f"Stochastically stable: {profiles_text(self.game, stable)}."]
+        page += [f"Stable but not an equilibrium: {profiles_text(self.game, others)}."] if others else []
         return [*page, self.stability.comparison] if isinstance(self.stability, AutomatonStability) else page
 
     def _shares(self) -> Grid:
@@ -249,15 +246,16 @@ def exp_text(log: float) -> str:
 
 def analyze(game: Game, rule: Rules, *, rescale: Rescale = False) -> Analysis:
     """The stable set and why, the law and waiting times at fixed rates, and which theorems apply."""
-    automaton = is_automaton(game, rule)
-    model = Model(game, rule, rescale, finite=not automaton)
-    groups = as_groups(rule, game.players)
-    result = Analysis(Structure(model.game), groups_text(groups), [type(group.rule) for group in groups])
-    if automaton:
-        result.stability = stability(game, rule, rescale=rescale)
-        result.notes += result.stability.notes
-        return result
-    result.notes += model.notes
+    groups = as_groups(rule, require_game(game).players)
+    text, kinds = groups_text(groups), [type(group.rule) for group in groups]
+    if is_automaton(game, rule):
+        found = automaton_stability(game, rule, rescale)
+        return Analysis(Structure(found.game), text, kinds, found, notes=list(found.notes))
+    model = Model(game, rule, rescale)
+    if model.constant:
+        require_law(model)
+    require_limit(model)
+    result = Analysis(Structure(model.game), text, kinds, notes=list(model.notes))
     process = Process(model, result.structure.equilibria[:_MOST_ROWS] if model.constant else ())
     result.states = process.size - 1 - len(process.settled)
     if not model.constant or process.perturbed:

@@ -9,7 +9,6 @@ from matplotlib.patches import Patch
 from tremble import exact, games
 from tremble.engine.simulation import simulate
 from tremble.exact.automaton import AutomatonStability, automaton_stability
-from tremble.exact.model import Model
 from tremble.report.exact_plots import draw_tree
 from tremble.report.figures import new_figure, side_legend
 from tremble.report.page import Picture
@@ -21,7 +20,7 @@ Part = tuple[list[Claim], list[Picture]]
 
 
 def _analysed(game: games.Game, step_size: float) -> AutomatonStability:
-    return automaton_stability(Model(game, PerturbedAutomaton(step_size), finite=False))
+    return automaton_stability(game, PerturbedAutomaton(step_size))
 
 
 def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reproduction:

@@ -4,7 +4,15 @@ from collections import Counter
 
 import numpy as np
 
-from tremble.exact.answers import RecurrentClass, Stability, Step, Tree, over_profiles, profiles_at
+from tremble.exact.answers import (
+    RecurrentClass,
+    Stability,
+    Step,
+    Tree,
+    over_profiles,
+    profiles_at,
+    profiles_text,
+)
 from tremble.exact.collapse import Collapsed
 from tremble.exact.graph import Floats, Graph, log_sums
 from tremble.exact.laws import classes_from_start, not_unique
@@ -73,7 +81,7 @@ class Limit:
                 RecurrentClass(label, plays[k], float(self.potentials[k]), float(weights[k]))
                 for label, k in zip(labels, order, strict=True)
             ],
-            self._tree(order),
+            self._tree(order, plays),
             method,
             self.process.model.notes,
         )
@@ -82,7 +90,9 @@ class Limit:
         def label(profiles: list[Profile]) -> str:
             if len(profiles) <= 2:
                 return " or ".join(map(self.game.profile_text, profiles))
-            return f"moving among {len(profiles)} profiles"
+            if len(profiles) == self.game.gains.size:
+                return f"unsettled play over all {len(profiles):,} profiles"
+            return f"unsettled play over {profiles_text(self.game, profiles, 4 if len(profiles) == 4 else 3)}"
 
         plain = [label(profiles) for profiles in plays]
         total, seen, labels = Counter(plain), Counter[str](), []
@@ -91,7 +101,7 @@ class Limit:
             labels.append(text if total[text] == 1 else f"{text} #{seen[text]}")
         return labels
 
-    def _tree(self, order: list[int]) -> Tree:
+    def _tree(self, order: list[int], plays: list[list[Profile]]) -> Tree:
         root = int(np.round(self.log_weights[order], 9).argmax())
         arrivals = np.argsort(self.graph.target, kind="stable")
         first = np.searchsorted(self.graph.target[arrivals], np.arange(self.graph.size + 1))
@@ -103,7 +113,12 @@ class Limit:
                 edges = edges[np.isin(self.graph.source[edges], allowed)]
                 played.append(self.profile[edges[self.powers[edges].argmin()]])
                 allowed = np.array([state])
-            return profiles_at(self.game, played)
+            route = profiles_at(self.game, played)
+            # A rule that chooses while it learns plays each choice one step later.
+            if route[-1] not in plays[destination]:
+                resting = np.flatnonzero((self.graph.source == state) & (self.powers == 0))
+                route += profiles_at(self.game, self.profile[resting[:1]])
+            return route[1:] if len(route) > 1 and plays[origin] == route[:1] else route
 
         place = np.argsort(order).tolist()
         steps = [

@@ -1,0 +1,97 @@
+"""Refusing a chain that is too large, if possible before it is built.
+
+Building takes seconds to minutes, but the shape of a few rules' chains is known beforehand. It is used only
+to refuse early what would be refused anyway. Every answer comes from the rule's own functions.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from tremble.errors import TooLargeError
+from tremble.exact.answers import SIMULATE_INSTEAD
+from tremble.exact.elimination import require_band
+from tremble.exact.graph import Graph
+from tremble.exact.model import Model
+from tremble.games.table import unilateral_moves
+from tremble.limits import count_text
+from tremble.rules import BestOfTwo, BinaryLogLinear, LogLinear, NoisyBestReply, Rule
+from tremble.rules.schedules import Constant
+
+MOST_TRANSITIONS = 20_000_000
+MOST_CLASSES = 4000
+_LARGEST_TRANSIENT_COMPONENT = 5000
+#: The state is the profile, and one drawn player may move to any of its actions.
+_UNILATERAL = LogLinear, BinaryLogLinear, NoisyBestReply
+
+
+def _all_follow(model: Model, *kinds: type[Rule]) -> bool:
+    """Whether every player follows one of these rules, with noise and with all moves allowed."""
+    plain = all(type(learner.rule) in kinds and not learner.rule.moves for learner in model.learners)
+    return plain and Constant(0) not in model.rates.values()
+
+
+def known_transitions(model: Model) -> int:
+    """At least how many transitions the chain has."""
+    profiles = len(model.payoffs)
+    if _all_follow(model, BestOfTwo):
+        return profiles**3
+    return profiles * sum(model.game.actions) if _all_follow(model, *_UNILATERAL) else 0
+
+
+def require_transitions(model: Model, count: float) -> None:
+    if count > MOST_TRANSITIONS:
+        raise model.too_large(
+            f"has at least {count_text(math.log10(count))} transitions, and the limit is {MOST_TRANSITIONS:,}"
+        )
+
+
+def unilateral_band(actions: Sequence[int]) -> int:
+    """At least how wide the solver's band is, for a chain in which any one player can change its action."""
+    # It orders states breadth first, and layer k holds the profiles that differ in k players from the first.
+    return int(reduce(np.convolve, [np.array([1, count - 1]) for count in actions]).max())
+
+
+def require_law(model: Model) -> None:
+    """Refuse a chain whose stationary law cannot be solved for."""
+    require_transitions(model, known_transitions(model))
+    profiles = len(model.payoffs)
+    remedy = f"{SIMULATE_INSTEAD} For the stable set alone, exact.stability takes larger chains."
+    if _all_follow(model, BestOfTwo):
+        # Any state is two steps from any other.
+        require_band(profiles**2, profiles**2 // 2, remedy)
+    elif _all_follow(model, *_UNILATERAL):
+        require_band(profiles, unilateral_band(model.game.actions), remedy)
+
+
+def require_collapsible(free: Graph) -> None:
+    """Refuse a chain by the transitions that it makes without noise."""
+    labels, closed = free.components()
+    if closed.sum() > MOST_CLASSES:
+        raise TooLargeError(
+            f"Without noise this chain has {closed.sum():,} recurrent classes, and the limit is "
+            f"{MOST_CLASSES:,}. {SIMULATE_INSTEAD}"
+        )
+    if (largest := np.bincount(labels)[~closed].max(initial=0)) > _LARGEST_TRANSIENT_COMPONENT:
+        raise TooLargeError(
+            f"Without noise this chain has {largest:,} transient states that lead to one another, and the "
+            f"limit is {_LARGEST_TRANSIENT_COMPONENT:,}. {SIMULATE_INSTEAD}"
+        )
+
+
+def require_limit(model: Model) -> None:
+    """Refuse a chain that has too many classes, or too large a transient one, without noise."""
+    require_transitions(model, known_transitions(model))
+    if not _all_follow(model, *_UNILATERAL) or len(model.payoffs) <= MOST_CLASSES:
+        return
+    source, target, mover = unilateral_moves(model.game.actions)
+    table = model.payoffs.reshape(model.game.payoffs.shape)
+    # What a move must pay to be made without noise: as much as the present action, or as the best one.
+    needed = table.copy()
+    for player, learner in enumerate(model.learners):
+        if type(learner.rule) is not BinaryLogLinear:
+            needed[..., player] = table[..., player].max(axis=player, keepdims=True)
+    free = model.payoffs[target, mover] >= needed.reshape(model.payoffs.shape)[source, mover]
+    require_collapsible(Graph(len(model.payoffs), source, target, np.zeros(len(source))).where(free))
