@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from support import DATA
 
 import tremble as tr
@@ -23,12 +24,40 @@ def test_a_sweep():
     assert swept["occupancy"].values.tolist() == CELLS
 
 
-def test_a_sweeps_store(tmp_path, monkeypatch):
+@pytest.fixture
+def later_release(monkeypatch):
+    for module in ("engine.dataset", "engine.identity", "studies.sweeps"):
+        monkeypatch.setattr(f"tremble.{module}.__version__", "99.0")
+
+
+def resume(store):
+    game, rule, over = tr.load_game("stag-hunt"), tr.rules.BestOfTwo(0.1), {"exploration": [0.1, 0.3]}
+    return tr.sweep(game, rule, over, 50, 2, 1, store=store, record="summary")
+
+
+def test_a_sweeps_store(tmp_path, monkeypatch, later_release):
     monkeypatch.setattr("tremble.studies.workers.run_plan", None)
     store = shutil.copytree(STORED / "store", tmp_path / "store")
-    game, rule, over = tr.load_game("stag-hunt"), tr.rules.BestOfTwo(0.1), {"exploration": [0.1, 0.3]}
-    swept = tr.sweep(game, rule, over, 50, 2, 1, store=store, record="summary")
-    assert swept["occupancy"].values.tolist() == CELLS
+    assert resume(store)["occupancy"].values.tolist() == CELLS
+    assert tr.load_results(store).identical(tr.load_results(STORED / "sweep.nc"))
+
+
+def test_an_unfinished_store_opens_but_takes_no_cells_from_a_later_release(tmp_path, later_release):
+    store = shutil.copytree(STORED / "store", tmp_path / "store")
+    (store / "cell-000001.nc").unlink()
+    with pytest.raises(tr.TrembleError, match=r"Tremble 0\.1\.0 began it, and this is 99\.0.*load_results"):
+        resume(store)
+    with pytest.warns(tr.TrembleWarning, match="no cell-000001.nc"):
+        assert tr.load_results(store)["occupancy"].values[0].tolist() == FIRST_CELL
+
+
+def test_a_checkpoint_names_the_release_that_can_resume_it(tmp_path, later_release):
+    path = shutil.copy(STORED / "run.checkpoint", tmp_path / "run.checkpoint")
+    with pytest.raises(tr.TrembleError, match=r"Tremble 0\.1\.0 began it, and this is 99\.0"):
+        tr.simulate(
+            tr.load_game("stag-hunt"), tr.rules.BestOfTwo(0.1), 50, 2, record="summary", checkpoint=path
+        )
+    assert path.read_bytes() == (STORED / "run.checkpoint").read_bytes()
 
 
 def test_a_scenario():

@@ -1,4 +1,6 @@
 import os
+import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from tremble.rules import BestOfTwo
 from tremble.studies import workers
 
 SETTINGS = {"steps": 50, "runs": 3, "seed": 1, "burn_in": 10}
+CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
 
 
 @pytest.mark.parametrize("threads", [1, 6])
@@ -49,6 +52,78 @@ def test_games_of_different_sizes_are_padded(tmp_path):
     assert tr.load_results(tmp_path / "sweep.nc").identical(swept)
 
 
+def test_occupancy_is_kept_across_numbers_of_players(tmp_path):
+    swept = tr.sweep(tr.games.get("ring"), BestOfTwo(0.3), {"players": [4, 3, 13]}, **SETTINGS)
+    for players in (3, 4):
+        played = tr.simulate(
+            tr.games.get("ring", players=players), BestOfTwo(0.3), record="actions", **SETTINGS
+        )
+        counted = Counter(", ".join("AB"[a] for a in row) for row in played["actions"].values[2, 10:])
+        shares = swept["occupancy"].sel(players=players, run=2).dropna("profile").to_series()
+        assert len(shares) == 2**players
+        assert shares[shares > 0].to_dict() == {profile: count / 40 for profile, count in counted.items()}
+    assert swept["early_occupancy"].sum("profile").values.round(9).tolist() == [[1] * 3, [1] * 3, [0] * 3]
+    tr.save_results(swept, tmp_path / "sweep.nc")
+    assert tr.load_results(tmp_path / "sweep.nc").identical(swept)
+
+
+def test_commas_in_action_names_merge_no_profiles():
+    def game(size):
+        return tr.games.Table(np.ones((2,) * size + (size,)), action_names=["a", "a, a"])
+
+    swept = tr.sweep(game, BestOfTwo(0.9), {"size": [1, 2]}, **SETTINGS)
+    assert swept.sizes["profile"] == 6 and np.allclose(swept["occupancy"].sum("profile"), 1)
+
+
+def test_a_cells_spacing_of_checks_is_not_claimed_for_the_others():
+    spacings = {
+        tr.simulate(tr.games.get("demand-market", slots=slots), "exp3", rescale=True, **SETTINGS)[
+            "gain"
+        ].method
+        for slots in (2, 200)
+    }
+    swept = tr.sweep(MARKET, "exp3", {"slots": [2, 200]}, rescale=True, **SETTINGS)
+    assert len(spacings) == 2 and swept["gain"].attrs["method"] == "swept"
+
+
+def test_no_swept_name_can_collide_with_a_results():
+    small, everything = (
+        tr.games.demand_market(3, 2),
+        ["default", "actions", "payoffs", "measurements", "strategies"],
+    )
+    runs = tr.simulate(small, "exp3", record=everything, rescale=True, clip=True, **SETTINGS)
+    for name in {*runs.variables, *runs.dims, "error", "profile"}:
+        with pytest.raises(tr.TrembleError, match=f"write game.{name} or rule.{name}"):
+            tr.sweep(lambda **values: small, "best-of-two", {name: [1, 2]}, **SETTINGS)
+
+
+def test_a_prefix_says_whose_parameter_is_swept():
+    def game(exploration):
+        return tr.games.Table(STAG.payoffs * exploration)
+
+    swept = tr.sweep(game, "best-of-two", {"game.exploration": [2], "rule.exploration": [0.4]}, **SETTINGS)
+    alone = tr.simulate(game(2), BestOfTwo(0.4), **SETTINGS)
+    assert swept["mean_welfare"].values[0, 0].tolist() == alone["mean_welfare"].values.tolist()
+
+
+def test_a_sweep_too_large_for_memory_is_refused_at_its_first_cell():
+    made = []
+    with pytest.raises(tr.TooLargeError, match="100,000 cells needs"):
+        tr.sweep(lambda k: made.append(k) or MARKET, "best-of-two", {"k": range(100_000)}, runs=1000)
+    assert made == [0]
+
+
+def test_the_figure_has_each_cells_interval_within_what_the_score_can_be():
+    swept = tr.sweep(STAG, "best-of-two", {"exploration": [0.3, 0.1, 0.2]}, **SETTINGS)
+    swept["equilibrium_share"][:] = [0.0, 0.0, 0.3]
+    swept["mean_welfare"][:] = [[1, 2, 3], [11, 12, 13], [21, 22, 23]]
+    welfare, share = (axes.containers[0].lines[2][0].get_segments() for axes in tr.plot(swept).axes)
+    margin = 4.302653 / np.sqrt(3)
+    expected = [[[x, y - margin], [x, y + margin]] for x, y in ((0.1, 12), (0.2, 22), (0.3, 2))]
+    np.testing.assert_allclose(welfare, expected, atol=1e-6)
+    np.testing.assert_allclose(share[0][:, 1], [0, 0.1 + 0.1 * 4.302653], atol=1e-6)
+
+
 def fragile(size):
     return tr.games.BlackBox(lambda profile: 1 / (size - 2), [size, 2])
 
@@ -70,6 +145,9 @@ def test_a_failing_cell_is_reported_and_the_others_are_kept():
         ({"exploration": 0.1}, "a list"),
         ({"exploration": [0.1, 0.1]}, "different names"),
         ({"exploration": [2]}, "No cell"),
+        ({"exploration": [0.1], "rule.exploration": [0.2]}, "same parameter"),
+        ({"game.exploration": [0.1]}, "Unknown name"),
+        ({"a/b": [0.1]}, "not the name of a parameter"),
         ({"factor": range(10**9)}, "at most"),
     ],
 )
@@ -150,14 +228,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path):
     settings = SETTINGS | {"steps": 10**6, "runs": 16, "record": "summary"}
     local = tr.sweep(STAG, None, over, **settings)
     (tmp_path / "mine.py").unlink()
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "local_directory": tmp_path,
-    }
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, local_directory=tmp_path, **CLUSTER) as cluster, Client(cluster) as client:
         victims = [next(iter(client.run(os.getpid).values()))]
 
         def kill_once(done):
@@ -171,3 +242,29 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path):
         assert tr.sweep(
             STAG, None, over, client=cluster.scheduler_address, store=tmp_path / "cells", **settings
         ).identical(local)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_cluster_stops_an_abandoned_cell_and_mixes_no_versions(tmp_path, monkeypatch):
+    def game(seconds):
+        return tr.games.BlackBox(lambda profile: time.sleep(seconds) or 0.0, [2, 2])
+
+    def running():
+        [count] = client.run(lambda dask_worker: len(dask_worker.active_threads)).values()
+        return count
+
+    def interrupt(done):
+        assert running() == 1
+        raise KeyboardInterrupt
+
+    options = CLUSTER | {"n_workers": 1, "threads_per_worker": 2, "local_directory": tmp_path}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        with pytest.raises(KeyboardInterrupt):
+            tr.sweep(game, BestOfTwo(0.1), {"seconds": [0, 0.1]}, 2000, 1, client=client, progress=interrupt)
+        deadline = time.monotonic() + 30
+        while running() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert not running()
+        monkeypatch.setattr(workers, "__version__", "99.0")
+        with pytest.raises(tr.TrembleError, match=r"the client has 99\.0"):
+            tr.sweep(STAG, "best-of-two", {"exploration": [0.1]}, client=cluster, **SETTINGS)

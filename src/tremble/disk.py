@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tremble.errors import TooLargeError, TrembleError
@@ -29,11 +29,14 @@ def read_text(path: FilePath, most_bytes: int = MOST_TEXT_BYTES) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252, with plain line ends."""
     from bs4.dammit import UnicodeDammit
 
-    if Path(path).stat().st_size > most_bytes:
-        raise TooLargeError(f"This kind of file may have at most {most_bytes >> 20} MiB.")
-    text = (
-        UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    )
+    with open(path, "rb") as file:
+        # A pipe states no size, so the read is bounded too.
+        if (
+            os.fstat(file.fileno()).st_size > most_bytes
+            or len(data := file.read(most_bytes + 1)) > most_bytes
+        ):
+            raise TooLargeError(f"This kind of file may have at most {most_bytes >> 20} MiB.")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -73,13 +76,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(target)
-        if os.name == "posix":
-            # The new name survives a power cut only once its folder is on disk too.
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        _sync_folder(target.parent)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise TrembleError(
@@ -87,6 +84,17 @@ def replacing(path: FilePath) -> Iterator[Path]:
         ) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _sync_folder(path: Path) -> None:
+    """A new name survives a power cut only once its folder is on disk too."""
+    # Windows and some network file systems cannot do this, and the file is in place all the same.
+    with suppress(OSError):
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def write_text(path: FilePath, text: str) -> None:

@@ -18,6 +18,25 @@ class TooLargeError(TrembleError):
     """A job that is refused, before it allocates, because of its size."""
 
 
+class NotUniqueError(TrembleError):
+    """A question whose answer depends on where play starts."""
+
+
+class PayoffRangeError(TrembleError):
+    """Payoffs that a rule cannot take unless they are rescaled or clipped."""
+
+
+class BlackBoxError(TrembleError):
+    """A black box failed at ``profile``. In a simulation, ``results`` holds the steps before it, if any."""
+
+    profile: tuple[int, ...] | None = None
+    results: Any = None
+
+
+class TrembleWarning(UserWarning):
+    """A run that will work, but not in the way that the rule's theory describes."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> TrembleError:
     """An error for a misspelt name, which suggests the nearest known one."""
     by_folded = {choice.lower(): choice for choice in known}
@@ -29,8 +48,12 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> TrembleError:
 
 
 def unknown_format(found: object, newest: int) -> TrembleError:
-    """An error for a stored file whose format version this release does not read."""
-    return TrembleError(f"It has format {found}, and this Tremble reads up to {newest}. Upgrade Tremble.")
+    """An error for a stored file whose format version this release does not read. None means it has none."""
+    if isinstance(found, numbers.Integral) and int(found) > newest:
+        return TrembleError(f"It has format {found}, and this Tremble reads up to {newest}. Upgrade Tremble.")
+    shown = found if isinstance(found, numbers.Real) else reprlib.repr(found)
+    problem = "It has no format_version" if found is None else f"No Tremble writes format_version {shown}"
+    return TrembleError(f"{problem}, so the file was edited or is damaged. This Tremble writes {newest}.")
 
 
 def whole_number(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:
@@ -73,22 +96,3 @@ def finite_number(name: str, value: Any) -> float:
     if array.ndim:
         raise TrembleError(f"{name} must be one number, not {reprlib.repr(value)}.")
     return float(array)
-
-
-class TrembleWarning(UserWarning):
-    """A run that will work, but not in the way that the rule's theory describes."""
-
-
-class NotUniqueError(TrembleError):
-    """A question whose answer depends on where play starts."""
-
-
-class PayoffRangeError(TrembleError):
-    """Payoffs that a rule cannot take unless they are rescaled or clipped."""
-
-
-class BlackBoxError(TrembleError):
-    """A black box failed at ``profile``. In a simulation, ``results`` holds the steps before it, if any."""
-
-    profile: tuple[int, ...] | None = None
-    results: Any = None

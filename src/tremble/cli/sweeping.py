@@ -14,6 +14,7 @@ from tremble.cli.options import (
     RunFlags,
     assignments,
     check_output,
+    count_option,
     emit,
     toml_value,
     with_flags,
@@ -31,6 +32,7 @@ def sweep(
         Option(metavar="NAME=A,B,...", help="Values of rule, noise, or a parameter of the rule or the game."),
     ] = None,
     record: Annotated[str | None, Option(metavar="NAME,...", help="What to keep, as in simulate.")] = None,
+    every: Annotated[int | None, count_option("Steps between the points of a series.")] = None,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep cells here as they finish, and resume from it.")
     ] = None,
@@ -47,9 +49,12 @@ def sweep(
 
     check_output(out, ".nc")
     check_output(picture, *PICTURE_SUFFIXES)
-    scenario = run.applied_to(
-        learning.applied_to(source.scenario(), source.plugins), source.plugins, record=record
-    )
+    scenario = learning.applied_to(source.scenario(), source.plugins)
+    scenario = run.applied_to(scenario, source.plugins, record=record, every=every)
+
+    def remade(**changes: Any) -> Any:
+        return source.scenario(**changes).game if changes else scenario.game
+
     # Commas inside brackets belong to a value.
     flagged = {
         name: [toml_value(part.strip()) for part in re.split(r",(?![^(\[]*[)\]])", text)]
@@ -61,9 +66,7 @@ def sweep(
     }
     with progress_bar("Sweeping") as progress:
         results = sweeps.sweep(
-            scenario.game
-            if scenario.game.origin
-            else lambda **changes: source.scenario(**changes).game if changes else scenario.game,
+            scenario.game if scenario.game.origin else remade,
             scenario.rule,
             axes,
             client=scheduler,

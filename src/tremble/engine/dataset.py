@@ -38,6 +38,17 @@ _VARIABLES = {
     "early_load": (("resource",), "mean load over the first half of the counted steps"),
 }
 _CHECKED = ("mean_gain", "equilibrium_share", "first_equilibrium")
+#: The variables that have an axis for each player.
+OCCUPANCIES = {
+    "occupancy": "share of the counted steps",
+    "early_occupancy": "share of the first half of the counted steps",
+}
+#: Every name of a variable or dimension, apart from the players' axes.
+NAMES = frozenset(
+    {"run", *_VARIABLES, *OCCUPANCIES, *(dim for dims, _ in _VARIABLES.values() for dim in dims)}
+)
+#: The attributes that every result has beside its versions.
+ATTRIBUTES = ("game", "rule", "noise", "seed", "steps", "burn_in", "tolerance", "notes", "scenario")
 
 
 def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
@@ -69,12 +80,9 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
         coords["resource"] = list(game.resources)
     if "occupancy" in recording.names:
         coords |= (axes := game.axes())
-        for name, steps in (
-            ("occupancy", "counted steps"),
-            ("early_occupancy", "first half of the counted steps"),
-        ):
+        for name, meaning in OCCUPANCIES.items():
             shares = arrays[name].reshape(plan.runs, *game.actions)
-            variables[name] = (("run", *axes), shares, {"long_name": f"share of the {steps}"})
+            variables[name] = (("run", *axes), shares, {"long_name": meaning})
     return xr.Dataset(variables, coords, _attributes(plan))
 
 

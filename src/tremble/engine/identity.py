@@ -1,6 +1,8 @@
 """What decides a result, so that work is resumed only under the same settings."""
 
+import functools
 import hashlib
+import inspect
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,17 +10,23 @@ from typing import Any
 from tremble.engine.dataset import scenario_of
 from tremble.engine.plan import Plan
 from tremble.errors import TrembleError
-from tremble.games import Congestion
+from tremble.games import BlackBox, Congestion
 from tremble.native.linking import fingerprint
 from tremble.rules.contract import PHASES
 from tremble.rules.registry import built_in
+from tremble.version import __version__
 
 
 def identity_of(plan: Plan) -> dict[str, Any]:
     """The plan's scenario, with a digest of each function that a user wrote."""
     identity: dict[str, Any] = json.loads(scenario_of(plan))
     identity["run"]["runs"] = plan.runs
-    code = {name: _digest(repr(fingerprint(function))) for name, function in _own_code(plan)}
+    code: dict[str, str] = {}
+    for name, function in dict.fromkeys(_compiled_code(plan)):
+        # Functions may share a name, as lambdas do.
+        code[name] = _digest(code.get(name, "") + repr(fingerprint(function)))
+    if isinstance(plan.game, BlackBox):
+        code["black box"] = _digest(_source(plan.game.function))
     return identity | {"code": code}
 
 
@@ -31,21 +39,42 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _own_code(plan: Plan) -> Iterator[tuple[str, Any]]:
-    shapes = [
+def _compiled_code(plan: Plan) -> Iterator[tuple[str, Any]]:
+    holders: list[object] = [
         shape
         for group in plan.groups
         for value in (*group.values.values(), group.noise_size)
         for shape in value.terms
     ]
-    prices = plan.game.prices if isinstance(plan.game, Congestion) else ()
-    # A black box has state of its own, which changes as it runs.
-    for holder in (*shapes, *prices, *[plan.game] * (not hasattr(plan.game, "batched"))):
+    if isinstance(plan.game, Congestion):
+        holders += plan.game.prices
+    if not isinstance(plan.game, BlackBox):
+        holders.append(plan.game)
+    for holder in holders:
         if function := getattr(holder, "function", None):
             yield getattr(function, "__name__", "function"), function
     for group in plan.groups:
         if built_in().get(group.rule.name) is not type(group.rule):
             yield from ((f"{group.rule.name}.{phase}", group.rule.function(phase)) for phase in PHASES)
+
+
+def _source(function: Any) -> str:
+    """A black box's own text. What it reads is left out, since that may change as it runs."""
+    if isinstance(function, functools.partial):
+        return _source(function.func)
+    try:
+        return inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):
+        return ""
+
+
+def require_same_version(saved: object, what: object) -> None:
+    """Refuse to add to the work of another version, which may take another path from the same seed."""
+    if saved != __version__:
+        raise TrembleError(
+            f"Cannot resume {what}: Tremble {saved} began it, and this is {__version__}. Resume it with that "
+            "version, or use another path."
+        )
 
 
 def require_same(saved: Any, asked: Any, what: object, name: str = "") -> None:

@@ -47,8 +47,8 @@ def read(path: FilePath) -> dict[str, Any]:
         document = json.loads(read_text(path))
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise TrembleError(f"This is not an agent's state. {damaged}")
-        if type(document.get("format_version")) is int and document["format_version"] > FORMAT_VERSION:
-            raise unknown_format(document["format_version"], FORMAT_VERSION)
+        if document.get("format_version") != FORMAT_VERSION:
+            raise unknown_format(document.get("format_version"), FORMAT_VERSION)
         if document.pop("checksum", None) != _checksum(document):
             raise TrembleError(
                 f"This agent's state is damaged or was edited: its checksum is wrong. {damaged}"

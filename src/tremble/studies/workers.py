@@ -10,30 +10,30 @@ from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import Any
 
-import xarray as xr
-
+from tremble.engine.joining import Outcome
 from tremble.engine.plan import Plan
 from tremble.engine.simulation import available_cores, run_plan
 from tremble.errors import TrembleError
 from tremble.extras import require_extra
 from tremble.games import BlackBox
+from tremble.version import __version__
 
-#: A cell's number, with its results or why there are none.
-Outcome = tuple[int, xr.Dataset | str]
+#: Cells' numbers with their outcomes, as they finish. Closing it stops the work that is left.
+Arrivals = Generator[tuple[int, Outcome], None, None]
 
 
 def failure_text(error: BaseException) -> str:
     return str(error) if isinstance(error, TrembleError) else f"{type(error).__name__}: {error}"
 
 
-def _attempt(plan: Plan, **engine: Any) -> xr.Dataset | str:
+def _attempt(plan: Plan, **engine: Any) -> Outcome:
     try:
         return run_plan(plan, **engine)
     except Exception as error:
         return failure_text(error)
 
 
-def locally(plans: Mapping[int, Plan], threads: int | None, device: str) -> Generator[Outcome, None, None]:
+def locally(plans: Mapping[int, Plan], threads: int | None, device: str) -> Arrivals:
     cores = threads or available_cores()
     at_once = cores // max((plan.runs for plan in plans.values()), default=1)
     if at_once <= 1 or device != "cpu" or any(isinstance(plan.game, BlackBox) for plan in plans.values()):
@@ -58,8 +58,18 @@ def locally(plans: Mapping[int, Plan], threads: int | None, device: str) -> Gene
         pool.shutdown(cancel_futures=True)
 
 
-def _attempt_packed(packed: bytes, threads: int, device: str) -> xr.Dataset | str:
-    return _attempt(pickle.loads(packed), threads=threads, device=device)
+def _attempt_on_worker(version: str, packed: bytes, threads: int, device: str) -> Outcome:
+    if version != __version__:
+        return f"A worker has Tremble {__version__}, and the client has {version}. Install the same on both."
+    worker = require_extra("distributed", "dask").get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch(done: float) -> None:
+        # Dask only marks a running task as cancelled, and leaves it to hold its thread until it returns.
+        if task.state == "cancelled":
+            raise CancelledError
+
+    return _attempt(pickle.loads(packed), threads=threads, device=device, progress=watch)
 
 
 @contextlib.contextmanager
@@ -88,24 +98,23 @@ def _sending_own_code(cloudpickle: Any) -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def on_cluster(
-    plans: Mapping[int, Plan], client: Any, threads: int | None, device: str
-) -> Generator[Outcome, None, None]:
-    """``client`` is a Dask client or a scheduler's address. Dask reruns the cells of a worker that dies."""
+def on_cluster(plans: Mapping[int, Plan], client: Any, threads: int | None, device: str) -> Arrivals:
+    """``client`` is a Dask client, or what one connects to. Dask reruns the cells of a worker that dies."""
     distributed, cloudpickle = require_extra("distributed", "dask"), require_extra("cloudpickle", "dask")
     with contextlib.ExitStack() as stack:
-        if isinstance(client, str):
+        if not isinstance(client, distributed.Client):
             try:
                 client = stack.enter_context(distributed.Client(client, timeout=20, set_as_default=False))
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, TypeError) as error:
                 raise TrembleError(f"Cannot reach a Dask scheduler at {client}: {error}") from None
         with _sending_own_code(cloudpickle):
             try:
                 packed = {cell: cloudpickle.dumps(plan) for cell, plan in plans.items()}
             except (TypeError, pickle.PicklingError) as error:
                 raise TrembleError(f"The game or rule cannot be sent to the cluster: {error}") from None
+        # Not pure: a black box may answer differently, and a failed cell must really run again.
         futures = {
-            client.submit(_attempt_packed, plan, threads or 1, device, pure=False): cell
+            client.submit(_attempt_on_worker, __version__, plan, threads or 1, device, pure=False): cell
             for cell, plan in packed.items()
         }
         stack.callback(lambda: client.cancel(list(futures)) if futures else None)
