@@ -9,7 +9,8 @@ import pytest
 from support import DATA, ROOT
 
 import tremble as tr
-from tremble.files.load_tables import read_appliances, read_prices
+from tremble.files.load_tables import read_appliances
+from tremble.files.price_tables import read_prices
 from tremble.files.tntp import read_network, read_trips
 
 TRIES = int(os.environ.get("TREMBLE_FUZZ_TRIES", 200))
@@ -18,6 +19,7 @@ READERS = {
     DATA / "outcomes.nfg": tr.load_game,
     EXAMPLES / "paper-schedule.toml": tr.Scenario.load,
     EXAMPLES / "data/appliances.csv": read_appliances,
+    DATA / "turned-loads.csv": read_appliances,
     EXAMPLES / "data/prices.csv": read_prices,
     EXAMPLES / "data/town_net.tntp": read_network,
     EXAMPLES / "data/town_trips.tntp": read_trips,

@@ -11,7 +11,8 @@ from support import ROOT
 import tremble as tr
 from tremble.applications import demand_response
 from tremble.files import tntp
-from tremble.files.load_tables import read_appliances, read_prices
+from tremble.files.load_tables import read_appliances
+from tremble.files.price_tables import read_prices
 
 CLEAN = "Appliance,00:00,06:00,12:00,18:00\nGeschirrspüler,0,1.5,0.25,0\nCafé's oven €,1200.5,0,0,3\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -35,7 +35,7 @@ def load_game(source: FilePath, /, *, plugins: Mapping[str, Any] | None = None, 
     if suffix in SHEET_SUFFIXES:
         from tremble.files.scenario import build_game
 
-        return build_game({"kind": "demand-response", "loads": str(source), **parameters}, Path(), {})
+        return build_game({"kind": "demand-response", "loads": source, **parameters}, Path(), {})
     if str(source) in CATALOGUE:
         return catalogue.get(str(source), **parameters)
     endings = ", ".join(TABLE_SUFFIXES + SCENARIO_SUFFIXES + SHEET_SUFFIXES)

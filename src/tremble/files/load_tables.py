@@ -1,24 +1,22 @@
-"""Tables of appliance loads and of prices."""
+"""Tables of appliance loads."""
 
 import datetime
 import re
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from tremble.disk import FilePath, reading
 from tremble.errors import TrembleError
-from tremble.files import sheets
-from tremble.files.sheets import Cell, Sheet, minutes_of
-from tremble.games.demand_response import Appliances, DemandResponse, Prices
+from tremble.files.cells import Cell, Formula, Rows, adjoin, is_number, numbers, require_values
+from tremble.files.price_tables import read_prices
+from tremble.files.sheets import HEAD, read_sheet
+from tremble.files.times import count_times, is_date, is_time, minute_of, one_day, time_column, timed_span
+from tremble.games.base import Floats
+from tremble.games.demand_response import Appliances, DemandResponse
 
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum)\b:?", re.IGNORECASE)
 _WINDOW = ("earliest", "latest")
-_STAMP = re.compile(
-    r"(?:(\d{4})[-/](\d\d?)[-/](\d\d?)|(\d\d?)([./-])(\d\d?)\5(\d{4})),?[T ]+"  # The year first or last.
-    r"(\d\d?:\d\d(?::00)?(?: ?[AaPp][Mm])?)(?:\.0+)? ?(?:Z|UTC|[-+]\d\d:?\d\d)?"
-)
 
 
 def load_demand_response(
@@ -27,204 +25,189 @@ def load_demand_response(
     *,
     day: Any = None,
     decimal: str | None = None,
+    loads_sheet: str | None = None,
+    prices_sheet: str | None = None,
     **options: Any,
 ) -> DemandResponse:
     """The game of a table of loads, and optionally one of prices. ``options`` go to `DemandResponse`."""
-    if day is not None and prices is None:
-        raise TrembleError("day picks a day of the prices, but no prices were given.")
+    if prices is None and (day, prices_sheet) != (None, None):
+        raise TrembleError("day and prices_sheet choose among prices, but no prices were given.")
     return DemandResponse(
-        read_appliances(loads, decimal),
-        None if prices is None else read_prices(prices, day, decimal),
+        read_appliances(loads, decimal, loads_sheet),
+        None if prices is None else read_prices(prices, day, decimal, prices_sheet),
         **options,
     )
 
 
-def _clock_count(cells: Any) -> int:
-    return sum(minutes_of(cell.value) is not None for cell in cells)
-
-
-def _upright(sheet: Sheet) -> tuple[int, list[list[Cell]]]:
-    """The number of times found, and the rows from the header down, turned so that times run across."""
-    lines = [sheet.rows[:50], [list(column) for column in zip(*sheet.rows, strict=True)][:5]]
-    across, down = (max(map(_clock_count, some), default=0) for some in lines)
-    if (
-        down > across
-        and down > 2
-        and not any(str(cell.value).lower().startswith(_WINDOW) for row in sheet.rows[:50] for cell in row)
-    ):
-        first = next(index for index, row in enumerate(sheet.rows) if _clock_count(row))
-        columns = [list(column) for column in zip(*sheet.rows[max(first - 1, 0) :], strict=True)]
-        return down, columns[max(range(min(5, len(columns))), key=lambda k: _clock_count(columns[k])) :]
-    header = next((index for index, row in enumerate(sheet.rows) if _clock_count(row) == across), 0)
-    return across * (across > 1), sheet.rows[header:]
-
-
-def read_appliances(path: FilePath, decimal: str | None = None) -> Appliances:
+def read_appliances(path: FilePath, decimal: str | None = None, sheet: str | None = None) -> Appliances:
     """One row per appliance and one column per time of day, or the other way round."""
     with reading(path):
-        sheet = sheets.read_sheet(path, lambda sheet: _upright(sheet)[0])
-        found, rows = _upright(sheet)
-        if not found:
+        rows, delimiter = read_sheet(path, lambda head: max(_times_found(head)), sheet, "loads_sheet")
+        across, down = _times_found(rows[:HEAD])
+        if not (across or down):
+            require_values([cell for row in rows[:HEAD] for cell in row])
             raise TrembleError(
                 "Found no times of day. Head the columns of loads with times such as 00:00, 00:15, ..."
             )
-        header, *body = rows
-        timed = [k for k, cell in enumerate(header) if minutes_of(cell.value) is not None]
-        for k in sorted(set(range(timed[0], timed[-1])) - set(timed)):
-            if any(row[k].value != "" for row in rows):
-                raise header[k].error("expected a time such as 09:30.")
-        window = {
-            name: k
-            for k, cell in enumerate(header)
-            for name in _WINDOW
-            if str(cell.value).lower().startswith(name)
-        }
-        described = [k for k in range(timed[0]) if k not in window.values()]
-        # Rows with no loads are notes, and a page break repeats the header.
-        body = [
-            row
-            for row in body
-            if any(row[k].value != "" for k in timed) and _clock_count(row[k] for k in timed) < len(timed)
-        ]
-        if not body:
-            raise TrembleError("There are no appliances under the header.")
-        for cell in (
-            row[k] for row in body for k in range(timed[-1] + 1, len(header)) if header[k].value == ""
-        ):
-            if sheets.is_number(cell):
-                raise cell.error(
+        rows = _turned(rows) if down else rows
+        top = 0 if down else next(k for k, row in enumerate(rows) if count_times(row) == across)
+        header = rows[top]
+        timed = [k for k, cell in enumerate(header) if is_time(cell)]
+        # A date in the corner is a title.
+        if len(timed) > 2 and is_date(header[timed[0]]) and not is_date(header[timed[1]]):
+            timed.pop(0)
+        body = _appliance_rows(header, rows[top + 1 :], timed)
+        order, minutes = one_day([header[k] for k in timed])
+        window = {} if down else _window_columns(rows, top, body)
+        named = _name_columns(header, body, timed, set(window.values()))
+        body = [row for row in body if not _is_unsaved_total(row, named, timed)]
+        cells = [row[timed[k]] for row in body for k in order]
+        energy = np.reshape(numbers(cells, delimiter, decimal), (len(body), len(order)))
+        for k in np.flatnonzero(energy < 0)[:1]:
+            raise cells[k].error("a load cannot be negative.")
+        kept = [k for k in range(len(body)) if not _is_total(body[k], named, energy, k)]
+        names = [_name(body[k], named) or f"appliance {k + 1}" for k in kept]
+        earliest, latest = (
+            [_optional_time(body[k][window[end]]) if end in window else None for k in kept] for end in _WINDOW
+        )
+        return Appliances(names, minutes, energy[kept], earliest, latest)
+
+
+def _times_found(head: Rows) -> tuple[int, int]:
+    """How many times of day run across the table, and how many down. At least one of the two is 0."""
+    across, down = max(map(count_times, head), default=0), time_column(head)[1]
+    # Windows put times down an upright table too.
+    windows = across > 1 and any(_names_end(cell, end) for row in head for cell in row for end in _WINDOW)
+    return (0, down) if down > max(across, 2) and not windows else (across * (across > 1), 0)
+
+
+def _names_end(cell: Cell, end: str) -> bool:
+    return end in str(cell.value).lower()
+
+
+def _turned(rows: Rows) -> Rows:
+    """A table with a column per appliance, as one with the times on top and then a row per appliance."""
+    when, _ = time_column(rows)
+    first = timed_span(rows, when).start
+    timed = [row for row in rows[first:] if is_time(row[when])]
+    # Other columns hold dates, the ends of periods, or remarks.
+    loaded = [k for k in range(len(rows[0])) if any(_has_amount(row[k]) for row in timed)]
+    before, after = [k for k in loaded if k < when], [k for k in loaded if k > when]
+    # Names stand right over the loads, or over their units. A title does not span them.
+    top = max(first - 1, 0)
+    while top and adjoin(rows[top - 1], rows[top]) and _labels(rows[top - 1], loaded):
+        top -= 1
+    for k in before if after else ():
+        if not _counts([row[k] for row in timed]):
+            raise rows[top][k].error("this column is before the times. Move it after them if it holds loads.")
+    distinct = len({rows[top][k].value for k in loaded}) == len(loaded)
+    names = rows[top:first][: 1 if distinct else None]
+    return [[row[k] for row in (*names, *rows[first:])] for k in (when, *(after or before))]
+
+
+def _has_amount(cell: Cell) -> bool:
+    return is_number(cell) or (not is_time(cell) and bool(re.match(r"\W*\d", str(cell.value))))
+
+
+def _labels(row: list[Cell], columns: list[int]) -> bool:
+    return all(row[k].value != "" and not is_number(row[k]) for k in columns)
+
+
+def _counts(cells: list[Cell]) -> bool:
+    """Whether these are whole numbers that change evenly or not at all, as a row number or a year does."""
+    texts = [str(cell.value) for cell in cells]
+    whole = all(re.fullmatch(r"\d{1,18}", text) for text in texts)
+    return whole and set(np.diff(list(map(int, texts))).tolist()) in ({-1}, {0}, {1})
+
+
+def _appliance_rows(header: list[Cell], rows: Rows, timed: list[int]) -> Rows:
+    """The rows under the header that hold loads."""
+    for k in sorted(set(range(timed[0], timed[-1])) - set(timed)):
+        if any(row[k].value != "" for row in (header, *rows)):
+            raise header[k].error("expected a time such as 09:30.")
+    # Rows with no loads are notes, and a page break repeats the header.
+    body = [
+        row
+        for row in rows
+        if any(row[k].value != "" for k in timed) and not all(is_time(row[k]) for k in timed)
+    ]
+    if body and _holds_units(body[0], timed):
+        body.pop(0)
+    if not body:
+        raise TrembleError("There are no appliances under the header.")
+    for k in range(timed[-1] + 1, len(header)):
+        for row in body if header[k].value == "" else ():
+            if is_number(row[k]):
+                raise row[k].error(
                     "this number has no heading. If a comma is the decimal mark, put semicolons between "
                     "cells."
                 )
-        energy = np.reshape(
-            sheets.numbers([row[k] for row in body for k in timed], sheet.delimiter, decimal), (len(body), -1)
-        )
-        for row, column in np.argwhere(energy < 0)[:1]:
-            raise body[row][timed[column]].error("a load cannot be negative.")
-        kept = [index for index, row in enumerate(body) if not _is_total(row, described, energy, index)]
-        names = [
-            " ".join(filter(None, (_text(body[index][k].value) for k in described)))
-            or f"row {body[index][0].row + 1}"
-            for index in kept
-        ]
-        earliest, latest = (
-            [_optional_time(body[index][window[name]]) if name in window else None for index in kept]
-            for name in _WINDOW
-        )
-        return Appliances(names, _day_of([header[k] for k in timed]), energy[kept], earliest, latest)
+    return body
 
 
-def _text(value: Any) -> str:
-    midnight = isinstance(value, datetime.datetime) and value.time() == datetime.time()
-    return str(value.date() if midnight else value)
+def _holds_units(row: list[Cell], timed: list[int]) -> bool:
+    unnamed = re.fullmatch(r"(units?:?)?", str(row[0].value), re.IGNORECASE) or timed[0] == 0
+    return bool(unnamed) and len({row[k].value for k in timed}) == 1 and _labels(row, timed)
 
 
-def _is_total(row: list[Cell], described: list[int], energy: Any, index: int) -> bool:
-    label = next((row[k] for k in described if _TOTAL.fullmatch(str(row[k].value))), None)
-    if label and not np.allclose(2 * energy[index], energy.sum(axis=0), rtol=1e-3, atol=1e-3 * energy.max()):
+def _window_columns(rows: Rows, top: int, body: Rows) -> dict[str, int]:
+    """The columns headed earliest and latest. A header may take two rows."""
+    found: dict[str, int] = {}
+    for k, heading in enumerate(rows[top]):
+        if is_time(heading):
+            continue
+        times = [row[k] for row in body if is_time(row[k]) and not is_date(row[k])]
+        headings = [row[k] for row in rows[max(top - 1, 0) : top + 2]]
+        for end in _WINDOW:
+            above_times = times and any(_names_end(cell, end) for cell in headings)
+            if above_times or str(heading.value).lower().startswith(end):
+                found[end] = k
+        if times and all(cell.value == "" or cell.row >= body[0][0].row for cell in headings):
+            raise times[0].error("this column of times has no heading. Head it earliest or latest.")
+    return found
+
+
+def _name_columns(header: list[Cell], body: Rows, timed: list[int], window: set[int]) -> list[int]:
+    """The columns before the times, or if there are none, those of text after them."""
+    others = [k for k, cell in enumerate(header) if k not in window and not _TOTAL.match(str(cell.value))]
+    after = [k for k in others if k > timed[-1] and not all(is_number(row[k]) for row in body)]
+    return [k for k in others if k < timed[0]] or after
+
+
+def _name(row: list[Cell], named: list[int]) -> str:
+    def text(value: Any) -> str:
+        midnight = isinstance(value, datetime.datetime) and value.time() == datetime.time()
+        return str(value.date() if midnight else value)
+
+    require_values([row[k] for k in named])
+    return " ".join(filter(None, (text(row[k].value) for k in named)))
+
+
+def _is_unsaved_total(row: list[Cell], named: list[int], timed: list[int]) -> bool:
+    labelled = any(_TOTAL.fullmatch(str(row[k].value)) for k in named)
+    return labelled and all(isinstance(row[k].value, Formula) for k in timed)
+
+
+def _is_total(row: list[Cell], named: list[int], energy: Floats, index: int) -> bool:
+    """A total would double the load, so one whose label and numbers disagree is refused."""
+    label = next((row[k] for k in named if _TOTAL.match(str(row[k].value))), None)
+    # Among a few rows, one may be the sum of the others by chance.
+    if not label and not index == len(energy) - 1 > 2:
+        return False
+    adds_up = np.allclose(2 * energy[index], energy.sum(axis=0), rtol=1e-3, atol=1e-3 * energy.max())
+    if label and not adds_up and _TOTAL.fullmatch(label.value):
         raise label.error(
             "this looks like a total, but is not the sum of the others. Delete it, or rename it."
         )
-    return label is not None
+    if adds_up and not label and energy.any():
+        raise row[named[0] if named else 0].error(
+            "these loads are the sum of the others. Name them Total, or if they are an appliance's, do not "
+            "put them last."
+        )
+    return bool(label and adds_up)
 
 
 def _optional_time(cell: Cell) -> int | None:
-    if cell.value != "" and minutes_of(cell.value) is None:
+    if cell.value != "" and not is_time(cell):
         raise cell.error("expected a time such as 09:30, or nothing.")
-    return minutes_of(cell.value)
-
-
-def _day_of(cells: list[Cell], minutes: list[int] | None = None) -> list[int]:
-    """Evenly spaced times that cover one day, on which the clocks may change once."""
-    minutes = minutes or [minutes_of(cell.value) or 0 for cell in cells]
-    steps = np.diff(minutes, append=minutes[0]) % 1440
-    period = Counter(steps.tolist()).most_common(1)[0][0]
-    # Clocks change in the small hours. A jump at another time is a missing or a repeated row.
-    odd = np.flatnonzero(steps != period)
-    change = [
-        k for k in odd[:1] if (steps[k] - period) % 1440 in (60, 1380) and minutes[k] < 240 and period <= 60
-    ]
-    for k in odd[len(change) :][:1]:
-        problem = (
-            "the times must cover one whole day"
-            if k == len(cells) - 1
-            else f"expected the next time {period} minutes later"
-        )
-        raise cells[k].error(problem + ".")
-    if not period or len(minutes) * period > 1500:
-        raise cells[-1].error("the times must cover one day, once.")
-    return minutes
-
-
-def _stamps(value: Any) -> tuple[set[datetime.date | None], int] | None:
-    """The dates that a cell could mean, and its minute of the day, as written."""
-    if (minute := minutes_of(value)) is not None:
-        return {value.date() if isinstance(value, datetime.datetime) else None}, minute
-    if not (found := _STAMP.fullmatch(str(value))) or (minute := minutes_of(found[8])) is None:
-        return None
-    orders = [(1, 2, 3)] if found[1] else [(7, 6, 4)] if found[5] == "." else [(7, 6, 4), (7, 4, 6)]
-    dates: set[datetime.date | None] = set()
-    for order in orders:
-        try:
-            dates.add(datetime.date(*(int(found[part]) for part in order)))
-        except ValueError:
-            continue
-    return (dates, minute) if dates else None
-
-
-def read_prices(path: FilePath, day: Any = None, decimal: str | None = None) -> Prices:
-    """One day of a table with a column of local times, or dates and times, and one of prices."""
-
-    def timed_rows(sheet: Sheet) -> list[list[Cell]]:
-        return [
-            row
-            for row in sheet.rows
-            if any(_stamps(cell.value) for cell in row[:3]) and sum(c.value != "" for c in row) > 1
-        ]
-
-    with reading(path):
-        sheet = sheets.read_sheet(path, lambda sheet: len(timed_rows(Sheet(sheet.rows[:50]))))
-        rows = timed_rows(sheet)
-        if len(rows) < 2:
-            raise TrembleError(
-                "Found no prices. Each row needs a time such as 09:00 or 2024-03-31T09:00, and a price."
-            )
-        when = next(cell.column for cell in rows[-1] if _stamps(cell.value))
-        rows = [row for row in rows if _stamps(row[when].value)]
-        numeric = [k for k in range(len(rows[0])) if any(sheets.is_number(row[k]) for row in rows[:50])]
-        # Numbers before the times are row numbers, unless there are no others.
-        columns = [k for k in numeric if k > when] or [k for k in numeric if k < when]
-        if len(columns) != 1:
-            raise TrembleError(
-                f"Expected one column of prices, but found {len(columns)}. If a comma is "
-                "the decimal mark, put semicolons between cells."
-            )
-        values = sheets.numbers([row[columns[0]] for row in rows], sheet.delimiter, decimal)
-        stamps = [_stamps(row[when].value) or ({None}, 0) for row in rows]
-        chosen = _rows_of_day([row[when] for row in rows], [dates for dates, _ in stamps], day)
-        return Prices(
-            _day_of([rows[k][when] for k in chosen], [stamps[k][1] for k in chosen]), np.array(values)[chosen]
-        )
-
-
-def _rows_of_day(cells: list[Cell], dates: list[set[datetime.date | None]], day: Any) -> list[int]:
-    if day is None:
-        if len({frozenset(each) for each in dates}) > 1:
-            raise TrembleError(
-                f"The prices run from {cells[0].value} to {cells[-1].value}. Choose one day, as "
-                "day='YYYY-MM-DD'."
-            )
-        return list(range(len(cells)))
-    try:
-        wanted = datetime.date.fromisoformat(str(day))
-    except ValueError:
-        raise TrembleError(f"day must be a date such as 2024-03-31, not {day!r}.") from None
-    chosen = [k for k, each in enumerate(dates) if wanted in each]
-    for k in chosen:
-        if len(dates[k]) > 1:
-            raise cells[k].error("this could be day/month or month/day. Write dates as YYYY-MM-DD.")
-    if not chosen:
-        raise TrembleError(
-            f"There are no prices for {wanted}. They run from {cells[0].value} to {cells[-1].value}."
-        )
-    return chosen
+    return minute_of(cell.value)

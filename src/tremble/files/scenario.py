@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -161,6 +162,11 @@ def _build(
 
 
 def build_game(table: dict[str, Any], folder: Path, plugins: Plugins) -> games.Game:
+    """The game of a ``[game]`` table, whose paths are relative to ``folder``."""
+    # Keywords from Python may be paths, or None for a default.
+    table = {
+        key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in table.items() if v is not None
+    }
     if "file" in table:
         path = folder / schema.checked(schema.GameFile, table, "[game]")["file"]
         if path.suffix.lower() not in TABLE_SUFFIXES:

@@ -101,6 +101,8 @@ class DemandResponseGame(Section):
     prices: str | None = None
     day: Any = None
     decimal: str | None = None
+    loads_sheet: str | None = None
+    prices_sheet: str | None = None
     shift_minutes: int | None = None
     steepness: Number | None = None
 

@@ -1,172 +1,157 @@
-"""Cells from CSV and xlsx files as people save them, and rows back into such files."""
+"""Tables in CSV files and workbooks: finding their cells, and writing rows."""
 
 import csv
-import datetime
 import io
 import itertools
-import math
 import re
-import reprlib
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tremble.disk import FilePath, read_text, replacing
-from tremble.errors import TooLargeError, TrembleError
+from tremble.errors import TooLargeError, TrembleError, unknown_name
+from tremble.files.cells import Cell, Formula, Rows, is_number
 
-MOST_CELLS = 5_000_000
-_MOST_BYTES = 2**26
-_DIGITS = r"[-+]?(?:\d{{1,3}}(?:[{group}' ]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
-_NUMBER = {mark: re.compile(_DIGITS.format(mark=mark, group=group), re.ASCII) for mark, group in (".,", ",.")}
-
-
-class Cell(NamedTuple):
-    #: Text with its spaces tidied, or from xlsx a number, time or date. An empty cell is "".
-    value: Any
-    row: int
-    column: int
-
-    def error(self, problem: str) -> TrembleError:
-        from openpyxl.utils import get_column_letter
-
-        found = "is empty" if self.value == "" else f"has {reprlib.repr(str(self.value))}"
-        return TrembleError(
-            f"cell {get_column_letter(min(self.column + 1, 18278))}{self.row + 1} {found}: {problem}"
-        )
+_MOST_CELLS = 5_000_000
+_MOST_TEXT_BYTES = 2**26
+_MOST_UNPACKED_BYTES = 2**28
+#: The layout of a table is judged from this many rows.
+HEAD = 200
 
 
 class Sheet(NamedTuple):
-    """Rows of equal length, none of them empty."""
-
-    rows: list[list[Cell]]
+    #: Of equal length, and none of them empty.
+    rows: Rows
     delimiter: str = ""
 
 
-def read_sheet(path: FilePath, score: Callable[[Sheet], int]) -> Sheet:
-    """The worksheet, or the way of splitting the lines, to which ``score`` gives the most."""
-    if Path(path).suffix.lower() != ".xlsx":
-        text = read_text(path, _MOST_BYTES)
-        try:
-            split = [
-                _tidied(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True), mark)
-                for mark in ",;\t|"
-                if mark in text
-            ]
-        except csv.Error as error:
-            raise TrembleError(f"This is not a CSV table: {error}.") from None
-        return max(split, key=score, default=Sheet([]))
-    sheets = _worksheets(path)
-    useful = [name for name, sheet in sheets.items() if score(sheet)]
+def read_sheet(path: FilePath, score: Callable[[Rows], int], name: str | None, key: str) -> Sheet:
+    """The worksheet, or the way of splitting the lines, in whose first rows ``score`` finds a table.
+
+    ``name`` chooses the worksheet, and ``key`` is what the user calls that setting.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix in (".xls", ".xlsb", ".xlsm", ".ods", ".numbers"):
+        raise TrembleError("This kind of workbook cannot be read. Save it as .xlsx or .csv.")
+    if suffix != ".xlsx":
+        if name is not None:
+            raise TrembleError(f"{key} chooses a sheet, but this is not a workbook.")
+        return _split(read_text(path, _MOST_TEXT_BYTES), score)
+    sheets = _worksheets(path, name)
+    useful = [title for title, rows in sheets.items() if score(rows[:HEAD])]
     if len(useful) > 1:
         raise TrembleError(
-            f"The sheets {', '.join(map(repr, useful))} could each be the table. Save the one that you mean "
-            "as its own file."
+            f"The sheets {', '.join(map(repr, useful))} could each be the table. Choose one, as "
+            f"{key}={useful[0]!r}."
         )
-    return sheets[useful[0]] if useful else Sheet([])
+    return Sheet(sheets[useful[0]] if useful else max(sheets.values(), key=len, default=[]))
 
 
-def _worksheets(path: FilePath) -> dict[str, Sheet]:
-    import openpyxl
+def _split(text: str, score: Callable[[Rows], int]) -> Sheet:
+    def lines(mark: str) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)
+
+    def fit(mark: str) -> int:
+        return score(_tidied(itertools.islice(filter(None, lines(mark)), HEAD)))
 
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(item.file_size for item in archive.infolist()) > 4 * _MOST_BYTES:
-                raise TooLargeError(f"A workbook may unpack to at most {4 * _MOST_BYTES >> 20} MiB.")
-        with warnings.catch_warnings(), open(path, "rb") as file:
-            # Warnings are about styles and extensions, which hold no values.
-            warnings.simplefilter("ignore")
-            sheets = [
-                sheet
-                for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True)
-                if sheet.sheet_state == "visible"
-            ]
-            for sheet in sheets:
-                # Some programs record the wrong extent, which would cut the table short.
-                sheet.reset_dimensions()
-            return {sheet.title: _tidied(sheet.iter_rows(values_only=True)) for sheet in sheets}
-    except (TrembleError, OSError):
-        raise
-    except Exception as error:
-        raise TrembleError(f"This is not a whole .xlsx workbook ({type(error).__name__}: {error}).") from None
+        delimiter = max([mark for mark in ",;\t|" if mark in text], key=fit, default=",")
+        return Sheet(_tidied(lines(delimiter)), delimiter)
+    except csv.Error as error:
+        raise TrembleError(f"This is not a CSV table: {error}.") from None
 
 
-def _tidied(lines: Iterable[Sequence[Any]], delimiter: str = "") -> Sheet:
+def _require_cells(count: int) -> None:
+    if count > _MOST_CELLS:
+        raise TooLargeError(f"A table may have at most {_MOST_CELLS:,} cells. Leave out what is not needed.")
+
+
+def _tidied(lines: Iterable[Sequence[Any]]) -> Rows:
     rows, width = [], 0
     for number, line in enumerate(lines):
-        values = [" ".join(v.split()) if isinstance(v, str) else "" if v is None else v for v in line]
+        _require_cells(max(number, len(line)))
+        values = [" ".join(v.split()) if type(v) is str else "" if v is None else v for v in line]
         while values and values[-1] == "":
             values.pop()
         if values:
             rows.append((number, values))
             width = max(width, len(values))
-        if max(number, len(rows) * width) > MOST_CELLS:
-            raise TooLargeError(f"A table may have at most {MOST_CELLS:,} cells.")
-    padded = ((number, itertools.zip_longest(values, range(width), fillvalue="")) for number, values in rows)
-    return Sheet(
-        [[Cell(value, number, int(column)) for value, column in cells] for number, cells in padded], delimiter
-    )
+            _require_cells(len(rows) * width)
+    return [
+        [Cell(value, number, column) for column, value in enumerate(values + [""] * (width - len(values)))]
+        for number, values in rows
+    ]
 
 
-def _parsed(value: Any, mark: str) -> float | None:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value) if abs(value) < 1e308 else None
-    text = str(value).replace("−", "-").replace("’", "'")
-    if not _NUMBER[mark].fullmatch(text) or re.match(r"[-+]?0+[^\d" + mark + "eE]", text):
-        return None
+def _worksheets(path: FilePath, name: str | None) -> dict[str, Rows]:
+    """The sheet of this name, or else all that are visible."""
+    import openpyxl
+
     try:
-        number = float(re.sub(f"[^-+eE0-9{mark}]", "", text).replace(",", "."))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
-
-
-def is_number(cell: Cell) -> bool:
-    return any(_parsed(cell.value, mark) is not None for mark in _NUMBER)
-
-
-def numbers(cells: Sequence[Cell], delimiter: str, decimal: str | None) -> list[float]:
-    """The cells' values, with one decimal mark for all: the one given, or the only one that fits."""
-    if decimal not in (None, *_NUMBER):
-        raise TrembleError(f"decimal must be '.' or ',', not {decimal!r}.")
-    readings = {
-        mark: [_parsed(cell.value, mark) for cell in cells] for mark in ([decimal] if decimal else _NUMBER)
-    }
-    fitting = [values for values in readings.values() if None not in values]
-    if not fitting:
-        best = min(readings.values(), key=lambda values: values.count(None))
-        cell = cells[best.index(None)]
-        raise cell.error(
-            "write 0 if that is meant."
-            if cell.value == ""
-            else "expected a plain number, written as the others are."
-        )
-    for cell, *values in zip(cells, *fitting, strict=True):
-        # Where commas part the cells, a point is a decimal point.
-        if len(set(values)) > 1 and not (delimiter == "," and "." in cell.value):
-            raise cell.error(
-                f"this could be {min(values):g} or {max(values):g}. Say which mark is the decimal one: "
-                "decimal='.' or decimal=','."
+        with open(path, "rb") as file, zipfile.ZipFile(file) as archive, warnings.catch_warnings():
+            _require_small(archive)
+            # Warnings are about styles and extensions, which hold no values.
+            warnings.simplefilter("ignore")
+            saved, written = (
+                openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+                for data_only in (True, False)
             )
-    return [value for value in fitting[0] if value is not None]
+            if name is not None and name not in saved.sheetnames:
+                raise unknown_name("sheet", name, saved.sheetnames)
+            titles = [name] if name else [sheet.title for sheet in saved if sheet.sheet_state == "visible"]
+            return {title: _rows(archive, saved[title], written[title]) for title in titles}
+    except (TrembleError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise TrembleError(f"This is not a whole .xlsx workbook ({type(error).__name__}: {error}).") from None
 
 
-def minutes_of(value: Any) -> int | None:
-    """The minute of the day, for a cell that holds a time such as 09:30, 9:30 pm or 09:30-09:45."""
-    if isinstance(value, datetime.time | datetime.datetime):
-        return (value.hour * 3600 + value.minute * 60 + value.second + 30) // 60 % 1440
-    if isinstance(value, datetime.timedelta):
-        return round(value.total_seconds() / 60) % 1440
-    found = re.fullmatch(
-        r"(\d\d?):([0-5]\d)(?::00)? ?(?:([ap])\.?m\.?)?(?: ?[-–] ?\d\d?:\d\d.{0,6})?",
-        str(value),
-        re.IGNORECASE,
-    )
-    if not found or int(found[1]) > (12 if found[3] else 24):
-        return None
-    hour = int(found[1]) % 12 + 12 * (found[3].lower() == "p") if found[3] else int(found[1]) % 24
-    return 60 * hour + int(found[2])
+def _require_small(archive: zipfile.ZipFile) -> None:
+    """Counting tags takes a second, where parsing as many cells would take a minute."""
+    unpacked = sum(item.file_size for item in archive.infolist())
+    if unpacked > _MOST_UNPACKED_BYTES:
+        raise TooLargeError(
+            f"It unpacks to {unpacked >> 20:,} MiB, and a workbook may unpack to at most "
+            f"{_MOST_UNPACKED_BYTES >> 20}. Save the table as its own file."
+        )
+    sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+    _require_cells(sum(xml.count(b"</c>") for xml in sheets))
+
+
+def _rows(archive: zipfile.ZipFile, saved: Any, written: Any) -> Rows:
+    """A sheet's cells, from openpyxl's views of it with saved values and with formulas."""
+    from openpyxl.utils import range_boundaries
+
+    # Some programs record the wrong extent, which would cut the table short.
+    saved.reset_dimensions()
+    written.reset_dimensions()
+    # openpyxl tells of merged cells only if it holds the whole workbook, at many times the memory.
+    xml = archive.read(saved._worksheet_path)
+    has_formulas = re.search(rb"[<:]f[ >/]", xml)
+    rows = _tidied(_formula_values(archive, saved, written) if has_formulas else saved.values)
+    by_number = {row[0].row: row for row in rows}
+    for span in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
+        left, top, _, bottom = (int(end or 1) - 1 for end in range_boundaries(span.decode()))
+        # A merged label holds for each of its rows. A merged number might instead be shared among them.
+        for cell in by_number.get(top, [])[left : left + 1]:
+            for number in range(top + 1, min(bottom, rows[-1][0].row) + 1):
+                if number in by_number and not is_number(cell):
+                    by_number[number][left] = cell._replace(row=number)
+    return rows
+
+
+def _formula_values(archive: zipfile.ZipFile, saved: Any, written: Any) -> Iterator[list[Any]]:
+    # A program that cannot calculate saves nothing, or saves 0 and asks the spreadsheet to calculate.
+    uncalculated = (None, 0) if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else (None,)
+    for results, sources in zip(saved.rows, written.rows, strict=True):
+        yield [
+            Formula(getattr(source.value, "text", source.value))
+            if source.data_type == "f" and result.data_type != "str" and result.value in uncalculated
+            else result.value
+            for result, source in zip(results, sources, strict=True)
+        ]
 
 
 def write_sheet(path: FilePath, rows: Sequence[Sequence[str | float]]) -> None:

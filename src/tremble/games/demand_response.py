@@ -60,11 +60,8 @@ class DemandResponse(Congestion):
         steepness: float = 1.0,
     ) -> None:
         self.appliances, energy = appliances, finite_array("energy", appliances.energy)
-        if (
-            energy.shape != (len(appliances.names), len(appliances.minutes))
-            or not energy.any()
-            or energy.min() < 0
-        ):
+        shaped = energy.shape == (len(appliances.names), len(appliances.minutes))
+        if not shaped or not energy.any() or energy.min() < 0:
             raise TrembleError("Loads must be (appliance, period), none negative and not all zero.")
         period = _period(appliances.minutes)
         if whole_number("shift_minutes", shift_minutes, 1, 1440) % period:
@@ -79,11 +76,8 @@ class DemandResponse(Congestion):
         names = [
             clock(minute) + " again" * (minute in self.minutes[:k]) for k, minute in enumerate(self.minutes)
         ]
-        require_memory(
-            200.0 * np.count_nonzero(energy) * 1440 / shift_minutes,
-            "This game",
-            "Use a larger shift_minutes.",
-        )
+        entries = np.count_nonzero(energy) * 1440 / shift_minutes
+        require_memory(300.0 * entries, "This game", "Use a larger shift_minutes.")
         self._cycles, self._starts, self.original_starts = [], [], []
         for index, row in enumerate(energy):
             first, cycle = _cycle(row)
@@ -113,8 +107,10 @@ class DemandResponse(Congestion):
             limits[appliance] if limits else None
             for limits in (self.appliances.earliest, self.appliances.latest)
         )
-        opens, closes = earliest or 0, 1439 if latest is None else latest
-        length = (closes - opens) % 1440 if earliest is not None or closes else 1439
+        opens = (earliest or 0) % 1440
+        # With no earliest start, a latest one of midnight is the day's end.
+        closes = 1439 if latest is None or (earliest is None and latest == 0) else latest
+        length = closes - opens if closes >= opens else closes - opens + 1440
         allowed = [start for start in starts if (self.minutes[start] - opens) % 1440 <= length]
         if not allowed:
             raise TrembleError(
@@ -142,14 +138,8 @@ class DemandResponse(Congestion):
         rows: list[list[str | float]] = [["appliance", "was", "starts", *self.resources]]
         for k, action in enumerate(self.profile(profile)):
             start = self._starts[k][action]
-            rows.append(
-                [
-                    self.player_name(k),
-                    self.resources[self.original_starts[k]],
-                    self.resources[start],
-                    *self.placed(k, start).tolist(),
-                ]
-            )
+            was, starts = self.resources[self.original_starts[k]], self.resources[start]
+            rows.append([self.player_name(k), was, starts, *self.placed(k, start).tolist()])
         return rows
 
 
@@ -172,9 +162,8 @@ def _priced_day(minutes: Sequence[int], prices: Prices | None) -> tuple[list[int
         return list(minutes), np.zeros(len(minutes))
     values, own, given = finite_array("prices", prices.values), _period(minutes), _period(prices.minutes)
     if given % own == 0:
-        return [
-            (minute + offset) % 1440 for minute in prices.minutes for offset in range(0, given, own)
-        ], np.repeat(values, given // own)
+        starts = [(minute + offset) % 1440 for minute in prices.minutes for offset in range(0, given, own)]
+        return starts, np.repeat(values, given // own)
     if own % given or len(values) % (own // given):
         raise TrembleError(
             f"Prices come every {given} minutes and loads every {own}, and these do not fit together."
