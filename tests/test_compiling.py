@@ -6,11 +6,13 @@ import random
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from support import STAG
 
 import tremble as tr
+from tremble.native.linking import Linker
 from tremble.rules import Rule, Vector
 
 RULE = """
@@ -64,6 +66,17 @@ def test_an_edit_in_another_file_is_never_stale(tmp_path):
         (tmp_path / "helpers.py").write_text(f"FIRST = {constant}\ndef choice(me):\n    return {body}\n")
         rows = json.loads(python(tmp_path, *command).stdout)["occupancy"]
         assert [row["profile"] for row in rows if row["value"]] == [expected]
+
+
+def test_code_compiles_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", os.devnull)
+    assert Linker().entry(_doubled)(4) == 8
+    assert Linker().callback(_doubled, "int64(int64)").ctypes(4) == 8
+
+
+def _doubled(number):
+    return 2 * number
 
 
 def test_help_imports_nothing_heavy(tmp_path):

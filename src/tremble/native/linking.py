@@ -16,6 +16,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.extending import _Intrinsic
 
 from tremble.native.reach import (
@@ -85,16 +86,17 @@ class Linker:
 
     def entry(self, function: Function) -> Any:
         """A dispatcher that Python calls, cached on disk."""
-        jit = numba.njit(cache=True, no_cfunc_wrapper=True, **self._options)
-        return jit(self._bind(function, self._copy(function)))
+        copy = self._bind(function, self._copy(function))
+        return numba.njit(cache=can_cache(copy), no_cfunc_wrapper=True, **self._options)(copy)
 
     def callback(self, function: Function, signature: Any) -> Any:
         """A C function, cached on disk. Its ``address`` is valid while the result is kept."""
         options = {name: value for name, value in self._options.items() if name != "nogil"}
+        copy = self._bind(function, self._copy(function))
         with warnings.catch_warnings():
             # A user's function that reads a large global array cannot be cached, which costs only time.
             warnings.filterwarnings("ignore", "Cannot cache compiled function")
-            return numba.cfunc(signature, cache=True, **options)(self._bind(function, self._copy(function)))
+            return numba.cfunc(signature, cache=can_cache(copy), **options)(copy)
 
     def _copy(self, function: Function) -> FunctionType:
         cells = tuple(CellType() for _ in function.__closure__ or ())
@@ -124,6 +126,15 @@ class Linker:
         for name, member, rest in members(value, names):
             setattr(stand_in, name, self._link(member, rest))
         return stand_in
+
+
+def can_cache(function: Function) -> bool:
+    """Whether any of Numba's cache folders is writable. Asked to cache without one, it refuses to compile."""
+    try:
+        FunctionCache(function)
+    except RuntimeError:
+        return False
+    return True
 
 
 def fingerprint(function: Function, resolve: Callable[[Any], Any] = plain) -> list[object]:
