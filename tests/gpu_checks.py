@@ -3,26 +3,33 @@
 Run it on a GPU, or with NUMBA_ENABLE_CUDASIM=1. With --ptx it only compiles.
 """
 
+import os
 import sys
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from unittest import mock
 
 import numpy as np
+import pytest
+import xarray as xr
 from numba import typeof
 
 import tremble as tr
-from tremble.engine.gpu import launching, toolkit
+from tremble.engine.gpu import launching, shape, toolkit
 from tremble.engine.gpu.kernel import kernel_for
 from tremble.engine.plan import make_plan
 from tremble.engine.recording import allocate
 from tremble.games import Congestion, Graphical, Lookup, Polynomial, Table
-from tremble.rules import BestOfTwo, get
+from tremble.rules import BestOfTwo, Rule, Vector, flip, get
 
 RECORD = ["default", "actions", "payoffs", "measurements"]
 SHORT = {
     "exploring-selfish": {"phase_length": 4, "window": 2, "phases": 2},
     "sample-experimentation": {"phase_length": 4},
 }
+ONLY_COMPARE = ("best-of-two", "discl", "trial-and-error", "safe-experimentation", "simple-experimentation")
+NOISY = {"noise": "gaussian:1", "rescale": True, "clip": True}
 random = np.random.default_rng(0)
 TABLE = Table(random.uniform(0.1, 0.9, (2, 3, 2)))
 ROADS = Congestion(
@@ -34,92 +41,140 @@ ROADS = Congestion(
 GRAPH = Graphical(
     [(0, 1), (1, 2), (0, 3)], random.random((3, 3)), weights=[0.1, 0.7, 0.3], own=random.random(3)
 )
+DEMANDS = random.uniform(1, 2, 3)
+
+
+class Strays(Rule):
+    @staticmethod
+    def act(me):
+        return -1 if me.step == 7 else 0
+
+    @staticmethod
+    def learn(me, action, payoff):
+        pass
+
+
+class Raises(Strays):
+    @staticmethod
+    def act(me):
+        if me.step == 7 and flip(me, 0.5):
+            raise ValueError
+        return 0
+
+
+class Overruns(Strays):
+    state = {"counts": Vector()}
+
+    @staticmethod
+    def learn(me, action, payoff):
+        me.counts[me.step] += 1
 
 
 def cases():
     """(game, rule, settings, whether the path must be the CPU's)."""
     for kind in tr.rules.BUILT_IN:
         if not kind.traits.full_information:
-            only_compares = kind.name in (
-                "best-of-two",
-                "discl",
-                "trial-and-error",
-                "safe-experimentation",
-                "simple-experimentation",
-            )
-            yield (
-                TABLE,
-                kind(**SHORT.get(kind.name, {})),
-                {"start": (1, 2)} if len(kind.name) % 2 else {},
-                only_compares,
-            )
+            start = {"start": (1, 2)} if len(kind.name) % 2 else {}
+            yield TABLE, kind(**SHORT.get(kind.name, {})), start, kind.name in ONLY_COMPARE
+    market = tr.games.demand_market
     yield ROADS, BestOfTwo([0.1, "1/t", 0.3, 0.4]), {"noise": "uniform:ln(t)"}, True
-    yield (
-        ROADS,
-        get("exp3"),
-        {"noise": "gaussian:1", "rescale": True, "clip": True, "record": ["strategies"]},
-        False,
-    )
-    yield (
-        GRAPH,
-        {(0, 2): get("discl", moves=[(0, 1), (1, 2)]), (1, 3): get("discl", exploration=0.5)},
-        {"every": 5},
-        True,
-    )
-    yield (
-        tr.games.demand_market(demands=random.uniform(1, 2, 3), slots=5),
-        BestOfTwo(0.3),
-        {"record": "summary"},
-        True,
-    )
-    yield tr.games.demand_market(300), BestOfTwo(0.3), {"steps": 4, "runs": 1}, True
+    yield ROADS, get("exp3"), NOISY | {"record": ["strategies"]}, False
+    groups = {(0, 2): get("discl", moves=[(0, 1), (1, 2)]), (1, 3): get("discl", exploration=0.5)}
+    yield GRAPH, groups, {"every": 5}, True
+    yield GRAPH, BestOfTwo(0.3), {"tolerance": 0.2, "burn_in": 11, "steps": 12}, True
+    yield market(demands=DEMANDS, slots=5), BestOfTwo(0.3), {"record": "summary"}, True
+    yield market(7, 3, costs=[0.1, 0.2, 0.7]), BestOfTwo("1/t"), {"burn_in": 0, "every": 5}, True
+    yield market(10, 4), get("individual-q"), NOISY, False
+    yield market(301), BestOfTwo(0.3), {"steps": 4, "runs": 1}, True
 
 
-def check(runs, steps):
-    for game, rule, more, same_path in cases():
-        settings = {"steps": steps, "runs": runs, "seed": 1, "burn_in": 2, "record": RECORD} | more
+def check(number, packed):
+    """A ``packed`` job is laid out as one that fills a GPU is, with several players to a thread."""
+    game, rule, more, same_path = list(cases())[number]
+    runs, steps = (3, 12) if toolkit.SIMULATED else (2003, 300)
+    settings = {"steps": steps, "runs": runs, "seed": 1, "burn_in": 2, "record": RECORD} | more
+    with warnings.catch_warnings(), laid_out(packed):
+        warnings.simplefilter("ignore", tr.TrembleWarning)
         gpu, cpu = (tr.simulate(game, rule, device=device, **settings) for device in ("cuda", "cpu"))
-        if same_path:
-            assert gpu.identical(cpu), (game, rule)
-        elif toolkit.SIMULATED:
+    if same_path:
+        xr.testing.assert_identical(gpu, cpu)
+        return
+    for name in cpu:
+        if toolkit.SIMULATED:
             # Only exp and log differ here, in their last bits, which so few steps will not amplify.
-            for name in cpu:
-                np.testing.assert_allclose(
-                    gpu[name], cpu[name], rtol=1e-9, atol=1e-200, err_msg=f"{rule} {name}"
-                )
-        else:
-            gap = (gpu["mean_payoff"] - cpu["mean_payoff"]).values
-            assert (abs(gap.mean(axis=0)) <= 5 * gap.std(axis=0) / np.sqrt(runs) + 1e-9).all(), (game, rule)
-    # With room for three runs at a time, seven are split and still give the same result.
-    toolkit.free_bytes, reported = lambda: 1800.0, []
-    settings = {"steps": 20, "runs": 7, "seed": 1, "record": "summary"}
-    assert tr.simulate(TABLE, "best-of-two", device="cuda", progress=reported.append, **settings).identical(
-        tr.simulate(TABLE, "best-of-two", **settings)
+            np.testing.assert_allclose(gpu[name], cpu[name], rtol=1e-9, atol=1e-200, err_msg=f"{rule} {name}")
+        elif "step" not in cpu[name].dims and name != "first_equilibrium":
+            gap = (gpu[name] - cpu[name]).values
+            assert (abs(gap.mean(axis=0)) <= 5 * gap.std(axis=0) / np.sqrt(runs) + 1e-9).all(), (rule, name)
+
+
+def laid_out(packed):
+    sizes = {"_FILLING_PLAYERS": 0 if packed else np.inf}
+    # The simulator starts a Python thread for each of the GPU's.
+    return mock.patch.multiple(shape, **sizes | ({"_THREADS": 8} if toolkit.SIMULATED else {}))
+
+
+def check_splitting():
+    """With room for three runs at a time, seven are split and still give the same result."""
+    settings, reported = {"steps": 20, "runs": 7, "seed": 1, "record": "summary"}, []
+    with mock.patch.object(toolkit, "free_bytes", lambda: 1800.0), laid_out(False):
+        split = tr.simulate(TABLE, "best-of-two", device="cuda", progress=reported.append, **settings)
+    xr.testing.assert_identical(split, tr.simulate(TABLE, "best-of-two", **settings))
+    assert len(reported) > 4 and reported == sorted(reported) and reported[-1] == 1
+
+
+def check_faults():
+    faults = {Overruns: "index outside", Strays: "out of range at step 7"}
+    # The simulator passes a thread's exception on by itself.
+    for rule, message in (faults | ({} if toolkit.SIMULATED else {Raises: "exception between"})).items():
+        short_trial = mock.patch.object(launching, "_TRIAL_STEPS", 5)
+        with pytest.raises(tr.TrembleError, match=message), laid_out(False), short_trial:
+            tr.simulate(TABLE, rule(), 20, 5, 1, device="cuda")
+
+
+def check_all():
+    numbers = range(len(list(cases())))
+    if toolkit.SIMULATED:
+        for number in numbers:
+            check(number, packed=number % 2 == 0)
+    else:
+        # Compiling takes most of the time.
+        with ProcessPoolExecutor(min(16, os.cpu_count()), get_context("spawn")) as pool:
+            list(pool.map(check, [*numbers] * 2, [False] * len(numbers) + [True] * len(numbers)))
+    check_splitting()
+    check_faults()
+
+
+def ptx_for(game, rule, **settings):
+    plan = make_plan(game, rule, **{"steps": 10, "runs": 1} | settings)
+    launcher = launching.Launcher(plan)
+    job = launcher.job(allocate(game, plan.recording, 1), np.empty)
+    arguments = launching.map_arrays(
+        np.copy, (launcher.data, launcher.setup(), job, launcher.launch(0, 0, 1))
     )
-    assert len(reported) > 4 and reported[-1] == 1
-
-
-def compile_all():
     # Device functions ask the GPU for its version, so an H100's stands in for it.
     with mock.patch(
         "numba.cuda.dispatcher.get_current_device", return_value=mock.Mock(compute_capability=(9, 0))
     ):
-        for game, rule, more, _ in cases():
-            plan = make_plan(game, rule, **{"steps": 10, "runs": 1} | more)
-            launcher = launching.Launcher(plan)
-            job = launcher.job(np.arange(1), allocate(game, plan.recording, 1))
-            arguments = launching.map_arrays(lambda array: array, (launcher.game.data, job, 0, 0, 0, 0, 0.0))
-            ptx, _ = toolkit.cuda.compile_ptx(
-                kernel_for(launcher.shape), tuple(map(typeof, arguments)), cc=(9, 0)
-            )
-            assert ".entry" in ptx and "bar.sync" in ptx
-    return ptx
+        return toolkit.cuda.compile_ptx(
+            kernel_for(launcher.shape).py_func,
+            tuple(map(typeof, arguments)),
+            cc=(9, 0),
+            launch_bounds=launcher.shape.threads_per_block,
+        )[0]
+
+
+def compile_all():
+    for game, rule, more, _ in cases():
+        ptx = ptx_for(game, rule, **more)
+        assert ".entry" in ptx and "bar.sync" in ptx
+    # Speed depends on the market's players staying out of local memory.
+    assert ".local" not in ptx_for(tr.games.demand_market(), "best-of-two", runs=10_000, record="summary")
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", tr.TrembleWarning)
     if "--ptx" in sys.argv:
         compile_all()
     else:
-        check(*((3, 12) if toolkit.SIMULATED else (2000, 300)))
+        check_all()
     print("ok")

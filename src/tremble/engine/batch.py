@@ -15,7 +15,6 @@ from tremble.engine.recording import Arrays
 from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals
 from tremble.errors import TrembleError
 from tremble.games import Table, kernels
-from tremble.games.table import profile_strides
 from tremble.native import teams
 from tremble.native.memory import aligned_zeros
 
@@ -39,7 +38,7 @@ class Batch:
         self.blocks = kernels.allocate(game, self.native, blocks, width)
         if plan.start is not None:
             self.blocks.actions[:] = np.array(plan.start)[:, None]
-        shared = self._shared_arrays(cohorts, runs)
+        shared = self._shared_arrays()
         self.states = [CohortState(cohort, plan.seed, runs, shared) for cohort in cohorts]
         self.control = self._control(shared, stop)
         self.tally = self._tally()
@@ -75,14 +74,13 @@ class Batch:
             tally,
         )
 
-    def _shared_arrays(self, cohorts: list[Cohort], runs: NDArray[np.int64]) -> Arrays:
+    def _shared_arrays(self) -> Arrays:
         shape = self.blocks.actions.shape
-        senses = any(cohort.purpose == streams.NOISE for cohort in cohorts)
         informed = any(group.rule.traits.full_information for group in self.plan.groups)
         return {
             "_action": self.blocks.actions,
             "_payoff": self.blocks.payoffs,
-            "_measured": aligned_zeros(shape) if senses else self.blocks.payoffs,
+            "_measured": aligned_zeros(shape) if self.plan.senses else self.blocks.payoffs,
             "_drawn": aligned_zeros((shape[0], shape[2]), np.int32),
             "revising": aligned_zeros(shape, np.int32),
             "alternatives": aligned_zeros((max(self.plan.game.actions) * informed, *shape)),
@@ -95,11 +93,10 @@ class Batch:
             one_mover[group.players] = group.rule.traits.one_mover
             informed[group.players] = group.rule.traits.full_information
         shared["revising"][:, informed & ~one_mover] = True
-        indexed = isinstance(game, Table) or "occupancy" in plan.recording.names
         return driver.Control(
             np.vstack([state.segments(self.blocks.actions.shape[2]) for state in self.states]),
             np.array(game.actions),
-            profile_strides(game.actions) if indexed else np.zeros(0, np.int32),
+            plan.strides,
             plan.start is not None,
             np.flatnonzero(informed & ~one_mover),
             np.flatnonzero(one_mover),
@@ -152,8 +149,16 @@ class Batch:
         return True
 
     def _next_stop(self, limit: int) -> int:
-        most = min(state.most_steps or limit for state in self.states)
-        return self.plan.next_stop(self.step, min(self.step + most, limit))
+        """The next step, up to ``limit``, before which Python must look at the state."""
+        plan, points = self.plan, self.plan.recording.points
+        stops = [
+            limit,
+            plan.halfway,
+            *(self.step + state.most_steps for state in self.states if state.most_steps),
+        ]
+        if "strategies" in plan.recording.names:
+            stops.append(int(points[np.searchsorted(points, self.step)]) + 1)
+        return min(stop for stop in stops if stop > self.step)
 
     def advance(self, limit: int, between: Callable[[], None] | None = None) -> bool:
         """Play some steps before ``limit``. Returns False if told to stop.

@@ -15,7 +15,6 @@ from tremble.errors import TrembleError
 from tremble.native.memory import aligned_zeros
 from tremble.rules.contract import Rule, Vector
 from tremble.rules.schedules import FLAT, Constant, Schedule
-from tremble.rules.sensing import Sensor
 
 Ints = NDArray[np.int64]
 #: Columns of a table of segments. A segment is a range of lanes that one kernel call covers.
@@ -100,7 +99,6 @@ def _distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
 def plan_cohorts(plan: Plan) -> list[Cohort]:
     """Compile, or load, every kernel that a plan needs."""
     actions = np.array(plan.game.actions)
-    senses = plan.noise is not None or any(group.sensor != Sensor() for group in plan.groups)
     cohorts = []
     for group in plan.groups:
         own = rule_cohorts(
@@ -114,7 +112,7 @@ def plan_cohorts(plan: Plan) -> list[Cohort]:
         cohorts += own
         position = np.zeros(len(actions), dtype=np.int64)
         position[group.players] = np.arange(len(group.players))
-        for cohort in own if senses else []:
+        for cohort in own if plan.senses else []:
             # Schedules are finite, so an absent clipping bound becomes the largest float.
             values: dict[str, Schedule] = {
                 n: Constant(np.nan_to_num(v)) for n, v in group.sensor.parameters.items()

@@ -15,7 +15,7 @@ from tremble.engine.batch import Batch
 from tremble.engine.cohorts import Cohort, plan_cohorts
 from tremble.engine.events import EventBatch
 from tremble.engine.plan import Plan
-from tremble.engine.recording import Arrays, allocate
+from tremble.engine.recording import SERIES, Arrays, allocate
 from tremble.limits import require_memory
 from tremble.native import teams
 from tremble.native.loops import LANES
@@ -69,14 +69,16 @@ def run(
         later = [lambda runs=runs: make(runs).run() for runs in splits[1:]]
         _in_threads([batches.pop().run, *later], threads, stop, report)
         return arrays
-    checkpoints.restore(checkpoint, plan, batches, arrays)
+    # The rest of the result is filled in at the end.
+    so_far = {name: array for name, array in arrays.items() if name in SERIES or name.startswith("early_")}
+    checkpoints.restore(checkpoint, plan, batches, so_far)
     stride, saved_at = 1, time.monotonic()
     while batches[0].step < plan.steps:
         began, end = time.monotonic(), min(batches[0].step + stride, plan.steps)
         _in_threads([partial(batch.play_until, end) for batch in batches], threads, stop, report)
         stride *= 2 if time.monotonic() - began < seconds / 8 else 1
         if end == plan.steps or time.monotonic() - saved_at >= seconds:
-            checkpoints.save(checkpoint, plan, batches, arrays)
+            checkpoints.save(checkpoint, plan, batches, so_far)
             saved_at = time.monotonic()
     for batch in batches:
         batch.finish()

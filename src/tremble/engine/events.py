@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tremble.engine import driver, streams
 from tremble.engine.batch import Batch
-from tremble.engine.driver import Control, Floats, Ints, Tally
+from tremble.engine.driver import Control, Floats, Tally
 from tremble.engine.programs import ACT, LEARN, SENSE
 from tremble.engine.recording import Arrays
 from tremble.engine.replay import FREE
@@ -50,30 +50,28 @@ class Events(NamedTuple):
 class EventBatch(Batch):
     """Step 0 is an ordinary step. After that, runs keep their own clocks between the recorded steps."""
 
-    def _shared_arrays(self, cohorts: Any, runs: Ints) -> Arrays:
+    def _shared_arrays(self) -> Arrays:
         blocks, players, width = shape = self.blocks.actions.shape
         movers = sum(len(group.players) for group in self.plan.groups if group.rule.traits.one_mover)
-        targets, chances = aligned_zeros((2, *shape)), aligned_zeros((2, *shape))
-        targets[:] = FREE
-        flags = [aligned_zeros(shape, np.int32) for _ in range(4)]
-        self.events = Events(
-            np.zeros(runs.shape, _RUN), targets, chances, *flags, np.zeros((blocks, width, max(movers, 1)))
-        )  # type: ignore[call-arg]
-        for name, word in zip(
-            streams.WORDS, streams.seed_streams(self.plan.seed, streams.SHARED, runs, players), strict=True
-        ):
-            self.events.runs[name] = word
-        own = {
-            "_act_target": targets[0],
-            "_learn_target": targets[1],
-            "_act_chance": chances[0],
-            "_learn_chance": chances[1],
-        }
-        return (
-            super()._shared_arrays(cohorts, runs)
-            | own
-            | {"_changed": self.events.changed, "_undo": self.events.undo}
+        self.events = events = Events(
+            runs=np.zeros(self.runs.shape, _RUN),
+            targets=aligned_zeros((2, *shape)),
+            chances=aligned_zeros((2, *shape)),
+            **{name: aligned_zeros(shape, np.int32) for name in ("changed", "undo", "played", "probed")},
+            by_mover=np.zeros((blocks, width, max(movers, 1))),
         )
+        events.targets[:] = FREE
+        words = streams.seed_streams(self.plan.seed, streams.SHARED, self.runs, players)
+        for name, word in zip(streams.WORDS, words, strict=True):
+            events.runs[name] = word
+        return super()._shared_arrays() | {
+            "_act_target": events.targets[0],
+            "_learn_target": events.targets[1],
+            "_act_chance": events.chances[0],
+            "_learn_chance": events.chances[1],
+            "_changed": events.changed,
+            "_undo": events.undo,
+        }
 
     def compile(self) -> None:
         super().compile()

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tremble.engine.recording import Recording, plan_recording
 from tremble.errors import TrembleError, unknown_name, whole_number
-from tremble.games import BlackBox
+from tremble.games import BlackBox, Table
 from tremble.games.base import Game, Profile, require_game
 from tremble.games.equilibria import checked_tolerance
+from tremble.games.table import profile_strides
 from tremble.noise import Noise, as_noise
 from tremble.rules.groups import Group, Rules, as_groups
 from tremble.rules.intervals import ANY, NON_NEGATIVE
@@ -53,12 +55,16 @@ class Plan:
         """The step that splits the counted steps in two, for judging whether runs have mixed."""
         return (self.burn_in + self.steps) // 2
 
-    def next_stop(self, step: int, limit: int) -> int:
-        """The next step, up to ``limit``, before which Python must look at the state."""
-        stops = [limit, self.halfway]
-        if "strategies" in self.recording.names:
-            stops.append(int(self.recording.points[np.searchsorted(self.recording.points, step)]) + 1)
-        return min(stop for stop in stops if stop > step)
+    @property
+    def senses(self) -> bool:
+        """Whether what players measure can differ from their payoffs."""
+        return self.noise is not None or any(group.sensor != Sensor() for group in self.groups)
+
+    @property
+    def strides(self) -> NDArray[np.int32]:
+        """For numbering profiles. It is empty unless a table or the occupancy needs that."""
+        needed = isinstance(self.game, Table) or "occupancy" in self.recording.names
+        return profile_strides(self.game.actions) if needed else np.zeros(0, np.int32)
 
 
 def make_plan(

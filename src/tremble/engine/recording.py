@@ -128,6 +128,7 @@ def _shapes(
         "early_load": (resources,),
     }
     scalars = (
+        "mean_welfare",
         "early_welfare",
         "mean_gain",
         "final_gain",

@@ -21,20 +21,32 @@ WORDS = ("_word0", "_word1", "_word2", "_word3")
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _mixed(state: NDArray[np.uint64], counter: ArrayLike) -> NDArray[np.uint64]:
-    """The output that SplitMix64 gives ``counter`` draws on from ``state``."""
-    x = state + (np.atleast_1d(counter).astype(np.uint64) + np.uint64(1)) * _GOLDEN
+def _mixed(state: Any, counter: Any) -> Any:
+    """The output that SplitMix64 gives ``counter`` draws on from ``state``. Both are unsigned 64-bit."""
+    x = state + (counter + np.uint64(1)) * _GOLDEN
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
 
 
-def seed_streams(seed: int, purpose: int, runs: ArrayLike, players: ArrayLike) -> list[NDArray[np.uint32]]:
+def stream_roots(seed: int, purpose: int) -> Any:
+    """The starts of two separate 64-bit chains, so streams collide no more often than 128 random bits."""
+    root = _mixed(np.array([seed], dtype=np.uint64), np.uint64(0))
+    return _mixed(root, np.array([2 * purpose, 2 * purpose + 1], dtype=np.uint64))
+
+
+def stream_words(roots: Any, run: Any, player: Any) -> tuple[Any, ...]:
+    first, second = _mixed(_mixed(roots[0], run), player), _mixed(_mixed(roots[1], run), player)
+    half = np.uint64(32)
+    return np.uint32(first), np.uint32(first >> half), np.uint32(second), np.uint32(second >> half)
+
+
+def seed_streams(
+    seed: int, purpose: int, runs: ArrayLike, players: ArrayLike
+) -> tuple[NDArray[np.uint32], ...]:
     """The four state words of each stream. ``runs`` and ``players`` broadcast together."""
-    root = _mixed(np.array([seed], dtype=np.uint64), 0)
-    # Two separate 64-bit chains, so that streams collide no more often than 128 random bits would.
-    halves = [_mixed(_mixed(_mixed(root, 2 * purpose + half), runs), players) for half in (0, 1)]
-    return [(half >> np.uint64(shift)).astype(np.uint32) for half in halves for shift in (0, 32)]
+    runs, players = (np.array(each, dtype=np.uint64, ndmin=1) for each in (runs, players))
+    return stream_words(stream_roots(seed, purpose), runs, players)
 
 
 def _rotated(word: Any, bits: int) -> Any:

@@ -25,19 +25,27 @@ class Totals(NamedTuple):
         """Call at ``plan.halfway``."""
         counted = plan.halfway - plan.burn_in or np.nan
         out["early_occupancy"][:], out["early_load"][:] = self.occupancy / counted, self.loads / counted
-        out["early_welfare"][:] = (self.payoffs / counted).sum(axis=1)
+        out["early_welfare"][:] = _welfare(self.payoffs / counted)
 
     def keep_final(self, plan: Plan, out: Arrays, steps: int) -> None:
         counted = max(steps - plan.burn_in, 0) or np.nan
-        checked = plan.recording.points[plan.recording.checked]
-        checks = (
-            counted
-            if isinstance(plan.game, Table)
-            else ((checked >= plan.burn_in) & (checked < steps)).sum() or np.nan
-        )
         out["occupancy"][:], out["mean_load"][:] = self.occupancy / counted, self.loads / counted
         out["mean_payoff"][:] = self.payoffs / counted
-        out["final_gain"][:] = self.verdicts[:, LAST_GAIN]
-        out["mean_gain"][:] = self.verdicts[:, GAIN_SUM] / checks
-        out["equilibrium_share"][:] = self.verdicts[:, EQUILIBRIUM_COUNT] / checks
-        out["first_equilibrium"][:] = np.nan_to_num(self.verdicts[:, FIRST_EQUILIBRIUM], posinf=np.nan)
+        out["mean_welfare"][:] = _welfare(out["mean_payoff"])
+        keep_verdicts(plan, out, self.verdicts, steps)
+
+
+def keep_verdicts(plan: Plan, out: Arrays, verdicts: Floats, steps: int) -> None:
+    checked = plan.recording.points[plan.recording.checked]
+    sampled = ((checked >= plan.burn_in) & (checked < steps)).sum()
+    checks = (max(steps - plan.burn_in, 0) if isinstance(plan.game, Table) else sampled) or np.nan
+    first = verdicts[:, FIRST_EQUILIBRIUM]
+    out["final_gain"][:] = verdicts[:, LAST_GAIN]
+    out["mean_gain"][:] = verdicts[:, GAIN_SUM] / checks
+    out["equilibrium_share"][:] = verdicts[:, EQUILIBRIUM_COUNT] / checks
+    out["first_equilibrium"][:] = np.where(first < np.inf, first, np.nan)
+
+
+def _welfare(payoffs: Floats) -> Floats:
+    # Summed in the players' order, as the kernels do. NumPy's sum goes pairwise.
+    return payoffs.cumsum(axis=1)[:, -1]

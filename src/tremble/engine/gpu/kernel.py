@@ -1,273 +1,349 @@
-"""The CUDA kernel: a thread per player with its state in registers, and one or more runs per block."""
+"""The CUDA kernel. A block plays some runs, and each thread a few players, whose state stays in registers."""
 
-import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tremble.engine import streams
+from tremble.engine.gpu.payoffs import profile_index, u32
+from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, STREAM, Fields, Shape, record
 from tremble.engine.gpu.toolkit import DeviceLinker, cuda, times
-from tremble.engine.player_type import BAD_ACTION
 from tremble.engine.programs import NOISES
 from tremble.engine.totals import EQUILIBRIUM_COUNT, FIRST_EQUILIBRIUM, GAIN_SUM, LAST_GAIN
-from tremble.native.intrinsics import call_with_float
-from tremble.rules import Rule
+from tremble.rules.primitives import Player
 
-_THREADS, _MOST_THREADS = 128, 256
-
-
-@dataclasses.dataclass(frozen=True)
-class Shape:
-    """Everything that is compiled into a kernel."""
-
-    rule: type[Rule]
-    #: One player's state, parameters and totals, and its sensor's.
-    player: np.dtype[Any]
-    sensor: np.dtype[Any]
-    players: int
-    resources: int
-    publish: Callable[..., None]
-    payoff: Callable[..., float]
-    shares_actions: bool
-    load_type: type
-    noise: str | None
-    senses: bool
-
-    @property
-    def players_per_thread(self) -> int:
-        return math.ceil(self.players / _MOST_THREADS)
-
-    @property
-    def threads_per_run(self) -> int:
-        return math.ceil(self.players / self.players_per_thread)
-
-    @property
-    def shared_bytes_per_run(self) -> int:
-        return (
-            8 * (self.players * self.shares_actions + 1)
-            + 8 * self.players
-            + 3 * np.dtype(self.load_type).itemsize * (self.resources + 1)
-        )
-
-    @property
-    def runs_per_block(self) -> int:
-        return max(1, min(_THREADS // self.threads_per_run, 2**15 // self.shared_bytes_per_run))
+#: Entries of a status. An exception ends a thread without a trace, so those that finish are counted.
+BAD_ACTION_STEP, FINISHED_THREADS = range(2)
 
 
-class Job(NamedTuple):
-    """One launch's arrays. Those with a run axis have it first, and are empty if not wanted."""
+class Setup(NamedTuple):
+    """The arrays that all runs share."""
 
-    players: Any
-    sensors: Any
-    #: (step or 1, player or 1, parameter), with the noise size last.
-    parameters: Any
-    #: The chosen start, or empty.
+    #: (player,) Each player before step 0, but for its stream.
+    templates: Any
+    #: (purpose, half) From `streams.stream_roots`.
+    roots: Any
     start: Any
     strides: Any
     gains: Any
     points: Any
     checked: Any
+
+
+class Job(NamedTuple):
+    """The arrays of some runs, with runs on the first axis. Those that are not wanted are empty."""
+
+    players: Any
+    sensors: Any
+    payoff_sum: Any
     load_sum: Any
-    occupancy: Any
     verdicts: Any
+    occupancy: Any
+    clipped_share: Any
+    final_actions: Any
+    mean_payoff: Any
+    mean_welfare: Any
+    mean_load: Any
     load: Any
     welfare: Any
     gain: Any
     actions: Any
     payoffs: Any
     measurements: Any
-    #: (fault bits, step)
-    fault: Any
+    strategies: Any
 
 
-def _setter(rule: type[Rule]) -> Any:
-    lines = [f"    me.{name} = row[{index}]" for index, name in enumerate(rule.parameters)]
+class Launch(NamedTuple):
+    """Steps ``begin`` to ``end`` − 1, which are either all counted or all burn-in."""
+
+    first_run: int
+    begin: int
+    end: int
+    #: The next point of the series.
+    point: int
+    #: The counted steps before ``end``.
+    counted: int
+    tolerance: float
+    #: Records of the rule's parameters, and of the sensor's, by step and then by player if they differ.
+    parameters: Any
+    sensing: Any
+    #: From one step's row to the next. It is 0 if nothing follows a schedule.
+    row_step: int
+    status: Any
+
+
+def _copier(fields: Fields) -> Any:
+    """A function that copies these fields between records. Numba cannot loop over names."""
+    lines = [
+        f"for i in range({shape[0][0]}): target.{name}[i] = source.{name}[i]"
+        if shape
+        else f"target.{name} = source.{name}"
+        for name, _, *shape in fields
+    ]
     scope: dict[str, Any] = {"__name__": __name__}
-    exec("\n".join(["def set_parameters(me, row):", "    pass", *lines]), scope)
-    return scope["set_parameters"]
+    exec("\n    ".join(["def copy(target, source):", "pass", *lines]), scope)
+    return scope["copy"]
 
 
-def _no_pointer(address: int, load: float) -> float:
-    return math.nan
+def _seed(me: Player, roots: Any, run: int, player: int) -> None:
+    me._word0, me._word1, me._word2, me._word3 = streams.stream_words(
+        roots, np.uint64(run), np.uint64(player)
+    )
 
 
-def _judge(verdicts: Any, gain: float, step: int, burn_in: int, tolerance: float) -> None:
+def _judge(verdicts: Any, gain: float, step: int, launch: Launch) -> None:
     verdicts[LAST_GAIN] = gain
-    if gain <= tolerance:
-        verdicts[FIRST_EQUILIBRIUM] = min(verdicts[FIRST_EQUILIBRIUM], step)
-    if step >= burn_in:
+    if gain <= launch.tolerance and verdicts[FIRST_EQUILIBRIUM] == math.inf:
+        verdicts[FIRST_EQUILIBRIUM] = step
+    if launch.counted:
         verdicts[GAIN_SUM] += gain
-        verdicts[EQUILIBRIUM_COUNT] += gain <= tolerance
+        verdicts[EQUILIBRIUM_COUNT] += 1.0 if gain <= launch.tolerance else 0.0
+
+
+def _keep_strategy(out: Any, run: int, point: int, player: int, me: Player) -> None:
+    for action in range(out.shape[3]):
+        out[run, point, player, action] = me.strategy[action] if action < me.actions else 0.0
+
+
+def _no_strategy(out: Any, run: int, point: int, player: int, me: Player) -> None:
+    pass
+
+
+def _total(values: Any) -> float:
+    total = 0.0
+    for player in range(len(values)):
+        total += values[player]
+    return total
 
 
 @functools.cache
 def kernel_for(shape: Shape) -> Any:
-    """The linked kernel, as a plain function."""
+    """The linked kernel."""
     start, act, learn, settle = map(shape.rule.function, ("start", "act", "learn", "settle"))
-    set_parameters, draw_noise, publish, payoff_of = (
-        _setter(shape.rule),
-        NOISES[shape.noise],
-        shape.publish,
-        shape.payoff,
-    )
-    player_type, sensor_type, load_type = shape.player, shape.sensor, shape.load_type
-    count, resources, senses, shares_actions = (
-        shape.players,
-        shape.resources,
-        shape.senses,
-        shape.shares_actions,
-    )
+    payoff_of, deviation, publish, price, load_type, is_table = shape.game
+    # One function for both directions would have Numba take the longer record for the shorter.
+    load_player, save_player = (_copier((*shape.state, *STREAM)) for _ in range(2))
+    load_sensor, save_sensor = (_copier(SENSOR_STATE) for _ in range(2))
+    copy_parameters, copy_sensing = _copier(shape.parameters), _copier(SENSOR_PARAMETERS)
+    player_type, sensor_type = shape.player, record(SENSOR_STATE, SENSOR_PARAMETERS)
+    draw_noise, senses, per_player = NOISES[shape.noise], shape.senses, shape.per_player
+    count, resources, action_count = shape.players, shape.resources, shape.actions
+    chosen_start, indexed, shares_actions = shape.chosen_start, shape.indexed, shape.shares_actions
     each, threads, runs = shape.players_per_thread, shape.threads_per_run, shape.runs_per_block
-    action_shape, load_shape = (2, runs, count if shares_actions else 1), (3, runs, max(resources, 1))
-    value_shape, sums, size_column = (
-        (runs, count),
-        max(1, math.ceil(resources / threads)),
-        len(shape.rule.parameters),
+    priced = math.ceil(resources / threads)
+    held_size = max(priced, 1)
+    # Rows of odd length keep neighbouring runs in different banks of shared memory.
+    action_shape = (2, runs, count | 1 if shares_actions else 1)
+    load_shape, value_shape = (runs, resources | 1), (runs, count | 1)
+    (
+        keeps_load,
+        keeps_welfare,
+        keeps_gain,
+        keeps_actions,
+        keeps_payoffs,
+        keeps_measurements,
+        keeps_occupancy,
+    ) = (
+        name in shape.recorded
+        for name in ("load", "welfare", "gain", "actions", "payoffs", "measurements", "occupancy")
     )
+    keep_strategy = _keep_strategy if "strategies" in shape.recorded else _no_strategy
 
-    def measure(sensor: Any, size: float, payoff: float) -> Any:
+    def has_player(thread: int, k: int) -> bool:
+        # Written so that the compiler can see when the answer is always yes.
+        return k < count // threads or thread < count % threads
+
+    def measure(me: Player, payoff: float) -> Any:
         value = (
-            times((payoff + times(size, draw_noise(sensor)) - sensor.origin) / sensor.width, sensor.span)
-            + sensor.bottom
+            times((payoff + times(me.noise_size, draw_noise(me)) - me.origin) / me.width, me.span) + me.bottom
         )
-        sensor.clipped += (value < sensor.least) or (value > sensor.most)
-        return min(max(value, sensor.least), sensor.most)
+        me.clipped += 1.0 if value < me.least or value > me.most else 0.0
+        return min(max(value, me.least), me.most)
 
-    def best_gain(data: Any, player: int, me: Any, actions: Any, loads: Any) -> float:
+    def best_gain(data: Any, player: int, me: Player, actions: Any, loads: Any) -> float:
         gain = 0.0
         for action in range(me.actions):
-            gain = max(gain, payoff_of(data, player, me._action, action, actions, loads) - me._payoff)
+            gain = max(
+                gain, deviation(data, player, u32(me._action), u32(action), actions, loads) - me._payoff
+            )
         return gain
 
-    def kernel(data: Any, job: Job, begin: int, end: int, point: int, burn_in: int, tolerance: float) -> None:
-        # One barrier a step is enough, because each step writes to other buffers than the one before.
+    def kernel(data: Any, setup: Setup, job: Job, launch: Launch) -> None:
         all_actions = cuda.shared.array(action_shape, np.int32)
         all_loads = cuda.shared.array(load_shape, load_type)
-        values = cuda.shared.array(value_shape, np.float64)
-        slot, thread = cuda.threadIdx.x // threads, cuda.threadIdx.x % threads
-        run = cuda.blockIdx.x * runs + slot
-        # Threads past the last run have no players, but must still come to every barrier.
-        own = min(each, (count - thread + threads - 1) // threads) if run < len(job.players) else 0
-        leads = thread == 0 and own > 0
+        all_prices = cuda.shared.array(load_shape, np.float64)
+        all_values = cuda.shared.array(value_shape, np.float64)
+        slot, thread = u32(u32(cuda.threadIdx.x) // u32(threads)), u32(u32(cuda.threadIdx.x) % u32(threads))
+        loads, prices, values = all_loads[slot], all_prices[slot], all_values[slot, :count]
+        # Slots past the last run play it again and write the same values, so that no step need test for them.
+        spare = cuda.blockIdx.x * runs + slot >= len(job.players)
+        run = u32(len(job.players) - 1 if spare else cuda.blockIdx.x * runs + slot)
+        fresh, sums_go_on = launch.begin == 0, launch.counted > launch.end - launch.begin
+
         state, sensors = cuda.local.array(each, player_type), cuda.local.array(each, sensor_type)
-        load_sum, verdicts = cuda.local.array(sums, np.float64), cuda.local.array(4, np.float64)
+        payoff_sum, verdicts = cuda.local.array(each, np.float64), cuda.local.array(4, np.float64)
+        held, load_sum = cuda.local.array(held_size, load_type), cuda.local.array(held_size, np.float64)
         for k in range(each):
-            if k < own:
-                state[k] = job.players[run, thread + k * threads]
-                if senses:
-                    sensors[k] = job.sensors[run, thread + k * threads]
-        for k in range(sums):
-            if own and thread + k * threads < resources:
-                load_sum[k] = job.load_sum[run, thread + k * threads]
-                all_loads[0, slot, thread + k * threads] = 0
+            player = u32(thread + k * threads)
+            if has_player(thread, k):
+                state[k] = setup.templates[player]
+                me, sensor = state[k], sensors[k]
+                if action_count:
+                    me.actions = action_count
+                payoff_sum[k] = job.payoff_sum[run, player] if sums_go_on else 0.0
+                if fresh:
+                    _seed(me, setup.roots[streams.DECISIONS], launch.first_run + run, player)
+                    _seed(sensor, setup.roots[streams.NOISE], launch.first_run + run, player)
+                    sensor.clipped = 0.0
+                    copy_parameters(me, launch.parameters[player if per_player else u32(0)])
+                    start(me)
+                else:
+                    load_player(me, job.players[run, player])
+                    if senses:
+                        load_sensor(sensor, job.sensors[run, player])
+        for k in range(priced):
+            resource = u32(thread + k * threads)
+            if resource < resources:
+                loads[resource], load_sum[k] = 0, job.load_sum[run, resource] if sums_go_on else 0.0
         for k in range(4):
-            verdicts[k] = job.verdicts[run, k] if leads else 0.0
-        buffer, sampled = 0, job.points[point]
+            verdicts[k] = (math.inf if k == FIRST_EQUILIBRIUM else 0.0) if fresh else job.verdicts[run, k]
+        tick, point, profile, stay = u32(0), launch.point, u32(0), u32(0)
+        row_step = u32(launch.row_step)
         cuda.syncthreads()
 
-        for step in range(begin, end):
-            following, given = 0 if buffer == 2 else buffer + 1, step == 0 and len(job.start) > 0
-            actions, loads = all_actions[step & 1, slot], all_loads[buffer, slot]
-            rows = job.parameters[step - begin if len(job.parameters) > 1 else 0]
-            for k in range(each):
-                if k < own:
-                    me, player = state[k], thread + k * threads
-                    me.step = step
-                    set_parameters(me, rows[player if len(rows) > 1 else 0])
-                    if step == 0:
-                        start(me)
-                    action = job.start[player] if given else act(me)
-                    if not 0 <= action < me.actions:
-                        job.fault[0], job.fault[1], action = BAD_ACTION, step, 0
-                    me._action = action
-                    publish(data, player, action, loads)
-                    if shares_actions:
-                        actions[player] = action
-            for k in range(sums):
-                if thread + k * threads < resources:
-                    all_loads[following, slot, thread + k * threads] = 0
-            cuda.syncthreads()
-
-            for k in range(each):
-                if k < own:
-                    me, player = state[k], thread + k * threads
-                    me._payoff = me._measured = payoff_of(
-                        data, player, me._action, me._action, actions, loads
-                    )
-                    if senses:
-                        me._measured = measure(
-                            sensors[k], rows[player if len(rows) > 1 else 0, size_column], me._payoff
-                        )
-                    if given:
-                        settle(me, me._action, me._measured)
-                    else:
-                        learn(me, me._action, me._measured)
-                    me._payoff_sum += me._payoff if step >= burn_in else 0.0
-            for k in range(sums):
-                if own and step >= burn_in and thread + k * threads < resources:
-                    load_sum[k] += loads[thread + k * threads]
-            if shares_actions and leads and len(job.strides):
-                index = 0
-                for player in range(count):
-                    index += job.strides[player] * actions[player]
-                if len(job.gains):
-                    _judge(verdicts, job.gains[index], step, burn_in, tolerance)
-                if job.occupancy.size and step >= burn_in:
-                    cuda.atomic.add(job.occupancy, (run, index), 1.0)
-
-            if step == sampled:
+        while True:
+            stop = u32(min(launch.end, setup.points[u32(point)] + 1) - launch.begin)
+            while True:
+                step, row = launch.begin + tick, u32(tick * row_step)
+                given, strayed = chosen_start and step == 0, False
+                # Actions alternate between two buffers, so that a step of a table needs one barrier only.
+                actions = all_actions[u32(tick & 1), slot, :count]
                 for k in range(each):
-                    if k < own:
-                        me, player = state[k], thread + k * threads
-                        values[slot, player] = me._payoff
-                        if job.actions.size:
+                    player = u32(thread + k * threads)
+                    if has_player(thread, k):
+                        state[k].step = step
+                        copy_parameters(state[k], launch.parameters[u32(row + player) if per_player else row])
+                for k in range(each):
+                    me, player = state[k], u32(thread + k * threads)
+                    if has_player(thread, k):
+                        action = np.int64(setup.start[player] if given else act(me))
+                        strayed |= np.uint64(action) >= u32(me.actions)
+                        me._action = min(u32(action), u32(me.actions - 1))
+                        publish(data, player, u32(me._action), loads)
+                        if shares_actions:
+                            actions[player] = me._action
+                if strayed:
+                    cuda.atomic.min(launch.status, BAD_ACTION_STEP, step)
+                if threads > 1:
+                    cuda.syncthreads()
+
+                for k in range(priced):
+                    resource = u32(thread + k * threads)
+                    if resource < resources:
+                        held[k], loads[resource] = loads[resource], 0
+                        prices[resource] = price(data, resource, held[k])
+                        load_sum[k] += held[k]
+                if resources and threads > 1:
+                    cuda.syncthreads()
+
+                for k in range(each):
+                    me, player = state[k], u32(thread + k * threads)
+                    if has_player(thread, k):
+                        me._payoff = me._measured = payoff_of(data, player, u32(me._action), actions, prices)
+                        payoff_sum[k] += me._payoff
+                        if senses:
+                            copy_sensing(sensors[k], launch.sensing[u32(row + player) if per_player else row])
+                            me._measured = measure(sensors[k], me._payoff)
+                        if given:
+                            settle(me, me._action, me._measured)
+                        else:
+                            learn(me, me._action, me._measured)
+                if indexed and thread == 0:
+                    index = profile_index(setup.strides, actions)
+                    if is_table:
+                        _judge(verdicts, setup.gains[index], step, launch)
+                    # A stay at one profile is added when it ends, which spares most visits to global memory.
+                    if keeps_occupancy and index != profile:
+                        if launch.counted and not spare:
+                            cuda.atomic.add(job.occupancy, (run, profile), float(stay))
+                        profile, stay = index, u32(0)
+                    stay = u32(stay + 1)
+                tick = u32(tick + 1)
+                if tick == stop:
+                    break
+
+            if step == setup.points[u32(point)]:
+                judged = setup.checked[point] and not is_table
+                for k in range(each):
+                    me, player = state[k], u32(thread + k * threads)
+                    if has_player(thread, k):
+                        if keeps_welfare:
+                            values[player] = me._payoff
+                        if keeps_actions:
                             job.actions[run, point, player] = me._action
-                        if job.payoffs.size:
+                        if keeps_payoffs:
                             job.payoffs[run, point, player] = me._payoff
-                        if job.measurements.size:
+                        if keeps_measurements:
                             job.measurements[run, point, player] = me._measured
-                for resource in range(thread, resources if own and job.load.size else 0, threads):
-                    job.load[run, point, resource] = loads[resource]
+                        keep_strategy(job.strategies, run, point, player, me)
+                for k in range(priced):
+                    resource = u32(thread + k * threads)
+                    if resource < resources:
+                        loads[resource] = held[k]
+                        if keeps_load:
+                            job.load[run, point, resource] = held[k]
                 cuda.syncthreads()
-                if leads and job.welfare.size:
-                    welfare = 0.0
-                    for player in range(count):
-                        welfare += values[slot, player]
-                    job.welfare[run, point] = welfare
-                if job.checked[point] and not len(job.gains):
+                if keeps_welfare and thread == 0:
+                    job.welfare[run, point] = _total(values)
+                if judged:
                     cuda.syncthreads()
                     for k in range(each):
-                        if k < own:
-                            values[slot, thread + k * threads] = best_gain(
-                                data, thread + k * threads, state[k], actions, loads
-                            )
+                        player = u32(thread + k * threads)
+                        if has_player(thread, k):
+                            values[player] = best_gain(data, player, state[k], actions, loads)
                     cuda.syncthreads()
-                    if leads:
+                    if thread == 0:
                         gain = 0.0
-                        for player in range(count):
-                            gain = max(gain, values[slot, player])
-                        _judge(verdicts, gain, step, burn_in, tolerance)
-                if leads and job.gain.size:
-                    job.gain[run, point] = (
-                        verdicts[LAST_GAIN] if job.checked[point] or len(job.gains) else math.nan
-                    )
+                        for other in range(count):
+                            gain = max(gain, values[other])
+                        _judge(verdicts, gain, step, launch)
+                if keeps_gain and thread == 0:
+                    job.gain[run, point] = verdicts[LAST_GAIN] if judged or is_table else math.nan
+                for k in range(priced):
+                    resource = u32(thread + k * threads)
+                    if resource < resources:
+                        loads[resource] = 0
+                cuda.syncthreads()
                 point += 1
-                sampled = job.points[min(point, len(job.points) - 1)]
-            buffer = following
+            if step + 1 == launch.end:
+                break
 
+        counted = launch.counted if launch.counted else math.nan
         for k in range(each):
-            if k < own:
-                job.players[run, thread + k * threads] = state[k]
+            me, player = state[k], u32(thread + k * threads)
+            if has_player(thread, k):
+                save_player(job.players[run, player], me)
+                job.final_actions[run, player], job.payoff_sum[run, player] = me._action, payoff_sum[k]
+                job.mean_payoff[run, player] = values[player] = payoff_sum[k] / counted
                 if senses:
-                    job.sensors[run, thread + k * threads] = sensors[k]
-        for k in range(sums):
-            if own and thread + k * threads < resources:
-                job.load_sum[run, thread + k * threads] = load_sum[k]
-        for k in range(4):
-            if leads:
+                    save_sensor(job.sensors[run, player], sensors[k])
+        for k in range(priced):
+            resource = u32(thread + k * threads)
+            if resource < resources:
+                job.load_sum[run, resource], job.mean_load[run, resource] = load_sum[k], load_sum[k] / counted
+        cuda.syncthreads()
+        if thread == 0 and not spare:
+            job.mean_welfare[run] = _total(values)
+            for k in range(4):
                 job.verdicts[run, k] = verdicts[k]
+            if keeps_occupancy and launch.counted:
+                cuda.atomic.add(job.occupancy, (run, profile), float(stay))
+            clipped = 0.0
+            for other in range(count if senses else 0):
+                clipped += job.sensors[run, other].clipped
+            job.clipped_share[run] = clipped / (float(launch.end) * count)
+        cuda.atomic.add(launch.status, FINISHED_THREADS, 1)
 
-    return DeviceLinker(streams.SAMPLERS | {call_with_float: _no_pointer}).linked(kernel)
+    return DeviceLinker().kernel(kernel, shape.threads_per_block)

@@ -1,44 +1,45 @@
 """Running a plan on the GPU, in parts that fit its memory and launches short enough to interrupt."""
 
-import functools
+import dataclasses
+import math
+import mmap
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from tremble.engine import streams
+from tremble.engine import cpu, streams
 from tremble.engine.gpu import toolkit
-from tremble.engine.gpu.kernel import Job, Shape, kernel_for
+from tremble.engine.gpu.kernel import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup, kernel_for
 from tremble.engine.gpu.payoffs import device_game
+from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, counts_in, record, shape_of
 from tremble.engine.gpu.toolkit import cuda
 from tremble.engine.plan import Plan
-from tremble.engine.recording import Arrays, allocate
-from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals
+from tremble.engine.recording import SERIES, Arrays, allocate, plan_recording
+from tremble.engine.totals import keep_verdicts
 from tremble.errors import TooLargeError, TrembleError
 from tremble.games import Table
-from tremble.games.table import profile_strides
 from tremble.native.diagnosis import pointing_at_source
-from tremble.rules import Vector
-from tremble.rules.schedules import FLAT
-from tremble.rules.sensing import Sensor
+from tremble.rules import BUILT_IN
 
-_SERIES = ("load", "welfare", "gain", "actions", "payoffs", "measurements")
-_MOST_SHARED_BYTES, _MOST_LOCAL_BYTES = 48 * 1024, 64 * 1024
-#: A part is also staged in the host's memory.
-_MOST_PART_BYTES = 2**31
+#: What the kernel leaves just as the result holds it.
+_RESULTS = (*SERIES, "final_actions", "mean_payoff", "mean_welfare", "mean_load", "clipped_share")
+_MOST_PART_BYTES = 2**32
 _LAUNCH_SECONDS = 0.2
-
-
-def _record(fields: list[Any]) -> np.dtype[Any]:
-    return np.dtype((np.record, np.dtype([*fields, *((word, "u4") for word in streams.WORDS)], align=True)))
+_TRIAL_STEPS = 2000
+#: The first launch has at most these decisions and steps. Each later one is sized by the one before.
+_FIRST_DECISIONS, _FIRST_STEPS = 2**27, 1000
+#: The most parameter values that one launch takes, and the most steps, which the kernel counts in 32 bits.
+_MOST_VALUES, _MOST_STEPS = 2**22, 2**31
 
 
 class Launcher:
     """What all parts of one plan share."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, game, rule = plan, plan.game, plan.groups[0].rule
+        self.plan, rule = plan, plan.groups[0].rule
         if rule.traits.full_information or rule.traits.one_mover or plan.method != "steps":
             raise TrembleError(
                 "device='cuda' steps payoff-based rules in which all players move. Use device='cpu'."
@@ -47,154 +48,130 @@ class Launcher:
             raise TrembleError(
                 "On the GPU, groups may differ in parameters but not in their rule. Use device='cpu'."
             )
-        self.game = device_game(game)
-        self._constants = [
-            (g.players[np.array(game.actions)[g.players] == m], g.rule.constants(m))
-            for g in plan.groups
-            for m in set(np.array(game.actions)[g.players].tolist())
-        ]
-        senses = plan.noise is not None or any(group.sensor != Sensor() for group in plan.groups)
-        self.indexed = isinstance(game, Table) or "occupancy" in plan.recording.names
-        self.shape = Shape(
-            type(rule),
-            _record(self._player_fields()),
-            _record([(name, "f8") for name in ("clipped", *Sensor().parameters)]),
-            game.players,
-            len(game.resources),
-            self.game.publish,
-            self.game.payoff,
-            self.game.shares_actions or self.indexed,
-            self.game.load_type,
-            None if plan.noise is None else plan.noise.kind,
-            senses,
+        code, self.data = device_game(plan.game)
+        self.shape = shape_of(plan, code)
+        self._columns = plan.game.players if self.shape.per_player else 1
+        self._varies = not all(
+            value.constant for group in plan.groups for value in (*group.values.values(), group.noise_size)
         )
-        local = self.shape.players_per_thread * self.shape.player.itemsize
-        if self.shape.shared_bytes_per_run > _MOST_SHARED_BYTES or local > _MOST_LOCAL_BYTES:
-            raise TooLargeError(
-                f"One run of {game.players:,} players with this rule does not fit in a GPU block. Use "
-                "device='cpu'."
-            )
-        self._values = [
-            [*(group.values[name] for name in rule.parameters), group.noise_size] for group in plan.groups
-        ]
-        self.varies = not all(value.constant for values in self._values for value in values)
-        self._columns = (
-            game.players if len(plan.groups) > 1 or any(value.players for value in self._values[0]) else 1
-        )
+        width = self._columns * (len(rule.parameters) + len(SENSOR_PARAMETERS))
+        self._most_steps = max(1, _MOST_VALUES // width) if self._varies else _MOST_STEPS
+        self._length = min(_FIRST_DECISIONS / (plan.runs * plan.game.players), _FIRST_STEPS)
 
-    def _player_fields(self) -> list[Any]:
-        plan, rule = self.plan, self.plan.groups[0].rule
-        whole = {
-            name: max(int(g.values[name].terms[FLAT].max()) for g in plan.groups)
-            for name, p in rule.parameters.items()
-            if p.whole
-        }
-        fields: list[Any] = [(name, "i8" if name in whole else "f8") for name in rule.parameters]
-        for name, kind in rule.state.items():
-            vector = kind if isinstance(kind, Vector) else None
-            dtype = "f8" if (vector.kind if vector else kind) is float else "i4"
-            fields.append(
-                (name, dtype, (vector.length(max(plan.game.actions), whole),)) if vector else (name, dtype)
-            )
-        fields += [
-            (name, "i4", (max(len(own[name]) for _, own in self._constants),))
-            for name in self._constants[0][1]
-        ]
-        own = [(name, "f8") for name in ("_payoff", "_measured", "_payoff_sum")]
-        return [*fields, *own, ("step", "i8"), ("actions", "i4"), ("_action", "i4")]
-
-    def parameters(self, begin: int, end: int) -> Any:
-        steps = np.arange(begin, end if self.varies else begin + 1)
-        table = np.empty((len(steps), self._columns, len(self._values[0])))
-        for group, values in zip(self.plan.groups, self._values, strict=True):
-            for index, value in enumerate(values):
-                table[:, group.players if self._columns > 1 else slice(None), index] = value.table(steps)
-        return table
-
-    def job(self, runs: Any, out: Arrays) -> Job:
-        """The arrays of some runs before step 0, on the host."""
+    def setup(self) -> Setup:
         plan, game = self.plan, self.plan.game
-        players = np.zeros((len(runs), game.players), self.shape.player)
-        sensors = np.zeros((len(runs) * self.shape.senses, game.players), self.shape.sensor)
-        players["actions"] = game.actions
-        for members, constants in self._constants:
-            for name, vector in constants.items():
-                players[name][:, members, : len(vector)] = vector
+        templates = np.zeros(game.players, self.shape.player)
+        templates["actions"] = game.actions
         for group in plan.groups:
-            for name, value in group.sensor.parameters.items():
-                sensors[name][:, group.players] = value
-        for records, purpose in ((players, streams.DECISIONS), (sensors, streams.NOISE)):
-            words = streams.seed_streams(
-                plan.seed, purpose, runs[: len(records), None], np.arange(game.players)
-            )
-            for name, word in zip(streams.WORDS, words, strict=True):
-                records[name] = word
-        verdicts = np.zeros((len(runs), 4))
-        verdicts[:, FIRST_EQUILIBRIUM] = np.inf
-        return Job(
-            players,
-            sensors,
-            self.parameters(0, 1),
+            for count in counts_in(plan, group.players):
+                members = group.players[templates["actions"][group.players] == count]
+                for name, vector in group.rule.constants(count).items():
+                    templates[name][members, : len(vector)] = vector
+        return Setup(
+            templates,
+            np.array(
+                [streams.stream_roots(plan.seed, purpose) for purpose in (streams.DECISIONS, streams.NOISE)]
+            ),
             np.array(plan.start or (), dtype=np.int32),
-            profile_strides(game.actions) if self.indexed else np.zeros(0, np.int32),
+            plan.strides,
             game.gains.ravel() if isinstance(game, Table) else np.zeros(0),
             plan.recording.points,
             plan.recording.checked,
-            np.zeros((len(runs), len(game.resources))),
-            out["occupancy"],
-            verdicts,
-            **{name: out[name] for name in _SERIES},
-            fault=np.zeros(2, dtype=np.int64),
         )
 
-    def play(self, runs: Any, out: Arrays, data: Any, report: Callable[[int], None]) -> None:
-        plan, shape, points = self.plan, self.shape, self.plan.recording.points
-        job = _to_device(self.job(runs, out))
-        launch = _compiled(shape)[
-            -(-len(runs) // shape.runs_per_block), shape.runs_per_block * shape.threads_per_run
-        ]
-        step, length = 0, 16
-        most = max(1, 2**22 // (self._columns * len(self._values[0]))) if self.varies else plan.steps
+    def job(self, out: Arrays, empty: Callable[[Any, Any], Any]) -> Job:
+        """Arrays from ``empty`` for the runs of ``out``. Occupancy must start at zero, so it is theirs."""
+        shape, runs = self.shape, len(out["final_actions"])
+        return Job(
+            players=empty((runs, shape.players), shape.saved),
+            sensors=empty((runs * shape.senses, shape.players), record(SENSOR_STATE)),
+            payoff_sum=empty((runs, shape.players), np.float64),
+            load_sum=empty((runs, shape.resources), np.float64),
+            verdicts=empty((runs, 4), np.float64),
+            occupancy=out["occupancy"],
+            **{name: empty(out[name].shape, out[name].dtype) for name in _RESULTS},
+        )
+
+    def launch(self, first_run: int, begin: int, end: int) -> Launch:
+        plan, steps = self.plan, np.arange(begin, end if self._varies else begin + 1)
+        # A record needs some field, and a rule may have no parameters.
+        parameters = np.zeros(
+            (len(steps), self._columns), record(self.shape.parameters or (("_none", "f8"),))
+        )
+        sensing = np.zeros((len(steps) * self.shape.senses, self._columns), record(SENSOR_PARAMETERS))
+        for group in plan.groups:
+            columns = group.players if self.shape.per_player else slice(None)
+            for name, *_ in self.shape.parameters:
+                parameters[name][:, columns] = group.values[name].table(steps)
+            if self.shape.senses:
+                for name, value in {
+                    "noise_size": group.noise_size.table(steps),
+                    **group.sensor.parameters,
+                }.items():
+                    sensing[name][:, columns] = value
+        point, counted = int(np.searchsorted(plan.recording.points, begin)), max(end - plan.burn_in, 0)
+        status = np.array([end, 0], dtype=np.int64)
+        return Launch(
+            first_run,
+            begin,
+            end,
+            point,
+            counted,
+            float(plan.tolerance),
+            parameters.ravel(),
+            sensing.ravel(),
+            self._columns * self._varies,
+            status,
+        )
+
+    def play(
+        self, shared: tuple[Any, Setup], first_run: int, out: Arrays, report: Callable[[int], None]
+    ) -> Job:
+        """Take the runs of ``out`` to the last step, and fill in their early averages."""
+        plan, shape, runs = self.plan, self.shape, len(out["final_actions"])
+        job: Job = to_device(self.job(out, cuda.device_array))
+        blocks = math.ceil(runs / shape.runs_per_block)
+        kernel, step = toolkit.configured(kernel_for(shape), blocks, shape.threads_per_block), 0
+        if plan.halfway == plan.burn_in:
+            for name in ("early_occupancy", "early_load", "early_welfare"):
+                out[name][...] = np.nan
         while step < plan.steps:
-            end, point = (
-                plan.next_stop(step, min(step + min(length, most), plan.steps)),
-                int(np.searchsorted(points, step)),
-            )
-            job, began = job._replace(parameters=_to_device(self.parameters(step, end))), time.monotonic()
+            length = int(min(max(self._length, 1), self._most_steps))
+            end = min(stop for stop in (step + length, plan.burn_in, plan.halfway, plan.steps) if stop > step)
+            launch = to_device(self.launch(first_run, step, end))
             with pointing_at_source(shape.rule.act):
-                launch(data, job, step, end, point, plan.burn_in, plan.tolerance)
-            fault, when = job.fault.copy_to_host()
-            if fault:
-                raise TrembleError(
-                    f"The rule {shape.rule.name} returned an action out of range at step {when:,}."
-                )
-            length = max(
-                1, int(min(8 * length, (end - step) * _LAUNCH_SECONDS / max(time.monotonic() - began, 1e-6)))
-            )
-            step = end
-            if "strategies" in plan.recording.names and end == points[point] + 1:
-                out["strategies"][:, point] = job.players.copy_to_host()["strategy"]
-            if end == plan.halfway:
-                _totals(job, job.players.copy_to_host()).keep_early(plan, out)
+                kernel(*shared, job, launch)
+            began = time.monotonic()
+            self._require_success(launch, blocks * shape.threads_per_block)
+            self._length, step = (end - step) * _LAUNCH_SECONDS / max(time.monotonic() - began, 1e-4), end
+            if end == plan.halfway > plan.burn_in:
+                for name in ("load", "welfare"):
+                    _fetch(getattr(job, f"mean_{name}"), out[f"early_{name}"])
+                _fetch(job.occupancy, out["early_occupancy"])
+                out["early_occupancy"] /= launch.counted
             report(step)
-        players = job.players.copy_to_host()
-        _totals(job, players).keep_final(plan, out, plan.steps)
-        out["final_actions"][:] = players["_action"]
-        if shape.senses:
-            out["clipped_share"][:] = job.sensors.copy_to_host()["clipped"].sum(axis=1) / (
-                plan.steps * plan.game.players
+        return job
+
+    def _require_success(self, launch: Launch, threads: int) -> None:
+        status, rule = launch.status.copy_to_host(), self.shape.rule.name
+        if status[FINISHED_THREADS] < threads:
+            raise TrembleError(
+                f"The rule {rule} raised an exception between steps {launch.begin:,} and {launch.end - 1:,}."
             )
-        for name in _SERIES:
-            out[name][...] = _to_host(getattr(job, name))
+        if status[BAD_ACTION_STEP] < launch.end:
+            raise TrembleError(
+                f"The rule {rule} returned an action out of range at step {status[BAD_ACTION_STEP]:,}."
+            )
 
-
-@functools.cache
-def _compiled(shape: Shape) -> Any:
-    return cuda.jit(kernel_for(shape))
+    def collect(self, job: Job, out: Arrays) -> None:
+        for name in (*_RESULTS, "occupancy"):
+            _fetch(getattr(job, name), out[name])
+        out["occupancy"] /= self.plan.steps - self.plan.burn_in
+        keep_verdicts(self.plan, out, job.verdicts.copy_to_host(), self.plan.steps)
 
 
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
-    """``value`` with ``function`` applied to each array inside its tuples."""
+    """``value`` with ``function`` applied to each host array inside its tuples."""
     if isinstance(value, tuple):
         items = [map_arrays(function, item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
@@ -202,43 +179,58 @@ def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
     return function(np.require(value, requirements=["C", "W"])) if isinstance(value, np.ndarray) else value
 
 
-def _to_device(value: Any) -> Any:
+def to_device(value: Any) -> Any:
     return map_arrays(cuda.to_device, value)
 
 
-def _to_host(array: Any) -> Any:
-    return array.copy_to_host() if array.size else np.zeros(array.shape)
+def _fetch(array: Any, out: Any) -> None:
+    if out.size:
+        array.copy_to_host(out)
 
 
-def _totals(job: Job, players: Any) -> Totals:
-    return Totals(
-        np.ascontiguousarray(players["_payoff_sum"]),
-        *map(_to_host, (job.load_sum, job.occupancy, job.verdicts)),
-    )
+def _touch(out: Arrays) -> None:
+    """Have the system map the result's pages while the GPU works, rather than during the copy."""
+    for name in _RESULTS:
+        out[name].reshape(-1)[:: mmap.PAGESIZE // out[name].itemsize] = 0
+
+
+def _try_on_cpu(plan: Plan) -> None:
+    """Only the CPU checks a rule's types and vector indices, so a user's rule plays there first."""
+    if type(plan.groups[0].rule) not in BUILT_IN:
+        steps = min(plan.steps, _TRIAL_STEPS)
+        recording = plan_recording(plan.game, [], "summary", None, steps, 1)
+        cpu.run(dataclasses.replace(plan, steps=steps, runs=1, burn_in=0, recording=recording), 1)
 
 
 def run(plan: Plan, progress: Callable[[float], None] | None = None) -> Arrays:
     """Everything that the plan records."""
     launcher = Launcher(plan)
     toolkit.require_gpu()
-    arrays, data = allocate(plan.game, plan.recording, plan.runs), _to_device(launcher.game.data)
-    per_player = launcher.shape.player.itemsize + launcher.shape.sensor.itemsize * launcher.shape.senses
-    per_run = plan.game.players * per_player + sum(array[0].nbytes for array in arrays.values())
-    free = toolkit.free_bytes()
+    _try_on_cpu(plan)
+    arrays, shared = (
+        allocate(plan.game, plan.recording, plan.runs),
+        to_device((launcher.data, launcher.setup())),
+    )
+    one_run = launcher.job({name: array[:1] for name, array in arrays.items()}, np.empty)
+    per_run, free = sum(array.nbytes for array in one_run), toolkit.free_bytes()
     if per_run > free / 2:
         raise TooLargeError(
             f"One run needs {per_run / 2**20:,.0f} MiB on the GPU, and {free / 2**20:,.0f} MiB is free. "
             "Record less."
         )
-    at_once = max(1, int(min(free / 2, _MOST_PART_BYTES) // per_run))
-    for first in range(0, plan.runs, at_once):
-        runs = np.arange(first, min(first + at_once, plan.runs))
+    parts = math.ceil(plan.runs / max(1, min(free / 2, _MOST_PART_BYTES) // per_run))
+    size = math.ceil(plan.runs / parts)
+    with ThreadPoolExecutor(1) as pool:
+        for first in range(0, plan.runs, size):
+            out = {name: array[first : first + size] for name, array in arrays.items()}
 
-        def report(step: int, first: int = first, count: int = len(runs)) -> None:
-            if progress:
-                progress((first + count * step / plan.steps) / plan.runs)
+            def report(step: int, first: int = first, count: int = len(out["final_actions"])) -> None:
+                if progress:
+                    progress((first + count * step / plan.steps) / plan.runs)
 
-        launcher.play(
-            runs, {name: array[first : first + len(runs)] for name, array in arrays.items()}, data, report
-        )
+            touched = pool.submit(_touch, out)
+            job = launcher.play(shared, first, out, report)
+            touched.result()
+            launcher.collect(job, out)
+            del job
     return arrays

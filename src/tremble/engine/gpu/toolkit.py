@@ -3,15 +3,21 @@
 import importlib.util
 import math
 import threading
+import warnings
+from importlib.metadata import version
 from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 
+from tremble.engine import streams
 from tremble.errors import TrembleError
 from tremble.extras import require_extra
 from tremble.native import elementary
-from tremble.native.linking import Linker
+from tremble.native.intrinsics import call_with_float
+from tremble.native.linking import Linker, can_cache
+from tremble.rules.primitives import Player
 
 if importlib.util.find_spec("numba_cuda") is None:
     require_extra("numba_cuda", "cuda")
@@ -59,6 +65,13 @@ def _unfused(a: float, b: float) -> float:
     return cuda.libdevice.dmul_rn(float(a), float(b))  # type: ignore[no-any-return]
 
 
+def _flip(me: Player, probability: float) -> bool:
+    # The same as `streams.flip`, in one conversion that saturates.
+    threshold, spare = np.uint64(cuda.libdevice.double2ull_rz(probability * 2.0**64)), me._word2
+    bits = (np.uint64(streams.draw(me)) << np.uint64(32)) | np.uint64(spare)
+    return bool((bits < threshold) | (probability >= 1))
+
+
 def _cos_half_turn(x: float) -> float:
     return math.cos(math.pi * x)
 
@@ -67,12 +80,35 @@ def _exp(x: float) -> float:
     return math.exp(x)
 
 
+def _log(x: float) -> float:
+    return math.log(x)
+
+
+def _no_pointer(address: int, load: float) -> float:
+    return math.nan
+
+
+def _body(data: Any, setup: Any, job: Any, launch: Any) -> None:
+    raise NotImplementedError("The linker replaces this with the kernel.")
+
+
+def _entry(data: Any, setup: Any, job: Any, launch: Any) -> None:
+    _body(data, setup, job, launch)
+
+
 class DeviceLinker(Linker):
     """Links plain functions as device functions."""
 
-    def __init__(self, replacements: Any) -> None:
-        native = {elementary.exp: _exp, elementary.log: _log, elementary.cos_half_turn: _cos_half_turn}
-        super().__init__(native | ({} if SIMULATED else {times: _unfused, add_at: _add_at}) | replacements)
+    def __init__(self) -> None:
+        forms: dict[Any, Any] = {
+            elementary.exp: _exp,
+            elementary.log: _log,
+            elementary.cos_half_turn: _cos_half_turn,
+            call_with_float: _no_pointer,
+        }
+        if not SIMULATED:
+            forms |= {times: _unfused, add_at: _add_at, streams.flip: _flip}
+        super().__init__(streams.SAMPLERS | forms, key=version("numba-cuda"))
 
     def _resolve(self, value: Any) -> Any:
         # A primitive becomes a sampler, which may itself have a form for the device.
@@ -82,9 +118,18 @@ class DeviceLinker(Linker):
         # The simulator runs plain Python as it is.
         return copy if SIMULATED else cuda.jit(device=True, forceinline=True)(copy)
 
-    def linked(self, function: Any) -> Any:
-        return self._bind(function, self._copy(function))
+    def kernel(self, function: Any, threads: int) -> Any:
+        """A kernel for blocks of this many threads, cached on disk."""
+        if SIMULATED:
+            return cuda.jit(self._bind(function, self._copy(function)))
+        # Numba cannot key its cache on a closure, so the kernel is called from a function that has none.
+        self._replacements[_body] = function
+        entry = self._bind(_entry, self._copy(_entry))
+        return cuda.jit(cache=can_cache(entry), launch_bounds=threads)(entry)
 
 
-def _log(x: float) -> float:
-    return math.log(x)
+def configured(kernel: Any, blocks: int, threads: int) -> Any:
+    with warnings.catch_warnings():
+        # The number of blocks follows from the user's runs.
+        warnings.filterwarnings("ignore", ".*Grid size")
+        return kernel[blocks, threads]
