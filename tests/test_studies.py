@@ -1,3 +1,4 @@
+import dataclasses
 import html.parser
 import os
 import shutil
@@ -5,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pytest
 import xarray as xr
 from support import MARKET, PD, STAG
@@ -12,6 +14,7 @@ from support import MARKET, PD, STAG
 import tremble as tr
 from tremble.report.settling import time_to_settle
 from tremble.rules import get
+from tremble.studies import search_space
 
 
 def test_compare_scores_are_simulates_in_the_games_units():
@@ -44,6 +47,44 @@ def test_compare_admits_a_tie_and_obeys_a_refusal_to_rescale():
     rules = {"a": get("best-of-two", exploration=0.3), "b": get("best-of-two", exploration=0.3), "c": "exp3"}
     found = tr.compare(tr.games.get("young"), rules, 200, 20, seed=1, rescale=False, objective="gain")
     assert found.tied_with_best == ["b"] and list(found.skipped) == ["c"]
+
+
+def test_the_truly_best_of_many_rules_is_seldom_ruled_out():
+    found, random = tr.compare(STAG, ["best-of-two"], 10, 20, seed=1), np.random.default_rng(1)
+
+    def keeps_the_first():
+        samples = random.normal(size=(22, 20))
+        entries = [
+            dataclasses.replace(found.entries[0], label=str(k), samples=xr.DataArray(samples[k]))
+            for k in np.argsort(-samples.mean(axis=1))
+        ]
+        ranked = dataclasses.replace(found, entries=entries)
+        return "0" in (ranked.best, *ranked.tied_with_best)
+
+    # All are equally good, which is the hardest case. Plain 95% intervals lose the first one time in six.
+    assert sum(keeps_the_first() for _ in range(400)) >= 380
+
+
+def test_the_report_blames_no_rule_for_having_no_theorem_and_greys_every_baseline():
+    rules = ["greedy-q", "log-linear", "fictitious-play", "best-of-two"]
+    found = tr.compare(STAG, rules, 100, 4, seed=1)
+    *_, theorems = found.page(pictures=True)
+    assert {row[0]: row[2] for row in theorems.rows} == dict.fromkeys(rules[1:], "yes")
+    curves = dict(zip((entry.label for entry in found.entries), found.figure().axes[-1].lines, strict=True))
+    assert [curves[rule].get_color() == "grey" for rule in rules] == [False, True, True, False]
+    assert curves["log-linear"].get_linestyle() != curves["fictitious-play"].get_linestyle()
+    # Steps 90 to 99 share a window.
+    window = found["greedy-q"].curve.values[89:99]
+    assert curves["greedy-q"].get_xydata()[-2] == pytest.approx([94.5, window.mean()])
+
+
+def test_set_reaches_the_rule_of_a_scenario(cli):
+    Path("study.toml").write_text('[game]\nname = "stag-hunt"\n[rule]\nname = "greedy-q"\nstep_size = 0.5')
+    words = ["--rule", "exp3", "--rule", "best-of-two:exploration=0.2", "--set", "exploration=0.3"]
+    found = cli("compare", "study.toml", *words, "--steps", 20, "--json")
+    rules = {entry["rule"]["name"]: entry["rule"] for entry in found["rules"]}
+    assert [rules[name]["exploration"] for name in ("greedy-q", "exp3", "best-of-two")] == [0.3, 0.3, 0.2]
+    assert rules["greedy-q"]["step_size"] == 0.5
 
 
 def test_time_to_settle():
@@ -81,6 +122,36 @@ def test_tune_keeps_to_its_ranges_and_its_seed():
     assert found.describe() == tuned().describe() and len(found.trials) == 8
     for rule, _ in found.trials:
         assert list(rule.given) == ["step_size"] and rule.given["step_size"].extremes(300)[1] * 0.8 < 1
+
+
+def test_tune_learns_to_avoid_values_that_are_refused(monkeypatch):
+    draws, ask = [], optuna.Study.ask
+    monkeypatch.setattr(optuna.Study, "ask", lambda study: draws.append(1) or ask(study))
+    # Payoffs reach 5, so step sizes above 0.2 are refused, and the best lie just below.
+    game, rule = tr.games.get("stag-hunt-5143"), tr.rules.PerturbedAutomaton(0.01)
+    found = tr.tune(game, rule, 200, 8, 3, objective="equilibrium", trials=40, over={"step_size": (0.001, 1)})
+    assert len(found.trials) == 40 < len(draws) < 120
+
+
+def test_a_power_schedule_ends_within_the_range_searched():
+    trial = optuna.trial.FixedTrial(
+        {"exploration at first": 0.5, "exploration at last": 0.01, "exploration shape": "power"}
+    )
+    rule = search_space.suggest(trial, get("best-of-two"), {"exploration": (0.01, 0.5)}, 2000)
+    assert 0.01 <= rule.given["exploration"](1999) < 0.0101
+
+
+def test_a_long_run_is_searched_down_to_one_trial_in_all():
+    assert search_space.ranges_of(STAG, get("best-of-two"), "exploration", 10**7)["exploration"] == (1e-7, 1)
+    with pytest.raises(tr.TrembleError, match="holds none"):
+        tr.tune(STAG, "sample-experimentation", over={"phase_length": (3.2, 3.8)})
+
+
+def test_tune_says_when_it_found_nothing_better(cli):
+    words = ["tune", "prisoners-dilemma", "--objective", "equilibrium", "--steps", 200, "--trials", 2]
+    printed = cli(*words, "--rule", "greedy-q", "--set", "exploration=0.02", "--over", "exploration=0.8,0.9")
+    assert "Nothing that was tried beat" in printed
+    assert "at most 1" in cli(*words, "--rule", "greedy-q", "--over", "step-size=2,3", fails=True)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from tremble.cli.options import (
     with_flags,
     write_report,
 )
-from tremble.errors import TrembleError
+from tremble.errors import TrembleError, unknown_name
 from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
 
 Objective = Annotated[str, Option(metavar="NAME", help="welfare, equilibrium or gain.")]
@@ -27,6 +27,28 @@ Objective = Annotated[str, Option(metavar="NAME", help="welfare, equilibrium or 
 
 def _keywords(scenario: Any, run: RunFlags) -> dict[str, Any]:
     return {**scenario.settings, "noise": scenario.noise, "threads": run.threads, "device": run.device}
+
+
+def _rules(own: Any, texts: list[str] | None, shared: dict[str, str], plugins: dict[str, Any]) -> list[Any]:
+    """The scenario's ``own`` rule and those of ``--rule``, with the ``shared`` values of ``--set``."""
+    from tremble.files.scenario import build_rule
+    from tremble.rules import Rule, registry
+
+    listed: list[tuple[dict[str, Any], dict[str, str]]] = (
+        [(own.describe(), {})] if isinstance(own, Rule) else []
+    )
+    for text in texts or [",".join(registry.names(plugins))]:
+        names, _, values = text.partition(":")
+        given = assignments(values.split(";") if values else None)
+        listed += [({"name": name.strip()}, given) for name in names.split(",")]
+    keywords = {table["name"]: registry.find(table["name"], plugins).keywords() for table, _ in listed}
+    known = sorted({keyword for each in keywords.values() for keyword in each})
+    for name in sorted(shared.keys() - known):
+        raise unknown_name("parameter", name, known)
+    return [
+        build_rule(table | {n: v for n, v in shared.items() if n in keywords[table["name"]]} | given, plugins)
+        for table, given in listed
+    ]
 
 
 @with_flags
@@ -52,28 +74,13 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Rank rules on one game, under the same budget and noise. Averages start halfway by default."""
-    from tremble.errors import unknown_name
-    from tremble.files.scenario import build_rule
     from tremble.report.terminal import progress_bar
-    from tremble.rules import Rule, registry
     from tremble.studies import comparison
 
     check_output(picture, *PICTURE_SUFFIXES)
     check_output(report, ".html")
-    scenario, shared = run.applied_to(source.scenario(), source.plugins), assignments(values)
-    rules = [scenario.rule] if isinstance(scenario.rule, Rule) else []
-    taken: set[str] = set()
-    for text in rule or [",".join(registry.names(source.plugins))]:
-        names, _, own = text.partition(":")
-        for name in map(str.strip, names.split(",")):
-            keywords = registry.find(name, source.plugins).keywords()
-            taken.update(keywords)
-            given = {key: shared[key] for key in shared if key in keywords} | assignments(
-                own.split(";") if own else None
-            )
-            rules.append(build_rule({**given, "name": name}, source.plugins))
-    for name in sorted(shared.keys() - taken):
-        raise unknown_name("parameter", name, sorted(taken))
+    scenario = run.applied_to(source.scenario(), source.plugins)
+    rules = _rules(scenario.rule, rule, assignments(values), source.plugins)
     with progress_bar("Comparing") as progress:
         found = comparison.compare(
             scenario.game, rules, objective=objective, progress=progress, **_keywords(scenario, run)
@@ -106,16 +113,15 @@ def tune(
     from tremble.report.terminal import progress_bar
     from tremble.rules import Rule
     from tremble.studies import tuning
+    from tremble.studies.search_space import searchable
 
     check_output(out, ".toml")
     scenario = run.applied_to(learning.applied_to(source.scenario(), source.plugins), source.plugins)
     if not isinstance(scenario.rule, Rule):
         raise TrembleError("tune takes one rule for all players. Choose it with --rule.")
-    free = [
-        name
-        for name, p in scenario.rule.parameters.items()
-        if p.search is not False and name not in assignments(learning.values)
-    ]
+    free = [name for name in searchable(scenario.rule) if name not in assignments(learning.values)]
+    if learning.values and not (over or free):
+        raise TrembleError("--set fixes every parameter that would be tuned. Name one to search with --over.")
     with progress_bar("Tuning") as progress:
         found = tuning.tune(
             scenario.game,
@@ -133,6 +139,7 @@ def tune(
 
 def _searched(text: str) -> tuple[str, Any]:
     name, equals, span = text.partition("=")
+    name = name.strip().replace("-", "_")
     try:
         return name, [float(end) for end in span.split(",")] if equals else None
     except ValueError:

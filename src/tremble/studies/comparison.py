@@ -1,14 +1,17 @@
 """Several rules on one game, under the same budget and noise."""
 
+import itertools
 import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import special
 
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.exact.structure import Finding, Structure
@@ -17,7 +20,7 @@ from tremble.report import settling, terminal
 from tremble.report.figures import compress_if_wide, literal, new_figure, side_legend
 from tremble.report.mixing import judge_mixing
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, yes_no
-from tremble.report.statistics import Estimate, mean_of
+from tremble.report.statistics import Estimate
 from tremble.rules import BUILT_IN, BestOfTwo, Rule
 from tremble.rules.registry import as_rule
 from tremble.studies.scoring import OBJECTIVES, checked_objective, fitted, part_of, quietly
@@ -29,6 +32,9 @@ _SCORES = {
     "time_to_settle": "Steps to settle",
 }
 _MOST_CURVES = 8
+#: Matplotlib's own colours, without its grey, which marks baselines.
+_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C9")
+_DASHES = ("-", "--", ":", "-.")
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,10 @@ class Entry:
     @property
     def shown(self) -> str:
         return self.label + " (full information)" * self.rule.traits.full_information
+
+    @property
+    def _theorem_applies(self) -> str:
+        return yes_no(self.theorem.holds) if self.rule.traits.theorem else "has none"
 
 
 @dataclass(frozen=True)
@@ -83,29 +93,29 @@ class Comparison:
 
     @property
     def tied_with_best(self) -> list[str]:
-        """The rules whose difference from the best, run by run, has a 95% interval that reaches zero."""
+        """The rules that may be better than ``best``, judged by their differences from it, run by run.
+
+        However many rules there are, the truly best is among these and ``best`` at least 39 times in 40.
+        """
         first, *others = self._contenders
-        gaps = {entry.label: mean_of(first.samples - entry.samples) for entry in others}
-        return [
-            label
-            for label, gap in gaps.items()
-            if gap.low is None or gap.high is None or gap.low <= 0 <= gap.high
-        ]
+        runs = first.samples.size
+        if runs < 2 or not others:
+            return [entry.label for entry in others]
+        # The best of many owes some of its lead to luck, so the chance of error is shared out (Bonferroni).
+        reach = special.stdtrit(runs - 1, 1 - 0.025 / len(others)) / math.sqrt(runs)
+        gaps = {entry.label: first.samples.values - entry.samples.values for entry in others}
+        return [label for label, gap in gaps.items() if abs(gap.mean()) <= reach * gap.std(ddof=1)]
 
     @property
     def scores(self) -> xr.Dataset:
         """Each score as (rule, statistic), with the statistics ``value``, ``low`` and ``high``."""
-        missing = Estimate(math.nan)
+        missing, axes = Estimate(math.nan), ("rule", "statistic")
         table = {
-            name: (
-                ("rule", "statistic"),
-                np.array([[*vars(getattr(e, name) or missing).values()] for e in self.entries], float),
-            )
+            name: (axes, np.array([astuple(getattr(e, name) or missing) for e in self.entries], float))
             for name in _SCORES
         }
-        return xr.Dataset(
-            table, {"rule": [entry.label for entry in self.entries], "statistic": ["value", "low", "high"]}
-        )
+        labels = [entry.label for entry in self.entries]
+        return xr.Dataset(table, {"rule": labels, "statistic": ["value", "low", "high"]})
 
     def describe(self) -> dict[str, Any]:
         """Plain data, as ``--json`` prints it."""
@@ -134,83 +144,74 @@ class Comparison:
             2, 3, width=4, height=2.4 + 0.11 * count, height_ratios=[1 + 0.22 * count, 3]
         )
         for axes, name in zip(grid[0], OBJECTIVES, strict=True):
-            value, low, high = self.scores[name].values.T
-            for row, entry in enumerate(self.entries):
-                colour = "grey" if entry.rule.traits.full_information else "C0"
-                bars = np.nan_to_num([[value[row] - low[row]], [high[row] - value[row]]]).clip(0)
-                axes.errorbar(value[row], row, xerr=bars, marker="o", markersize=4, color=colour)
-            labels = [literal(entry.shown, 44) if name == "welfare" else "" for entry in self.entries]
-            axes.set_yticks(range(count), labels, fontsize="small")
-            axes.set(xlabel=OBJECTIVES[name][2], ylim=(count - 0.5, -0.5))
-            compress_if_wide(axes, value, "x")
+            self._draw_score(axes, name)
+        grid[0, 0].set_yticks(range(count), [literal(e.shown, 44) for e in self.entries], fontsize="small")
         place = grid[1, 0].get_gridspec()[1, :2]
         for axes in grid[1]:
             axes.remove()
-        axes, leaders = figure.add_subplot(place), self.entries[:_MOST_CURVES]
-        lines = [axes.plot(entry.curve["step"] + 1, entry.curve, linewidth=1)[0] for entry in leaders]
-        axes.set(xscale="log", xlabel="steps played", ylabel="mean welfare")
-        compress_if_wide(axes, np.array([entry.curve for entry in leaders]))
-        axes.spines[["top", "right"]].set_visible(False)
-        side_legend(
-            axes,
-            lines,
-            [entry.shown for entry in leaders],
-            f"best {len(leaders)}" if count > len(leaders) else None,
-            44,
-        )
-        axes.get_legend().set_in_layout(False)  # type: ignore[union-attr]
+        self._draw_curves(figure.add_subplot(place))
         return figure
 
-    def page(self, pictures: bool = False) -> Page:
-        settings, words = self.settings, OBJECTIVES[self.objective][2]
-        tied = (
-            f" Within sampling error of it: {', '.join(self.tied_with_best)}." if self.tied_with_best else ""
-        )
-        noise = f", noise {settings['noise']}" if settings["noise"] != "none" else ""
+    def _draw_score(self, axes: Axes, name: str) -> None:
+        value, low, high = self.scores[name].values.T
+        bars = np.nan_to_num([value - low, high - value]).clip(0)
+        for row, entry in enumerate(self.entries):
+            colour = "grey" if entry.rule.traits.full_information else "C0"
+            axes.errorbar(value[row], row, xerr=bars[:, [row]], marker="o", markersize=4, color=colour)
+        axes.set(xlabel=OBJECTIVES[name].words, yticks=range(len(value)), yticklabels=[])
+        axes.set_ylim(len(value) - 0.5, -0.5)
+        compress_if_wide(axes, value, "x")
 
-        def cells(entry: Entry) -> list[str]:
-            return [
+    def _draw_curves(self, axes: Axes) -> None:
+        leaders, colours, dashes = self.entries[:_MOST_CURVES], iter(_COLOURS), itertools.cycle(_DASHES)
+        for entry in leaders:
+            baseline = entry.rule.traits.full_information
+            colour, dash = ("grey", next(dashes)) if baseline else (next(colours), "-")
+            axes.plot(*_smoothed(entry.curve), color=colour, linestyle=dash, linewidth=1.2)
+        axes.set(xscale="log", xlabel="steps played", ylabel="mean welfare, smoothed")
+        compress_if_wide(axes, np.array([entry.curve for entry in leaders]))
+        axes.spines[["top", "right"]].set_visible(False)
+        title = f"best {len(leaders)}" if len(self.entries) > len(leaders) else None
+        side_legend(axes, list(axes.lines), [entry.shown for entry in leaders], title, 44)
+        axes.get_legend().set_in_layout(False)  # type: ignore[union-attr]
+
+    def page(self, pictures: bool = False) -> Page:
+        settings, tied = self.settings, self.tied_with_best
+        ties = f" Within sampling error of it: {', '.join(tied)}." if tied else ""
+        noise = f", noise {settings['noise']}" if settings["noise"] != "none" else ""
+        rows = [
+            [
+                entry.shown,
                 *(getattr(entry, name).compact for name in OBJECTIVES),
                 settling.as_text(entry.time_to_settle),
+                entry._theorem_applies,
             ]
-
-        rows = [
-            [e.shown, *cells(e), yes_no(e.theorem.holds) if e.rule.traits.theorem else "has none"]
-            for e in self.entries
+            for entry in self.entries
         ]
         page: Page = [
             Heading(f"{len(self.entries)} rules on {self.game}"),
-            f"Best for {words}: {self._contenders[0].shown}.{tied}",
+            f"Best for {OBJECTIVES[self.objective].words}: {self._contenders[0].shown}.{ties}",
             f"{settings['runs']:,} runs of {settings['steps']:,} steps, averaged from step "
             f"{settings['burn_in']:,}{noise}, seed {settings['seed']}. Scores are in the game's own units, "
             f"with 95% intervals. Equilibrium checks: {self.equilibrium_checks}. {settling.DEFINITION}",
             Grid(["Rule", *_SCORES.values(), "Theorem applies"], rows),
         ]
         if pictures:
-            page.append(
-                Picture(self.figure(), "Scores with 95% intervals. Full-information baselines are grey.")
-            )
-        if unmixed := [entry.label for entry in self.entries if entry.depends_on_start]:
-            page.append(
-                Caution(
-                    "These scores hold for this budget, and are not long-run averages, for: "
-                    f"{', '.join(unmixed)}."
-                )
-            )
+            caption = "Scores with 95% intervals. Full-information baselines are grey."
+            page.append(Picture(self.figure(), caption))
+        if unmixed := ", ".join(entry.label for entry in self.entries if entry.depends_on_start):
+            caution = f"These scores hold for this budget, and are not long-run averages, for: {unmixed}."
+            page.append(Caution(caution))
         if notes := [(entry.label, " ".join(entry.notes)) for entry in self.entries if entry.notes]:
             page += [Heading("What the rules saw"), Grid(["Rule", "Note"], notes)]
         if self.skipped:
             page += [Heading("Rules that cannot apply"), Grid(["Rule", "Reason"], list(self.skipped.items()))]
-        if pictures:
-            theorems = [
-                (
-                    e.label,
-                    t.conclusion if (t := e.rule.traits.theorem) else "",
-                    yes_no(e.theorem.holds),
-                    e.theorem.evidence,
-                )
-                for e in self.entries
-            ]
+        theorems = [
+            (entry.label, theorem.conclusion, entry._theorem_applies, entry.theorem.evidence)
+            for entry in self.entries
+            if (theorem := entry.rule.traits.theorem)
+        ]
+        if pictures and theorems:
             page += [Heading("Theorems"), Grid(["Rule", "Conclusion", "Applies", "Because"], theorems)]
         return page
 
@@ -218,6 +219,13 @@ class Comparison:
         return terminal.as_text(self.page())
 
     __repr__ = __str__
+
+
+def _smoothed(curve: xr.DataArray) -> list[Any]:
+    """Steps played and welfare, averaged over windows of one width on a logarithmic axis."""
+    played = curve["step"].values + 1
+    _, window, sizes = np.unique(np.floor(20 * np.log10(played)), return_inverse=True, return_counts=True)
+    return [np.bincount(window, values) / sizes for values in (played, curve.values)]
 
 
 def compare(
@@ -238,16 +246,12 @@ def compare(
     ``equilibrium`` or ``gain``, averaged after ``burn_in``, which defaults to half the steps. Other keywords
     are those of `simulate`. Unless ``rescale`` or ``clip`` is given, each is used for the rules that need it.
     """
-    variable, sign, _ = checked_objective(objective)
+    goal = checked_objective(objective)
     labelled = _labelled(rules)
     steps = whole_number("steps", steps, 1)
     seed = secrets.randbits(32) if seed is None else seed
-    settings |= {
-        "steps": steps,
-        "runs": runs,
-        "seed": seed,
-        "burn_in": steps // 2 if burn_in is None else burn_in,
-    }
+    burn_in = steps // 2 if burn_in is None else burn_in
+    settings |= {"steps": steps, "runs": runs, "seed": seed, "burn_in": burn_in}
     settings["record"] = ["welfare", "gain"] if game.can_be_probed or objective != "welfare" else ["welfare"]
     # This rule takes any game and payoff, so an error here is in the settings, and no rule's fault.
     fitted(game, BestOfTwo(0.5), settings)
@@ -260,21 +264,13 @@ def compare(
             continue
         own["progress"] = part_of(progress, index, len(labelled))
         results = quietly(game, rule, own)
-        entries.append(_entry(label, rule, results, structure, variable))
+        entries.append(_entry(label, rule, results, structure, goal.variable))
     if not entries:
         raise TrembleError(f"No rule can run on {game.name}. {next(iter(skipped.values()))}")
-    entries.sort(key=lambda entry: -sign * float(entry.samples.mean()))
-    shared = {name: results.attrs[name] for name in ("steps", "burn_in", "seed", "noise")} | {
-        "runs": results.sizes["run"]
-    }
-    return Comparison(
-        game.name,
-        objective,
-        entries,
-        skipped,
-        shared,
-        results["gain"].attrs["method"] if "gain" in results else "none",
-    )
+    entries.sort(key=lambda entry: -goal.sign * float(entry.samples.mean()))
+    shared = {name: results.attrs[name] for name in ("steps", "burn_in", "seed", "noise")}
+    checks = results["gain"].attrs["method"] if "gain" in results else "none"
+    return Comparison(game.name, objective, entries, skipped, shared | {"runs": results.sizes["run"]}, checks)
 
 
 def _labelled(rules: Any) -> dict[str, Rule]:
@@ -304,13 +300,11 @@ def _entry(label: str, rule: Rule, results: xr.Dataset, structure: Structure, va
     return Entry(
         label,
         rule,
-        mean_of(results["mean_welfare"]),
-        mean_of(results.get("equilibrium_share", math.nan), 0, 1),
-        mean_of(results.get("mean_gain", math.nan), 0),
-        settling.time_to_settle(results["welfare"]),
-        theorem,
-        judge_mixing(results).depends_on_start,
-        notes,
-        results[variable],
-        results["welfare"].mean("run"),
+        **{name: objective.estimate(results) for name, objective in OBJECTIVES.items()},
+        time_to_settle=settling.time_to_settle(results["welfare"]),
+        theorem=theorem,
+        depends_on_start=judge_mixing(results).depends_on_start,
+        notes=notes,
+        samples=results[variable],
+        curve=results["welfare"].mean("run"),
     )

@@ -1,8 +1,9 @@
 """Running a rule under a shared budget, adapting payoffs to it only where it needs that."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
@@ -10,18 +11,34 @@ from tremble.engine.plan import make_plan
 from tremble.engine.simulation import run_plan, simulate
 from tremble.errors import PayoffRangeError, unknown_name
 from tremble.games import Game
+from tremble.report.statistics import Estimate, mean_of
 from tremble.rules import Rule
 
-#: Each objective's variable in a result, +1 if more is better, and its name in words.
-OBJECTIVES = {
-    "welfare": ("mean_welfare", 1, "welfare"),
-    "equilibrium": ("equilibrium_share", 1, "share of time at an equilibrium"),
-    "gain": ("mean_gain", -1, "gain from the best deviation"),
-}
 _ENGINE_KEYWORDS = ("threads", "device", "progress")
 
 
-def checked_objective(name: str) -> tuple[str, int, str]:
+class Objective(NamedTuple):
+    #: Its name in a result.
+    variable: str
+    #: +1 if more is better, and else −1.
+    sign: int
+    words: str
+    least: float = -math.inf
+    most: float = math.inf
+
+    def estimate(self, results: xr.Dataset) -> Estimate:
+        """The mean across runs, which is NaN if it was not recorded."""
+        return mean_of(results.get(self.variable, math.nan), self.least, self.most)
+
+
+OBJECTIVES = {
+    "welfare": Objective("mean_welfare", 1, "welfare"),
+    "equilibrium": Objective("equilibrium_share", 1, "share of time at an equilibrium", 0, 1),
+    "gain": Objective("mean_gain", -1, "gain from the best deviation", 0),
+}
+
+
+def checked_objective(name: str) -> Objective:
     if name not in OBJECTIVES:
         raise unknown_name("objective", name, OBJECTIVES)
     return OBJECTIVES[name]
