@@ -5,6 +5,7 @@ import pickle
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -159,8 +160,15 @@ def test_resuming_with_other_flags_is_refused(cli):
         (["--seed", 2], "seed 1"),
         (["--set", "exploration=0.2"], "0.2"),
         (["--actions", "A,B,C"], "'C'"),
+        (["--most-actions", 5], "most_actions 2"),
+        (["--actions", "A,B,"], "empty name"),
     ):
         assert message in cli("agent", "--state", "agent.json", *flags, fails=True)
+
+
+def test_a_lock_that_cannot_be_made(cli):
+    Path("agent.json.lock").mkdir()
+    assert "Cannot lock" in cli("agent", "--state", "agent.json", "--actions", 2, fails=True)
 
 
 def converse(agent, path, *lines):
@@ -195,6 +203,23 @@ def test_bad_lines_get_an_error_line_and_the_agent_carries_on(tmp_path):
     )
     assert [reply["ok"] for reply in replies] == [False] * len(bad) + [True, True, False, True, True]
     assert replies[-4]["repeated"] and replies[-1]["step"] == tr.Agent.load(tmp_path / "agent.json").step == 2
+
+
+def test_a_long_line_is_refused_before_its_end_arrives(tmp_path):
+    class Endless(io.BytesIO):
+        def readline(self, size):
+            if self.tell():
+                assert "at most 65,536 bytes" in replies.getvalue()
+            return super().readline(size)
+
+    replies = io.StringIO()
+    protocol.serve(tr.Agent("exp3", 2), tmp_path / "agent.json", Endless(b"x" * 300_000), replies)
+    assert replies.getvalue().count("\n") == 1
+
+
+def test_a_payoff_that_floats_round_is_recognised_when_it_is_sent_again(tmp_path):
+    tell = {"op": "tell", "step": 0, "payoff": 2**53 + 1}
+    assert converse(tr.Agent("greedy-q", 2), tmp_path / "agent.json", tell, tell)[1].get("repeated")
 
 
 def test_a_measurement_that_cannot_be_stored_is_not_applied(tmp_path):

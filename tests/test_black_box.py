@@ -195,3 +195,22 @@ def test_a_masked_action_is_an_error(place):
 
     with pytest.raises(tr.TrembleError, match="masks action"):
         pettingzoo.play(Masking(), tr.rules.SafeExperimentation(0.2), 5)
+
+
+def test_a_mask_is_read_by_the_environments_own_numbering():
+    class Masking(Leaver):
+        def reset(self, seed=None):
+            observations, _ = super().reset(seed)
+            return observations, {name: {"action_mask": [0, 0, 1]} for name in self.agents}
+
+    team = {name: tr.Agent("greedy-q", [7]) for name in Masking.possible_agents}
+    assert pettingzoo.play(Masking(), team, 1)["actions"].values.tolist() == [[7, 7]]
+    for wrong in ({"stays": team["stays"]}, team | {"leaves": tr.Agent("greedy-q", 3)}):
+        with pytest.raises(tr.TrembleError, match="leaves needs an agent"):
+            pettingzoo.play(Masking(), wrong, 1)
+
+
+def test_play_records_the_seed_that_it_drew():
+    env = pettingzoo.parallel_env(STAG, 5, "gaussian:1")
+    played = pettingzoo.play(env, "greedy-q", 20)
+    assert pettingzoo.play(env, "greedy-q", 20, played.attrs["seed"]).identical(played)

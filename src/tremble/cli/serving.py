@@ -1,5 +1,6 @@
 """The command ``agent``."""
 
+import contextlib
 import json
 import os
 import sys
@@ -41,65 +42,72 @@ def agent(
 
     Send {"op": "ask"}, then {"op": "tell", "step": N, "payoff": X} or {"op": "skip", "step": N}.
     """
-    import contextlib
-
-    import filelock
-
-    from tremble.disk import check_writable, remove_leftovers
+    from tremble.disk import remove_leftovers
     from tremble.files.plugins import load_plugins
-    from tremble.files.scenario import build_rule
     from tremble.live import protocol
     from tremble.live.agent import Agent
 
-    lock = filelock.FileLock(f"{check_writable(state)}.lock")
-    try:
-        lock.acquire(timeout=2)
-    except filelock.Timeout:
-        raise TrembleError(f"Another agent is using {state}.") from None
+    flags = {
+        "actions": actions and _actions(actions),
+        "seed": seed,
+        "players": players,
+        "most_actions": most_actions,
+        "player": player,
+        "run": run,
+        "start": start,
+        "rescale": rescale and _json(rescale),
+        "clip": clip,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
     replies = sys.stdout
     # Anything that a plugin prints must stay off the protocol's stream.
-    with contextlib.ExitStack() as stack:
-        stack.callback(lock.release)
-        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+    with _locked(state), contextlib.redirect_stdout(sys.stderr):
         plugins = load_plugins(*plugin or [])
-        saved = Agent.load(state, plugins=plugins) if os.path.lexists(state) else None
-        flags = {
-            "actions": actions and _actions(actions),
-            "seed": seed,
-            "players": players,
-            "most_actions": most_actions,
-            "player": player,
-            "run": run,
-        }
-        flags |= {"rescale": rescale and _json(rescale), "clip": clip}
-        settings: dict[str, Any] = (saved.settings if saved else {}) | {
-            name: value for name, value in flags.items() if value is not None
-        }
-        if "actions" not in settings:
+        if os.path.lexists(state):
+            served = Agent.load(state, plugins=plugins)
+            asked = Agent(**_settings(served.settings, given, learning, plugins))
+            _require_same(state, served.settings, asked.settings, ["rule", *given])
+        elif actions is None:
             raise TrembleError(f"{state} does not exist yet, so a new agent needs --actions.")
-        described = settings.get("rule", {"name": "best-of-two"})
-        if learning.rule not in (None, described["name"]):
-            described = {"name": learning.rule}
-        settings["rule"] = build_rule(described | assignments(learning.values), plugins)
-        if start is not None:
-            choices = (
-                range(settings["actions"]) if isinstance(settings["actions"], int) else settings["actions"]
-            )
-            settings["start"] = next((choice for choice in choices if str(choice) == start), start)
-        if actions and most_actions is None:
-            settings.pop("most_actions", None)
-        asked = Agent(**settings)
-        if saved is None:
-            asked.save(state)
         else:
-            _require_same(state, saved.settings, asked.settings)
+            served = Agent(**_settings({"rule": {"name": "best-of-two"}}, given, learning, plugins))
+            served.save(state)
         remove_leftovers(state)
-        protocol.serve(saved or asked, state, sys.stdin.buffer, replies)
+        protocol.serve(served, state, sys.stdin.buffer, replies)
 
 
-def _require_same(state: Path, saved: dict[str, Any], asked: dict[str, Any]) -> None:
-    for name in saved:
-        if name != "most_actions" and saved[name] != asked[name]:
+def _locked(state: Path) -> contextlib.AbstractContextManager[object]:
+    import filelock
+
+    from tremble.disk import check_writable
+
+    try:
+        return filelock.FileLock(f"{check_writable(state)}.lock").acquire(timeout=2)
+    except filelock.Timeout:
+        raise TrembleError(f"Another agent is using {state}.") from None
+    except OSError as error:
+        raise TrembleError(f"Cannot lock {state}.lock: {error.strerror}.") from None
+
+
+def _settings(
+    saved: dict[str, Any], given: dict[str, Any], learning: RuleFlags, plugins: dict[str, Any]
+) -> dict[str, Any]:
+    """An agent's keywords, with the flags laid over the ``saved`` ones."""
+    from tremble.files.scenario import build_rule
+
+    # The saved most_actions may be too few for other actions, which would hide the real difference.
+    settings: dict[str, Any] = saved | ({"most_actions": None} if "actions" in given else {}) | given
+    rule = saved["rule"] if learning.rule in (None, saved["rule"]["name"]) else {"name": learning.rule}
+    settings["rule"] = build_rule(rule | assignments(learning.values), plugins)
+    if "start" in given:
+        choices = range(settings["actions"]) if isinstance(settings["actions"], int) else settings["actions"]
+        settings["start"] = next((each for each in choices if str(each) == given["start"]), given["start"])
+    return settings
+
+
+def _require_same(state: Path, saved: dict[str, Any], asked: dict[str, Any], names: list[str]) -> None:
+    for name in names:
+        if saved[name] != asked[name]:
             raise TrembleError(
                 f"{state} has {name} {saved[name]}, but the flags say {asked[name]}. Leave the flag out to "
                 "resume, or name another file to start afresh."
@@ -116,4 +124,9 @@ def _json(text: str) -> Any:
 def _actions(text: str) -> Any:
     if text.startswith("["):
         return _json(text)
-    return count(text) if text.isdecimal() else [name.strip() for name in text.split(",")]
+    if text.isdecimal():
+        return count(text)
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise TrembleError(f"--actions {text!r} has an empty name. Remove the extra comma.")
+    return names

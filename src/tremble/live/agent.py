@@ -66,11 +66,8 @@ class Agent:
     ) -> None:
         self.rule = as_rule(rule)
         if self.rule.traits.full_information or self.rule.traits.one_mover:
-            need = (
-                "sees what other actions would have paid"
-                if self.rule.traits.full_information
-                else "needs a mover to be drawn"
-            )
+            informed = self.rule.traits.full_information
+            need = "sees what other actions would have paid" if informed else "needs a mover to be drawn"
             raise TrembleError(
                 f"{self.rule.name} {need}, so it cannot run as an agent. Choose a payoff-based rule."
             )
@@ -162,9 +159,7 @@ class Agent:
     def tell(self, payoff: float) -> None:
         """Learn from the payoff of the action just asked for. A refused payoff changes nothing."""
         self._require_pending("tell")
-        if isinstance(payoff, bool):
-            raise TrembleError(f"The payoff must be a number, not {payoff}.")
-        given = finite_number("The payoff (call skip for a missing one)", payoff)
+        given = checked_payoff(payoff)
         scaled = self._sensor.scaled(given)
         measured = min(max(scaled, self._sensor.least), self._sensor.most)
         allowed, reason = self._limits
@@ -219,10 +214,7 @@ class Agent:
         }
 
     def save(self, path: FilePath) -> None:
-        """Write everything needed to go on exactly, as JSON.
-
-        An earlier file is replaced only by a whole one.
-        """
+        """Write all that is needed to go on exactly. An earlier file is replaced only by a whole one."""
         state_file.write(path, self._contents())
 
     @classmethod
@@ -241,10 +233,8 @@ class Agent:
             raise TrembleError(
                 f"It was saved when {self.rule.name} had other state fields: {', '.join(shapes)}."
             )
-        for name, value in {
-            **contents["state"],
-            **dict(zip(streams.WORDS, contents["random"], strict=True)),
-        }.items():
+        random = dict(zip(streams.WORDS, contents["random"], strict=True))
+        for name, value in (contents["state"] | random).items():
             self._state.arrays[name][0, 0, 0] = np.array(value, dtype=np.float64)
         self.step, self._pending, self._settling = contents["step"], contents["pending"], contents["settling"]
         self.last_payoff, self.clipped = contents["last_payoff"], contents["clipped"]
@@ -256,6 +246,12 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent {self.rule!r}: player {self.player}, {len(self.actions)} actions, step {self.step:,}>"
+
+
+def checked_payoff(payoff: Any) -> float:
+    if payoff is None or isinstance(payoff, bool):
+        raise TrembleError(f"The payoff must be a number, not {payoff}. For a missing one, use skip.")
+    return finite_number("The payoff (use skip for a missing one)", payoff)
 
 
 def _rebuilt(settings: dict[str, Any], contents: Mapping[str, Any]) -> Agent:

@@ -30,21 +30,27 @@ def parallel_env(game: Game, steps: int = 1000, noise: Noise | str | None = None
 
 def make_agents(env: Any, rule: Rule | str, seed: int | None = None, **options: Any) -> dict[Any, Agent]:
     """An agent for each of the environment's. ``options`` go to `Agent`."""
+    actions = _actions(env)
+    seed = secrets.randbits(32) if seed is None else seed
+    options = {"players": len(actions), "most_actions": max(map(len, actions.values())), **options}
+    return {
+        name: Agent(rule, own, seed, player=player, **options)
+        for player, (name, own) in enumerate(actions.items())
+    }
+
+
+def _actions(env: Any) -> dict[Any, range]:
+    """Each possible agent's actions."""
+    if hasattr(env, "agent_iter"):
+        raise TrembleError("This is an AEC environment. Convert it with pettingzoo.utils.aec_to_parallel.")
+    if not getattr(env, "possible_agents", None):
+        raise TrembleError("Expected a PettingZoo ParallelEnv that lists its possible_agents.")
     discrete = require_extra("gymnasium.spaces", "pettingzoo").Discrete
     spaces = {name: env.action_space(name) for name in env.possible_agents}
     for name, space in spaces.items():
         if not isinstance(space, discrete):
             raise TrembleError(f"Tremble's agents need Discrete actions, but {name} has {space}.")
-    seed = secrets.randbits(32) if seed is None else seed
-    options = {
-        "players": len(spaces),
-        "most_actions": max(int(space.n) for space in spaces.values()),
-        **options,
-    }
-    return {
-        name: Agent(rule, range(space.start, space.start + space.n), seed, player=player, **options)
-        for player, (name, space) in enumerate(spaces.items())
-    }
+    return {name: range(int(space.start), int(space.start) + int(space.n)) for name, space in spaces.items()}
 
 
 def play(
@@ -57,19 +63,21 @@ def play(
 ) -> xr.Dataset:
     """Let agents learn in a ``ParallelEnv``, which is reset whenever an episode ends.
 
-    They ignore observations.
-
-    ``agents`` is a rule, or the result of `make_agents`. With ``per="episode"``, each holds one action for a
-    whole episode and is paid the sum of its rewards. Returns ``actions`` and ``payoffs`` as (step, player),
-    with NaN where a player was absent.
+    ``agents`` is a rule, or the result of `make_agents`. They ignore observations. With ``per="episode"``,
+    each holds one action for a whole episode and is paid the sum of its rewards. Returns ``actions`` and
+    ``payoffs`` as (step, player), with NaN where a player was absent.
     """
     if per not in ("step", "episode"):
         raise unknown_name("value of per", per, ["step", "episode"])
-    if not hasattr(env, "possible_agents") or hasattr(env, "agent_iter"):
-        raise TrembleError(
-            "Expected a PettingZoo ParallelEnv. Convert an AEC one with pettingzoo.utils.aec_to_parallel."
-        )
-    team = agents if isinstance(agents, Mapping) else make_agents(env, agents, seed)
+    offered = _actions(env)
+    if isinstance(agents, Mapping):
+        team = agents
+    else:
+        seed = secrets.randbits(32) if seed is None else seed
+        team = make_agents(env, agents, seed)
+    for name in offered:
+        if name not in team or any(action not in offered[name] for action in team[name].actions):
+            raise TrembleError(f"{name} needs an agent with actions in {offered[name]}. Use make_agents.")
     steps, column = whole_number("steps", steps, 1), {name: index for index, name in enumerate(team)}
     require_memory(16.0 * steps * len(team), "Recording these steps", "Play fewer at a time.")
     actions, payoffs = np.full((2, steps, len(team)), np.nan)
@@ -79,9 +87,13 @@ def play(
             observations, infos = env.reset()
         earned: dict[Any, float] = {}
         while env.agents and (per == "episode" or not earned):
-            chosen = {
-                name: _allowed(name, team[name], observations[name], infos.get(name)) for name in env.agents
-            }
+            chosen = {name: team[name].ask() for name in env.agents}
+            for name, action in chosen.items():
+                if _masked(offered[name].index(action), observations[name], infos.get(name)):
+                    raise TrembleError(
+                        f"The environment masks action {action} of {name}. Tremble's rules need a fixed set "
+                        "of actions."
+                    )
             observations, rewards, _, _, infos = env.step(chosen)
             earned |= {name: earned.get(name, 0.0) + float(rewards.get(name, np.nan)) for name in chosen}
         for name, payoff in earned.items():
@@ -94,14 +106,10 @@ def play(
     return xr.Dataset(
         {"actions": (dims, actions), "payoffs": (dims, payoffs)},
         {"step": np.arange(steps), "player": list(map(str, team))},
+        {} if seed is None else {"seed": seed},
     )
 
 
-def _allowed(name: Any, agent: Agent, *told: Any) -> Any:
+def _masked(index: int, *told: Any) -> bool:
     masks = (each.get("action_mask") for each in told if isinstance(each, Mapping))
-    if any(mask is not None and not mask[agent.ask_index()] for mask in masks):
-        raise TrembleError(
-            f"The environment masks action {agent.ask()} of {name}. Tremble's rules need a fixed set of "
-            "actions."
-        )
-    return agent.ask()
+    return any(mask is not None and not mask[index] for mask in masks)

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from tremble.disk import FilePath
 from tremble.errors import TrembleError, unknown_name, whole_number
-from tremble.live.agent import Agent
+from tremble.live.agent import Agent, checked_payoff
 
 LONGEST_LINE = 65_536
 _KEYS = {"ask": {"op"}, "status": {"op"}, "tell": {"op", "step", "payoff"}, "skip": {"op", "step"}}
@@ -29,11 +29,12 @@ def serve(agent: Agent, path: FilePath, requests: IO[bytes], replies: IO[str]) -
 
 def _lines(requests: IO[bytes]) -> Iterator[bytes]:
     while line := requests.readline(LONGEST_LINE + 1):
+        if line.strip() or len(line) > LONGEST_LINE:
+            yield line
+        # A line that is too long has had its refusal by now, however long the rest of it takes.
         rest = line
         while len(rest) > LONGEST_LINE and not rest.endswith(b"\n"):
             rest = requests.readline(LONGEST_LINE + 1)
-        if line.strip() or len(line) > LONGEST_LINE:
-            yield line
 
 
 def _parse(line: bytes) -> dict[str, Any]:
@@ -45,16 +46,11 @@ def _parse(line: bytes) -> dict[str, Any]:
         raise TrembleError(f"This line is not JSON: {error}.") from None
     if not isinstance(request, dict) or not isinstance(request.get("op"), str):
         raise TrembleError('Send an object such as {"op": "ask"}.')
-    if request["op"] not in _KEYS:
-        raise unknown_name("op", request["op"], _KEYS)
-    if request.keys() != _KEYS[request["op"]]:
-        raise TrembleError(
-            f"{request['op']} takes exactly the keys {', '.join(sorted(_KEYS[request['op']]))}."
-        )
-    if request.get("payoff", 0) is None:
-        raise TrembleError("The payoff is null. For a missing measurement, send skip.")
-    if isinstance(request.get("payoff"), bool):
-        raise TrembleError("The payoff must be a number, not true or false.")
+    op = request["op"]
+    if op not in _KEYS:
+        raise unknown_name("op", op, _KEYS)
+    if request.keys() != _KEYS[op]:
+        raise TrembleError(f"{op} takes exactly the keys {', '.join(sorted(_KEYS[op]))}.")
     return request
 
 
@@ -63,7 +59,8 @@ def _answer(agent: Agent, path: FilePath, request: dict[str, Any]) -> tuple[Agen
         return agent, {"ok": True, "step": agent.step, "action": agent.ask(), "index": agent.ask_index()}
     if request["op"] == "status":
         return agent, {"ok": True, "step": agent.step, "clipped": agent.clipped, **agent.settings}
-    step, payoff = whole_number("step", request["step"], 0), request.get("payoff")
+    step = whole_number("step", request["step"], 0)
+    payoff = checked_payoff(request["payoff"]) if request["op"] == "tell" else None
     if step == agent.step - 1 and payoff == agent.last_payoff:
         return agent, {"ok": True, "step": step, "repeated": True}
     if step != agent.step:
