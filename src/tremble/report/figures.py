@@ -6,22 +6,30 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
+from tremble.report.fonts import AnyScriptFigure
 from tremble.report.page import printable
 
 
 def literal(text: object, width: int = 60, lines: int = 1) -> str:
     """A user's text, shortened to fit, which Matplotlib will not read as mathematics."""
-    return textwrap.fill(
-        printable(text)[: 2 * width * lines], width, max_lines=lines, placeholder="…"
-    ).replace("$", r"\$")
+    plain = printable(text)[: 2 * width * lines]
+    # Chinese, Japanese and Korean characters are twice as wide.
+    width = max(2, width * len(plain) // max(cell_len(plain), 1))
+    rows = textwrap.wrap(plain, width, drop_whitespace=False)
+    if len(rows) > lines:
+        # `textwrap` would drop a whole word to make room, and a name may be one long word.
+        last = "".join(rows[lines - 1 :]).strip()
+        rows[lines - 1 :] = [last if len(last) <= width else last[: width - 1] + "…"]
+    return "\n".join(map(str.strip, rows)).replace("$", r"\$")
 
 
 def new_figure(
     rows: int, columns: int, width: float = 5.6, height: float = 2.9, **sharing: Any
 ) -> tuple[Figure, Any]:
     """A figure with a (rows, columns) array of axes, each about ``width`` by ``height`` inches."""
-    figure = Figure(figsize=(width * columns, height * rows + 0.4), layout="constrained", dpi=120)
+    figure = AnyScriptFigure(figsize=(width * columns, height * rows + 0.4), layout="constrained", dpi=120)
     grid = figure.subplots(rows, columns, squeeze=False, **sharing)
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
