@@ -14,7 +14,7 @@ from tremble.exact.elimination import log_law, log_mean_steps
 from tremble.exact.graph import Floats, Graph, Ints, log_sums
 from tremble.exact.model import Model
 from tremble.exact.process import Process
-from tremble.exact.sizes import require_law
+from tremble.exact.sizes import known_recurrent_states, require_law
 from tremble.exact.trees import Arborescences
 from tremble.games import Game, pure_nash
 from tremble.games.base import Profile
@@ -35,6 +35,14 @@ def not_unique(model: Model, count: int) -> NotUniqueError:
         f"{model.rule_text} on {model.name} has {count:,} recurrent classes, so where it ends up depends on "
         "the start and on luck. exact.stationary_laws gives the law in each."
     )
+
+
+def _require_tree_size(states: int) -> None:
+    if states > _MOST_TREE_STATES:
+        raise TooLargeError(
+            f"This chain has {states:,} recurrent states, and the limit for Λ(r) is {_MOST_TREE_STATES:,}. "
+            "exact.stability gives the stable set of larger chains."
+        )
 
 
 class FixedChain:
@@ -96,11 +104,7 @@ class FixedChain:
         states, *others = self.classes
         if others:
             raise not_unique(self.process.model, len(self.classes))
-        if len(states) > _MOST_TREE_STATES:
-            raise TooLargeError(
-                f"This chain has {len(states):,} recurrent states, and the limit for Λ(r) is "
-                f"{_MOST_TREE_STATES:,}. exact.stability gives the stable set of larger chains."
-            )
+        _require_tree_size(len(states))
         graph = self.possible.within(states).merged()
         cost = np.full((graph.size, graph.size), np.inf)
         cost[graph.source, graph.target] = -graph.log
@@ -209,4 +213,6 @@ def likeliest_trees(game: Game, rule: Rules, *, rescale: Rescale = False) -> lis
 
     Each state is given as the profiles last played, oldest first. Products within 1e-9 of each other tie.
     """
-    return _chain(Model(game, rule, rescale)).likeliest_trees()
+    model = Model(game, rule, rescale)
+    _require_tree_size(known_recurrent_states(model))
+    return _chain(model).likeliest_trees()

@@ -54,9 +54,9 @@ class Model:
                 )
         #: How many past profiles the joint state holds.
         self.history = min(group.rule.traits.history for group in groups)
-        size = game.log10_profiles * (1 if any(group.rule.moves for group in groups) else self.history)
-        if size > math.log10(MOST_STATES):
-            raise self.too_large(f"has at least {count_text(size)} states, and the limit is {MOST_STATES:,}")
+        self.require_states(
+            game.log10_profiles * (1 if any(group.rule.moves for group in groups) else self.history)
+        )
         self.game: Table = game.table()
         self.payoffs = self.game.payoffs.reshape(-1, game.players).copy()
         self.notes = baseline_notes(groups)
@@ -88,6 +88,12 @@ class Model:
             f"The exact chain of {self.rule_text} on {self.name} {problem}. Simulate it instead: "
             f"{self._command}"
         )
+
+    def require_states(self, log10_count: float) -> None:
+        if log10_count > math.log10(MOST_STATES):
+            raise self.too_large(
+                f"has at least {count_text(log10_count)} states, and the limit is {MOST_STATES:,}"
+            )
 
     def parameters(self, player: int, symbolic: bool = True) -> dict[str, Any]:
         learner = self.learners[player]

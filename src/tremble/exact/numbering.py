@@ -1,6 +1,7 @@
 """Small whole numbers in place of states and formulas, so that NumPy can work on them."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
+from itertools import count
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -22,6 +23,13 @@ class Numbering(Generic[Item]):
         if number == len(self.items):
             self.items.append(item)
         return number
+
+    def many(self, items: list[Item]) -> Ints:
+        """The numbers of items that all differ."""
+        new = [item for item in items if item not in self._numbers]
+        self._numbers.update(zip(new, count(len(self.items))))
+        self.items += new
+        return np.fromiter(map(self._numbers.__getitem__, items), np.int64, len(items))
 
 
 def distinct(values: Ints) -> tuple[Ints, Ints]:
@@ -49,9 +57,3 @@ def distinct_rows(columns: Iterable[Ints]) -> tuple[Ints, Ints]:
     example = np.empty(len(found), dtype=np.int64)
     example[kind] = np.arange(len(kind))
     return example, kind
-
-
-def mapped(values: Ints, function: Callable[[int], int]) -> Ints:
-    """``function`` of each value, called once per distinct value."""
-    found, place = distinct(values)
-    return np.array([function(value) for value in found.tolist()], dtype=np.int64)[place]

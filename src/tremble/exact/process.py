@@ -4,6 +4,7 @@ A state holds every player's state between two steps. Only states that can be re
 branches are counted before they are joined, so a chain that is too large is refused before it is made.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 from tremble.errors import TrembleError
 from tremble.exact import sizes
 from tremble.exact.graph import Ints
-from tremble.exact.model import MOST_STATES, Model
-from tremble.exact.numbering import Numbering, distinct, distinct_rows, mapped
+from tremble.exact.model import Model
+from tremble.exact.numbering import Numbering, distinct, distinct_rows
 from tremble.exact.responses import Fan, FieldMattersError, Responses
 from tremble.exact.symbols import Formula, OpaqueUseError
 from tremble.games.base import Floats, Profile
@@ -56,7 +57,7 @@ class Process:
     """
 
     def __init__(self, model: Model, settled: Sequence[Profile] = ()) -> None:
-        sizes.require_transitions(model, sizes.known_transitions(model))
+        sizes.require_buildable(model)
         self.model, self.game, self.settled = model, model.game, list(settled)
         #: False if the rates had to be put in as numbers, so that the chain holds for those values only.
         self.symbolic = True
@@ -77,9 +78,7 @@ class Process:
         )
         self.size, self.formulas = builder.entries + len(builder.states.items), builder.formulas.items
         kept, self.weight = distinct(used)
-        products = [builder.products.items[number] for number in kept]
-        longest = max(1, *map(len, products))
-        self._factors = np.array([factors + (0,) * (longest - len(factors)) for factors in products])
+        self._factors = builder.factors(kept)
 
     def _opaque(self) -> TrembleError:
         return TrembleError(
@@ -119,7 +118,8 @@ class _Builder:
     ) -> None:
         self.model, self.settled, self.entries = model, settled, 1 + len(settled)
         self.formulas: Numbering[Formula] = Numbering(1.0)
-        self.products: Numbering[tuple[int, ...]] = Numbering(())
+        #: Each is an earlier product times a formula, as product · 2³² + formula.
+        self._products = Numbering(0)
         #: The bytes of the players' own states. The chain numbers these after the entries.
         self.states: Numbering[bytes] = Numbering()
         self._players = [
@@ -205,23 +205,26 @@ class _Builder:
                 rows.weight[uncertain] = self._times(rows.weight[uncertain], formula[branch[uncertain]])
         return rows
 
-    def _times(self, weights: Ints, formulas: Ints) -> Ints:
+    def _times(self, products: Ints, formulas: Ints) -> Ints:
         count = len(self.formulas.items)
+        pairs, place = distinct(products * count + formulas)
+        return self._products.many((((pairs // count) << 32) + pairs % count).tolist())[place]
 
-        def extended(pair: int) -> int:
-            weight, formula = divmod(pair, count)
-            return self.products(tuple(sorted((*self.products.items[weight], formula))))
-
-        return mapped(weights * count + formulas, extended)
+    def factors(self, products: Ints) -> Ints:
+        """The formulas of each product, as rows that are padded with certainty."""
+        pairs, columns = np.array(self._products.items), list[Ints]()
+        while products.any() or not columns:
+            products, formulas = np.divmod(pairs[products], 2**32)
+            columns.append(formulas)
+        return np.column_stack(columns)
 
     def _finished(self, rows: _Rows) -> NDArray[np.int32]:
         """Number the states that are new."""
         example, kind = distinct_rows(rows.states)
         reached, known = rows.states[:, example], len(self.states.items)
         packed = np.ascontiguousarray(reached.T, dtype=np.int32).view(f"V{4 * len(reached)}").ravel()
-        numbers = np.array([self.states(state) for state in packed.tolist()])
-        if len(self.states.items) > MOST_STATES:
-            raise self.model.too_large(f"has over {MOST_STATES:,} states")
+        numbers = self.states.many(packed.tolist())
+        self.model.require_states(math.log10(len(self.states.items)))
         if len(self.states.items) > known:
             self._foreseen += self._fewest_transitions(reached[:, numbers >= known])
             sizes.require_transitions(self.model, self._foreseen)

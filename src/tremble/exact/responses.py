@@ -10,7 +10,7 @@ from tremble.errors import TrembleError
 from tremble.exact.branches import Branch, Enumerator, State, merged
 from tremble.exact.graph import Ints
 from tremble.exact.model import Model
-from tremble.exact.numbering import Numbering, distinct, distinct_rows, mapped
+from tremble.exact.numbering import Numbering, distinct, distinct_rows
 from tremble.exact.symbols import Formula, OpaqueUseError, product
 
 
@@ -69,7 +69,8 @@ class Responses:
         revising = movers == self.player if self.traits.one_mover else 1
         views: Any = 0
         if phase == "learn":
-            states = mapped(states, self._without_ignored)
+            own, place = distinct(states)
+            states = np.array([self._without_ignored(state) for state in own.tolist()])[place]
         if phase in ("learn", "settle"):
             views = self._views[revising * int(self.traits.full_information), profiles]
         situations, place = distinct((states * len(self._examples) + views) * 2 + revising)

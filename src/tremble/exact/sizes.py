@@ -17,7 +17,7 @@ from tremble.exact.graph import Graph
 from tremble.exact.model import Model
 from tremble.games.table import unilateral_moves
 from tremble.limits import count_text
-from tremble.rules import BestOfTwo, BinaryLogLinear, LogLinear, NoisyBestReply, Rule
+from tremble.rules import BestOfTwo, BinaryLogLinear, LogLinear, NoisyBestReply, PayoffLogLinear, Rule
 from tremble.rules.schedules import Constant
 
 MOST_TRANSITIONS = 20_000_000
@@ -33,12 +33,16 @@ def _all_follow(model: Model, *kinds: type[Rule]) -> bool:
     return plain and Constant(0) not in model.rates.values()
 
 
+def known_recurrent_states(model: Model) -> int:
+    """How many recurrent states the chain has, or 0 if only building it can tell."""
+    profiles = len(model.payoffs)
+    return profiles**2 if _all_follow(model, BestOfTwo) else profiles * _all_follow(model, *_UNILATERAL)
+
+
 def known_transitions(model: Model) -> int:
     """At least how many transitions the chain has."""
-    profiles = len(model.payoffs)
-    if _all_follow(model, BestOfTwo):
-        return profiles**3
-    return profiles * sum(model.game.actions) if _all_follow(model, *_UNILATERAL) else 0
+    each = len(model.payoffs) if _all_follow(model, BestOfTwo) else sum(model.game.actions)
+    return known_recurrent_states(model) * each
 
 
 def require_transitions(model: Model, count: float) -> None:
@@ -46,6 +50,13 @@ def require_transitions(model: Model, count: float) -> None:
         raise model.too_large(
             f"has at least {count_text(math.log10(count))} transitions, and the limit is {MOST_TRANSITIONS:,}"
         )
+
+
+def require_buildable(model: Model) -> None:
+    if _all_follow(model, PayoffLogLinear):
+        # Players on trial remember two profiles.
+        model.require_states(2 * model.game.log10_profiles)
+    require_transitions(model, known_transitions(model))
 
 
 def unilateral_band(actions: Sequence[int]) -> int:
@@ -56,14 +67,13 @@ def unilateral_band(actions: Sequence[int]) -> int:
 
 def require_law(model: Model) -> None:
     """Refuse a chain whose stationary law cannot be solved for."""
-    require_transitions(model, known_transitions(model))
-    profiles = len(model.payoffs)
-    remedy = f"{SIMULATE_INSTEAD} For the stable set alone, exact.stability takes larger chains."
-    if _all_follow(model, BestOfTwo):
-        # Any state is two steps from any other.
-        require_band(profiles**2, profiles**2 // 2, remedy)
-    elif _all_follow(model, *_UNILATERAL):
-        require_band(profiles, unilateral_band(model.game.actions), remedy)
+    require_buildable(model)
+    states = known_recurrent_states(model)
+    # Under best-of-two, any state is two steps from any other.
+    band = states // 2 if _all_follow(model, BestOfTwo) else unilateral_band(model.game.actions)
+    require_band(
+        states, band, f"{SIMULATE_INSTEAD} For the stable set alone, exact.stability takes larger chains."
+    )
 
 
 def require_collapsible(free: Graph) -> None:
@@ -83,7 +93,7 @@ def require_collapsible(free: Graph) -> None:
 
 def require_limit(model: Model) -> None:
     """Refuse a chain that has too many classes, or too large a transient one, without noise."""
-    require_transitions(model, known_transitions(model))
+    require_buildable(model)
     if not _all_follow(model, *_UNILATERAL) or len(model.payoffs) <= MOST_CLASSES:
         return
     source, target, mover = unilateral_moves(model.game.actions)

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from tremble.exact.answers import (
+    SIMULATE_INSTEAD,
     RecurrentClass,
     Stability,
     Step,
@@ -19,6 +20,7 @@ from tremble.exact.laws import classes_from_start, not_unique
 from tremble.exact.process import Process
 from tremble.exact.weights import TIE_SHARE, limit_weights
 from tremble.games.base import Profile
+from tremble.limits import require_memory
 
 
 class Limit:
@@ -26,6 +28,7 @@ class Limit:
 
     def __init__(self, process: Process) -> None:
         self.process, self.game = process, process.game
+        require_memory(150.0 * len(process.source), "This chain's stable set", SIMULATE_INSTEAD)
         logs, powers = process.leading_terms()
         whole = Graph(process.size, process.source, process.target, logs)
         self.states, *others = classes_from_start(whole.where(logs > -np.inf))
