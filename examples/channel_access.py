@@ -17,9 +17,8 @@ rule = tr.rules.PayoffLogLinear(
 for reach in (1.35, 1.25):
     pairs = [pair for pair in itertools.combinations(range(12), 2) if distance[pair] < reach]
     game = channels.channel_access(pairs, channels=3, radios=12)
-    endings = tr.simulate(game, rule, steps=50_000, runs=100, seed=1, record="summary")[
-        "final_actions"
-    ].values
+    runs = tr.simulate(game, rule, steps=50_000, runs=100, seed=1, record="summary")
+    endings = runs["final_actions"].values
     clear, best = game.evaluate(endings).sum(axis=1), channels.most_clear(game)
     print(
         f"With {len(pairs)} interfering pairs, at most {best} radios can be clear. Runs end with "

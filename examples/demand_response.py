@@ -22,12 +22,7 @@ cheapest = max(endings, key=lambda profile: game.payoff(profile).sum())
 demand_response.export(game, cheapest, "schedule.xlsx")
 demand_response.figure(game, cheapest).savefig("demand-response.png")
 
-print(
-    f"{game.players} appliances. Peak to average was "
-    f"{demand_response.peak_to_average(game.original_loads):.2f}."
-)
-print(
-    f"It ends from {min(ratios):.2f} to {max(ratios):.2f} in 16 runs. None can beat "
-    f"{demand_response.peak_bound(game):.2f}."
-)
+before, bound = demand_response.peak_to_average(game.original_loads), demand_response.peak_bound(game)
+print(f"{game.players} appliances. Peak to average was {before:.2f}.")
+print(f"It ends from {min(ratios):.2f} to {max(ratios):.2f} in 16 runs. None can beat {bound:.2f}.")
 print("Wrote the cheapest run to schedule.xlsx and demand-response.png.")

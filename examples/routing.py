@@ -23,10 +23,8 @@ reference, bound = routing.equilibrium_flows(game)
 objectives = [game.network.objective(ending) for ending in flows.values[:, -1]]
 routing.figure(game, flows["step"].values, flows.values[0], reference).savefig("routing.png")
 
-print(
-    f"{game.players:,} drivers. The objective ends from {min(objectives):,.0f} to {max(objectives):,.0f} in "
-    "8 runs."
-)
+print(f"{game.players:,} drivers.")
+print(f"The objective ends from {min(objectives):,.0f} to {max(objectives):,.0f} in 8 runs.")
 print(f"Divisible traffic's equilibrium is from {bound:,.0f} to {game.network.objective(reference):,.0f}.")
 for shortcut in (True, False):
     braess = tr.load_game("braess", shortcut=shortcut)

@@ -78,7 +78,6 @@ def test_routing_in_sioux_falls(example, shared):
     assert braess.price_of_anarchy.witness[0] == pytest.approx(552 / 498)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_the_wind_farm(example):
     found, _ = example("wind_farm.py")
     game = found["game"]
@@ -87,6 +86,46 @@ def test_the_wind_farm(example):
     )
     assert found["learned"].tolist() == [[5, 4, 0]] * 4 and found["ratio"] == pytest.approx(1.2146, abs=1e-3)
     assert tr.pure_nash(wind.WindFarm(game.model, [0, 20], shared=False)) == [(0, 0, 0)]
+
+
+CORNERS = {"x": [-500, -500, 2500, 2500], "y": [-900, 900, -900, 900]}
+FLOATING = {"turbine_type": ["iea_15MW_floating_multi_dim_cp_ct"], "reference_wind_height": 150}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"wind_directions": [90.0], "yaw_angles": [[10, 0, 0]]},
+        {"disable_turbines": [[False, True, False]]},
+        {"heterogeneous_inflow_config": CORNERS | {"speed_multipliers": np.array([[1, 1, 1.2, 1.2]])}},
+        FLOATING | {"multidim_conditions": {"Tp": np.array([2.5]), "Hs": np.array([3.01])}},
+    ],
+    ids=["east wind", "disabled", "uneven inflow", "floating"],
+)
+def test_a_farm_keeps_its_models_settings(settings):
+    model = wind.grid_farm(1, 3)
+    if "disable_turbines" in settings:
+        model.set_operation_model("mixed")
+    model.set(**settings)
+    game = wind.WindFarm(model, [0, 20])
+    profiles, powers = np.array([[0, 0, 0], [1, 0, 0], [0, 0, 1]]), []
+    for profile in profiles:
+        model.set(yaw_angles=20.0 * profile[None])
+        model.run()
+        powers.append(model.get_farm_power()[0])
+    np.testing.assert_allclose(game.evaluate(profiles)[:, 0], np.array(powers) / powers[0], rtol=1e-12)
+    # A rule that rescales needs a range that the payoffs fill.
+    assert game.payoff_range[1] < 2.5 * game.table().payoffs.max()
+
+
+def test_a_store_tells_one_wind_from_another(tmp_path):
+    def sweep(speed):
+        game = wind.WindFarm(wind.grid_farm(1, 2, speed=speed), [0, 20])
+        return tr.sweep(game, "greedy-q", {"exploration": [0.1]}, 3, 1, 1, store=tmp_path)
+
+    assert sweep(8).identical(sweep(8))
+    with pytest.raises(tr.TrembleError, match=r"game\.model"):
+        sweep(8.1)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
@@ -117,6 +156,12 @@ def test_bin_packing(example):
         packing.fewest_bins(small) == 3 == small.bins_used([0, 1, 2, 0, 0])
         and small.bins_used([0, 0, 1, 2, 3]) is None
     )
+
+
+def test_packing_does_not_depend_on_the_unit():
+    exact = packing.BinPacking([0.1, 0.2], 0.3, 2)
+    assert exact.bins_used([0, 0]) == packing.fewest_bins(exact) == 1
+    assert packing.fewest_bins(packing.BinPacking([6e-9] * 3, 1e-8, 3)) == 3
 
 
 def test_sensor_coverage(example):

@@ -1,4 +1,1 @@
-"""The field's applications.
-
-Each module builds a game, gives a reference to judge it by, and draws a result.
-"""
+"""Real problems. Each module builds a game, gives a reference to judge it by, and draws a result."""

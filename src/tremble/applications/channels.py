@@ -35,14 +35,9 @@ def figure(game: Graphical, profile: Sequence[int] | Any, positions: ArrayLike) 
     axes.scatter(*where.T, 380, [f"C{(0, 1, 2, 4, 5, 6, 8, 9)[channel % 8]}" for channel in chosen], zorder=2)
     for (x, y), channel in zip(where, chosen, strict=True):
         axes.text(x, y, channel + 1, ha="center", va="center", color="white", weight="bold")
-    axes.set(
-        title=(
-            f"{game.payoff(profile).sum():g} of {game.players} radios clear; numbers are channels, red "
-            "links clash"
-        ),
-        aspect="equal",
-    )
-    axes.title.set_fontsize("medium")
+    clear = f"{game.payoff(profile).sum():g} of {game.players} radios clear"
+    axes.set_title(f"{clear}; numbers are channels, red links clash", fontsize="medium")
+    axes.set_aspect("equal")
     axes.margins(0.1)
     axes.axis("off")
     return picture

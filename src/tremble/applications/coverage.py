@@ -57,25 +57,15 @@ def best_coverage(game: Coverage) -> float:
 
 def figure(game: Coverage, profile: Any) -> Figure:
     picture, [[axes]] = new_figure(1, 1, height=4.2)
-    picture.colorbar(
-        axes.imshow(game.values, cmap="Greys", vmin=0, vmax=1.4 * game.values.max()),
-        label="value of the cell",
-    )
+    field = axes.imshow(game.values, cmap="Greys", vmin=0, vmax=1.4 * game.values.max())
+    picture.colorbar(field, label="value of the cell")
+    side = 2 * game.reach + 0.9
     for sensor, cell in enumerate(game.profile(profile)):
         row, column = divmod(cell, game.values.shape[1])
         axes.plot(column, row, "o", color=f"C{sensor}", markersize=10)
-        side = 2 * game.reach + 0.9
-        axes.add_patch(
-            Rectangle(
-                (column - side / 2, row - side / 2),
-                side,
-                side,
-                fill=False,
-                color=f"C{sensor}",
-                linewidth=2,
-            )
-        )
-    axes.set(xlabel="column", ylabel="row", title="Each sensor, and what it covers")
-    axes.title.set_fontsize("medium")
+        corner = column - side / 2, row - side / 2
+        axes.add_patch(Rectangle(corner, side, side, fill=False, color=f"C{sensor}", linewidth=2))
+    axes.set(xlabel="column", ylabel="row")
+    axes.set_title("Each sensor, and what it covers", fontsize="medium")
     axes.grid(False)
     return picture

@@ -6,25 +6,26 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
-from scipy import optimize
+from scipy import optimize, sparse
 
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
 from tremble.games import Congestion, Lookup
 from tremble.report.figures import new_figure
+
+#: The payoff falls over this share of the capacity, so that sizes such as 0.1 and 0.2 still fit in 0.3.
+_SLIVER = 1e-9
 
 
 class BinPacking(Congestion):
     """An item is paid the filled share of its bin, or from −1 down to −2 if the bin overflows."""
 
     def __init__(self, sizes: ArrayLike, capacity: float, bins: int) -> None:
-        self.sizes, self.capacity = (
-            np.ravel(finite_array("sizes", sizes)),
-            finite_number("capacity", capacity),
-        )
+        self.sizes = np.ravel(finite_array("sizes", sizes))
+        self.capacity = finite_number("capacity", capacity)
         if not self.sizes.size or self.sizes.min() <= 0 or self.sizes.max() > self.capacity:
             raise TrembleError("Each size must be above 0 and at most the capacity.")
         names = [f"bin {number + 1}" for number in range(whole_number("bins", bins, 1, 100_000))]
-        loads = [0, self.capacity, self.capacity * (1 + 1e-9), self.sizes.sum() + 2 * self.capacity]
+        loads = [0, self.capacity, self.capacity * (1 + _SLIVER), self.sizes.sum() + 2 * self.capacity]
         price = Lookup([0, -1, 1, 2], loads)
         super().__init__(
             range(bins),
@@ -39,15 +40,20 @@ class BinPacking(Congestion):
     def bins_used(self, profile: Sequence[int] | Any) -> int | None:
         """None if a bin overflows."""
         loads = self.loads(profile)
-        return None if loads.max() > self.capacity else int(np.count_nonzero(loads))
+        overflows = loads.max() > self.capacity * (1 + _SLIVER / 2)
+        return None if overflows else int(np.count_nonzero(loads))
 
 
 def fewest_bins(game: BinPacking) -> int:
     """The true optimum, by integer programming."""
     items, bins = game.players, game.actions[0]
     # The variables say which bin each item is in, and then which bins are open.
-    placed = np.hstack([np.kron(np.eye(items), np.ones(bins)), np.zeros((items, bins))])
-    filled = np.hstack([np.kron(game.sizes, np.eye(bins)), -game.capacity * np.eye(bins)])
+    placed = sparse.hstack(
+        [sparse.kron(sparse.eye(items), np.ones((1, bins))), sparse.csr_array((items, bins))]
+    )
+    # As shares of the capacity, since the solver's tolerance is absolute.
+    shares = game.sizes[None] / game.capacity
+    filled = sparse.hstack([sparse.kron(shares, sparse.eye(bins)), -sparse.eye(bins)])
     cost = np.append(np.zeros(items * bins), np.ones(bins))
     constraints = [optimize.LinearConstraint(placed, 1, 1), optimize.LinearConstraint(filled, ub=0)]
     found = optimize.milp(

@@ -33,8 +33,9 @@ def _worker(
         os.sched_setaffinity(0, {agent.ask()})
         throughput = _work_until(began + (step + 1) * seconds) / full_speed
         agent.tell(throughput)
-        log.append((*os.sched_getaffinity(0), throughput))
-    return log  # type: ignore[return-value]
+        [core] = os.sched_getaffinity(0)
+        log.append((core, throughput))
+    return log
 
 
 def run(
@@ -73,14 +74,9 @@ def run(
 def figure(results: xr.Dataset) -> Figure:
     picture, [[top], [bottom]] = new_figure(2, 1, width=8, height=2.1, sharex=True)
     cores, index = np.unique(results["core"].values, return_inverse=True)
-    top.imshow(
-        index.T,
-        aspect="auto",
-        interpolation="nearest",
-        cmap=f"tab{10 if len(cores) <= 10 else 20}",
-        vmin=-0.5,
-        vmax=9.5 if len(cores) <= 10 else max(19.5, len(cores)),
-    )
+    colours = 10 if len(cores) <= 10 else 20
+    scale = {"cmap": f"tab{colours}", "vmin": -0.5, "vmax": max(colours, len(cores)) - 0.5}
+    top.imshow(index.T, aspect="auto", interpolation="nearest", **scale)
     top.set(ylabel="worker (colour: core)", yticks=range(0, index.shape[1], max(1, index.shape[1] // 8)))
     top.grid(False)
     bottom.plot(results["throughput"].mean("worker"), linewidth=1, label="measured")

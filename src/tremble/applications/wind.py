@@ -1,6 +1,8 @@
 """Turbines choose their yaw, to steer wakes away from those behind. Needs the ``wind`` extra, FLORIS."""
 
 import copy
+import hashlib
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +16,16 @@ from tremble.games import BlackBox
 from tremble.games.base import Floats
 from tremble.report.figures import new_figure
 
+#: What FLORIS holds once for each condition, in its flow field and in its farm.
+_WIND = ("wind_directions", "wind_speeds", "turbulence_intensities")
+_OPERATION = ("power_setpoints", "awc_modes", "awc_amplitudes", "awc_frequencies")
+_ANGLE_STYLE = {"textcoords": "offset points", "ha": "right", "va": "center", "color": "C3", "weight": "bold"}
+
 
 def grid_farm(
     rows: int, columns: int, spacing: float = 630.0, speed: float = 8.0, turbulence: float = 0.06
 ) -> Any:
-    """A ``FlorisModel`` of default turbines. Each row of ``columns`` turbines lies along the wind."""
+    """A ``FlorisModel`` of default turbines. Each row of ``columns`` turbines lies along a west wind."""
     model = require_extra("floris", "wind").FlorisModel("defaults")
     y, x = spacing * np.indices((rows, columns)).reshape(2, -1)
     model.set(
@@ -43,43 +50,73 @@ class WindFarm(BlackBox):
             raise TrembleError(
                 f"The model has {model.n_findex} wind conditions. Set one, and make a game for each."
             )
-        self.model, self._batch = copy.deepcopy(model), copy.deepcopy(model)
-        self.yaws, self.shared = np.ravel(finite_array("yaws", yaws)), shared
+        self.model, self.yaws, self.shared = (
+            copy.deepcopy(model),
+            np.ravel(finite_array("yaws", yaws)),
+            shared,
+        )
+        self._batch = copy.deepcopy(self.model)
         self.unyawed_power = float(self.powers(np.zeros((1, model.n_turbines))).sum())
         if not self.unyawed_power > 0:
             raise TrembleError("The farm makes no power in this wind.")
+        self._batch.run_no_wake()
+        # Yaw cannot beat having no wakes. The margin is for power curves that dip after their peak.
+        most = round(1.25 * float(self._paid(self._batch.get_turbine_powers()).max()), 1)
         super().__init__(
             self._payoffs,
             [len(self.yaws)] * model.n_turbines,
             batched=True,
             deterministic=True,
-            payoff_range=(0, 2 * model.n_turbines),
+            payoff_range=(0, most),
             name="wind-farm",
             action_names=[f"{yaw:g}°" for yaw in self.yaws],
         )
 
+    def _at(self, angles: Floats) -> Any:
+        """A model with a copy of the one condition for each row of ``angles``."""
+        flow, farm = self.model.core.flow_field, self.model.core.farm
+
+        def repeated(values: Any) -> Any:
+            return np.repeat(values, len(angles), axis=0)
+
+        settings = {name: repeated(getattr(flow, name)) for name in _WIND}
+        settings |= {name: repeated(getattr(farm, name)) for name in _OPERATION}
+        if inflow := flow.heterogeneous_inflow_config:
+            speeds = repeated(inflow["speed_multipliers"])
+            settings["heterogeneous_inflow_config"] = inflow | {"speed_multipliers": speeds}
+        if conditions := flow.multidim_conditions:
+            settings["multidim_conditions"] = {name: np.ravel(value)[0] for name, value in conditions.items()}
+        disabled = require_extra("floris.core.turbine.operation_models", "wind").POWER_SETPOINT_DISABLED
+        self._batch.reset_operation()
+        self._batch.set(**settings, yaw_angles=np.where(farm.power_setpoints > disabled, angles, 0.0))
+        return self._batch
+
     def powers(self, angles: Floats) -> Floats:
         """Each turbine's watts, for yaw angles as (case, turbine). FLORIS runs all the cases at once."""
-        wind = {
-            name: np.repeat(getattr(self.model, name), len(angles))
-            for name in ("wind_directions", "wind_speeds", "turbulence_intensities")
-        }
-        self._batch.reset_operation()
-        self._batch.set(**wind, yaw_angles=np.array(angles, dtype=np.float64))
-        self._batch.run()
-        return np.asarray(self._batch.get_turbine_powers())
+        model = self._at(angles)
+        model.run()
+        return np.asarray(model.get_turbine_powers())
+
+    def _paid(self, powers: Floats) -> Floats:
+        shares = powers / self.unyawed_power
+        return np.asarray(shares.sum(axis=1) if self.shared else shares * shares.shape[1])
 
     def _payoffs(self, profiles: Any) -> Floats:
-        shares = self.powers(self.yaws[profiles]) / self.unyawed_power
-        return np.asarray(shares.sum(axis=1) if self.shared else shares * self.players)
+        return self._paid(self.powers(self.yaws[profiles]))
+
+    def _contents(self) -> dict[str, Any]:
+        # So that a sweep's store can tell one farm or wind from another. Paths differ between machines.
+        operation = [getattr(self.model.core.farm, name) for name in _OPERATION]
+        facts = self.model.core.as_dict(), operation, self.yaws, self.shared
+        text = json.dumps(facts, default=lambda value: value.tolist() if hasattr(value, "tolist") else None)
+        return super()._contents() | {"model": {"sha256": hashlib.sha256(text.encode()).hexdigest()}}
 
 
 def floris_optimum(game: WindFarm) -> tuple[Floats, float]:
     """The angles that FLORIS's serial-refine optimiser finds in the same range, and their power ratio."""
     module = require_extra("floris.optimization.yaw_optimization.yaw_optimizer_sr", "wind")
-    optimiser = module.YawOptimizationSR(
-        copy.deepcopy(game.model), minimum_yaw_angle=game.yaws.min(), maximum_yaw_angle=game.yaws.max()
-    )
+    unyawed = game._at(np.zeros((1, game.players)))
+    optimiser = module.YawOptimizationSR(unyawed, game.yaws.min(), game.yaws.max())
     angles = np.array(optimiser.optimize(print_progress=False)["yaw_angles_opt"].iloc[0], dtype=np.float64)
     return angles, float(game.powers(angles[None]).sum() / game.unyawed_power)
 
@@ -87,37 +124,20 @@ def floris_optimum(game: WindFarm) -> tuple[Floats, float]:
 def figure(game: WindFarm, profile: Sequence[int] | Any) -> Figure:
     """The wind at hub height, with no yaw and with the profile's."""
     picture, grid = new_figure(2, 1, width=8, height=2.6, sharex=True)
-    x, y = game.model.layout_x, game.model.layout_y
-    for axes, angles in zip(
-        grid[:, 0], (np.zeros(game.players), game.yaws[list(game.profile(profile))]), strict=True
-    ):
-        model = copy.deepcopy(game.model)
-        model.set(yaw_angles=angles[None])
-        plane = model.calculate_horizontal_plane(
-            height=float(np.mean(model.core.farm.hub_heights)), x_resolution=160, y_resolution=90
-        ).df
+    x, y, hub = game.model.get_turbine_layout(z=True)
+    levels = np.linspace(0, 1.05, 22) * game.model.wind_speeds[0]
+    cases = {"No yaw": np.zeros(game.players), "Learned yaw": game.yaws[list(game.profile(profile))]}
+    for axes, (title, angles) in zip(grid[:, 0], cases.items(), strict=True):
+        model = game._at(angles[None])
+        plane = model.calculate_horizontal_plane(float(np.mean(hub)), x_resolution=160, y_resolution=90).df
         shading = axes.tricontourf(
-            plane["x1"],
-            plane["x2"],
-            plane["u"],
-            np.linspace(0, 1.05, 22) * model.wind_speeds[0],
-            cmap="Blues_r",
-            extend="both",
+            plane["x1"], plane["x2"], plane["u"], levels, cmap="Blues_r", extend="both"
         )
         for east, north, angle in zip(x, y, angles, strict=True):
-            axes.annotate(
-                f"{angle:g}°",
-                (east, north),
-                (-4, 0),
-                textcoords="offset points",
-                ha="right",
-                va="center",
-                color="C3",
-                weight="bold",
-            )
+            axes.annotate(f"{angle:g}°", (east, north), (-4, 0), **_ANGLE_STYLE)
         gain = game.powers(angles[None]).sum() / game.unyawed_power - 1
-        axes.set(ylabel="metres", title=f"Learned yaw: {gain:+.1%} power" if angles.any() else "No yaw")
+        axes.set(ylabel="metres north", title=f"{title}: {gain:+.1%} power" if angles.any() else title)
         axes.grid(False)
-    grid[-1, 0].set_xlabel("metres")
+    grid[-1, 0].set_xlabel("metres east")
     picture.colorbar(shading, ax=grid, label="wind speed, m/s", format="%.1f")
     return picture
