@@ -42,6 +42,17 @@ def test_p_series_and_per_player_values():
     np.testing.assert_allclose(parse("[1, 2]*t^-1")(4), [0.25, 0.5])
 
 
+def test_a_number_minus_a_schedule():
+    assert (1 - Power(0.5, -1))([1, 2]).tolist() == [0.5, 0.75]
+
+
+def test_a_count_past_32_bits_is_kept():
+    rule = tr.rules.SampleExperimentation(exploration=0.3, phase_length=2**32 + 1, inertia=1e-9)
+    # No phase ends, so each player keeps its start for 70% of steps. A phase of 1 step would not.
+    runs = tr.simulate(COORDINATION, rule, 200, 200, seed=1, start=(1, 1))
+    assert runs["occupancy"].mean("run").values[1, 1] == pytest.approx(0.49, abs=0.02)
+
+
 sizes = st.floats(0.01, 10)
 terms = st.one_of(
     st.builds(Constant, st.floats(-5, 5)),

@@ -61,6 +61,11 @@ def as_noise(given: Noise | str | None, plugins: Mapping[str, Any] | None = None
     if not isinstance(given, str) or ":" not in given:
         raise TrembleError(f"Write noise as uniform:SIZE or gaussian:SIZE, not {reprlib.repr(given)}.")
     kind, _, size = given.partition(":")
-    if kind.strip().lower() not in KINDS:
+    return build_noise(kind.strip().lower(), size, plugins)
+
+
+def build_noise(kind: str, size: Any, plugins: Mapping[str, Any] | None = None) -> Noise:
+    """Noise of a named kind. A formula for its size may call ``plugins``."""
+    if kind not in KINDS:
         raise unknown_name("kind of noise", kind, KINDS)
-    return KINDS[kind.strip().lower()](as_schedule("The noise size", size, plugins))
+    return KINDS[kind](as_schedule("The noise size", size, plugins))

@@ -16,7 +16,8 @@ from tremble.files.scenario import build_rule
 from tremble.games import Table
 from tremble.rules import Rule, Vector
 from tremble.rules.registry import as_rule
-from tremble.rules.schedules import FunctionShape, Schedule
+from tremble.rules.schedules import Schedule
+from tremble.rules.shapes import FunctionShape
 from tremble.studies.scoring import fitted, quietly
 
 #: The chance that a correct rule fails a statistical check.
@@ -50,11 +51,8 @@ def check_declaration(rule: Rule) -> None:
         if isinstance(shape, FunctionShape)
     ]
     plugins = {"rule": type(rule)} | {function.__name__: function for function in functions}
-    _require(
-        build_rule(tomllib.loads(tomli_w.dumps(rule.describe())), plugins) == rule,
-        rule,
-        "changes when saved and loaded",
-    )
+    loaded = build_rule(tomllib.loads(tomli_w.dumps(rule.describe())), plugins)
+    _require(loaded == rule, rule, "changes when saved and loaded")
 
 
 def check_seeds(rule: Rule) -> None:
@@ -76,11 +74,8 @@ def check_compiled_matches_plain(rule: Rule) -> None:
         compiled = quietly(game, rule, settings)["actions"].values
         for run in (0, 16):
             for step, (actions, _) in enumerate(play_plainly(make_plan(game, rule, **settings), run)):
-                _require(
-                    actions == compiled[run, step].tolist(),
-                    rule,
-                    f"plays differently when compiled, from step {step}",
-                )
+                same = actions == compiled[run, step].tolist()
+                _require(same, rule, f"plays differently when compiled, from step {step}")
 
 
 def check_awkward_games(rule: Rule) -> None:
@@ -91,17 +86,11 @@ def check_awkward_games(rule: Rule) -> None:
         plan = make_plan(game, rule, **fitted(game, rule, {"steps": 100, "runs": 1, "seed": 3}))
         for _, players in play_plainly(plan, 0):
             for me in players:
-                _require(
-                    not any(np.isnan(getattr(me, name)).any() for name in rule.state),
-                    rule,
-                    "has NaN in its state",
-                )
+                has_nan = any(np.isnan(getattr(me, name)).any() for name in rule.state)
+                _require(not has_nan, rule, "has NaN in its state")
                 strategy = np.array(getattr(me, "strategy", [1.0]))
-                _require(
-                    strategy.min() >= 0 and abs(strategy.sum() - 1) < 1e-9,
-                    rule,
-                    "has a strategy that is no distribution",
-                )
+                is_distribution = strategy.min() >= 0 and abs(strategy.sum() - 1) < 1e-9
+                _require(is_distribution, rule, "has a strategy that is no distribution")
 
 
 def check_exact_law(rule: Rule) -> None:
@@ -147,10 +136,7 @@ class _Sampler:
 
 
 def play_plainly(plan: Plan, run: int) -> Iterator[tuple[list[int], list[Any]]]:
-    """One noise-free run of one rule with nothing compiled.
-
-    Yields each step's actions, and the players after it.
-    """
+    """One noise-free run of one rule, uncompiled. Yields each step's actions, and the players after it."""
     game, [group] = plan.game, plan.groups
     rule = group.rule
 
@@ -172,11 +158,10 @@ def play_plainly(plan: Plan, run: int) -> Iterator[tuple[list[int], list[Any]]]:
     refresh(0)
     for me in players:
         for name, kind in rule.state.items():
-            setattr(
-                me,
-                name,
-                [kind.kind()] * kind.length(me.actions, vars(me)) if isinstance(kind, Vector) else kind(),
-            )
+            if isinstance(kind, Vector):
+                setattr(me, name, [kind.kind()] * kind.length(me.actions, vars(me)))
+            else:
+                setattr(me, name, kind())
         rule.start(me)
     shared = _Sampler(plan.seed, streams.SHARED, run, 0, game.players)
     for step in range(plan.steps):

@@ -25,7 +25,9 @@ def count(text: str) -> int:
     """A whole number, also as ``1e6`` or ``1_000_000``."""
     try:
         number = Decimal(text)
-        if abs(number) < 10**30 and number == int(number):
+        if number.adjusted() >= 30:
+            raise typer.BadParameter(f"{text!r} is too large.")
+        if number == number.to_integral_value():
             return int(number)
     except ArithmeticError:
         pass
@@ -81,9 +83,7 @@ class GameFlags:
 
 @dataclass
 class RuleFlags:
-    rule: Annotated[str | None, Option(metavar="NAME", help="The learning rule. [default: best-of-two]")] = (
-        None
-    )
+    rule: Annotated[str | None, Option(metavar="NAME", help="The rule. [default: best-of-two]")] = None
     values: Annotated[
         list[str] | None,
         Option(
@@ -95,7 +95,6 @@ class RuleFlags:
 
     def applied_to(self, scenario: "Scenario", plugins: dict[str, Any]) -> "Scenario":
         from tremble.rules import registry
-        from tremble.rules.formulas import as_schedule
         from tremble.rules.groups import rules_in, with_values
 
         given: Any = scenario.rule
@@ -106,11 +105,7 @@ class RuleFlags:
         known = [name for rule in rules for name in rule.keywords()]
         for name in sorted(values.keys() - known):
             raise unknown_name(f"{rules[0].name} parameter", name, known)
-        parsed = {
-            name: text if name == "moves" else as_schedule(name, text, plugins)
-            for name, text in values.items()
-        }
-        return dataclasses.replace(scenario, rule=with_values(given, parsed))
+        return dataclasses.replace(scenario, rule=with_values(given, values, plugins))
 
 
 @dataclass
@@ -119,9 +114,7 @@ class RunFlags:
     runs: Annotated[int | None, count_option("Independent runs. [default: 100]")] = None
     seed: Annotated[int | None, count_option("Fixes the result. [default: drawn and reported]")] = None
     burn_in: Annotated[int | None, count_option("Steps left out of time averages.")] = None
-    noise: Annotated[str | None, Option(metavar="KIND:SIZE", help="uniform:10, gaussian:0.1, or none.")] = (
-        None
-    )
+    noise: Annotated[str | None, Option(metavar="KIND:SIZE", help="uniform:10, gaussian:0.1 or none.")] = None
     start: Annotated[
         str | None, Option(metavar="A,B,...", help="Start at this profile: names or indices.")
     ] = None
@@ -132,18 +125,18 @@ class RunFlags:
         str | None, Option(metavar="NAME", help="steps, or events to skip quiet stretches.")
     ] = None
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
-    threads: Annotated[int | None, count_option("[default: all cores]")] = None
+    threads: Annotated[int | None, count_option("Threads to use. [default: all cores]")] = None
 
     def applied_to(self, scenario: "Scenario", plugins: dict[str, Any], **more: Any) -> "Scenario":
         from tremble.noise import as_noise
 
-        flags = dataclasses.asdict(self) | more | {"noise": None, "threads": None, "device": None}
+        # A scenario holds its noise apart, and says nothing of the machine that runs it.
+        flags = {
+            name: value for name, value in vars(self).items() if name not in ("noise", "threads", "device")
+        }
         if self.start is not None:
             flags["start"] = profile_from(self.start, scenario)
-        settings = {
-            **scenario.settings,
-            **{name: value for name, value in flags.items() if value is not None},
-        }
+        settings = {**scenario.settings, **{name: v for name, v in (flags | more).items() if v is not None}}
         noise = scenario.noise if self.noise is None else as_noise(self.noise, plugins)
         return dataclasses.replace(scenario, noise=noise, settings=settings)
 

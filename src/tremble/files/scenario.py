@@ -21,10 +21,9 @@ from tremble.files import schema
 from tremble.files.games import TABLE_SUFFIXES, load_table
 from tremble.files.load_tables import load_demand_response
 from tremble.files.tntp import load_routing
-from tremble.noise import KINDS, Noise, as_noise
+from tremble.noise import Noise, as_noise, build_noise
 from tremble.rules import Rule, registry
-from tremble.rules.formulas import as_schedule
-from tremble.rules.groups import Rules, as_groups, describe_groups
+from tremble.rules.groups import Rules, as_groups, describe_groups, replaced
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -151,14 +150,11 @@ def _build(
     rule = _rules(document["rule"], plugins) if "rule" in document else None
     if rule is not None:
         as_groups(rule, game.players)
-    noise = _noise(document["noise"], plugins) if "noise" in document else None
-    return Scenario(
-        game,
-        rule,
-        noise,
-        schema.checked(schema.Run, document.get("run", {}), "[run]"),
-        document.get("sweep", {}),
-    )
+    noise = None
+    if "noise" in document:
+        noise = build_noise(**schema.checked(schema.Noise, document["noise"], "[noise]"), plugins=plugins)
+    settings = schema.checked(schema.Run, document.get("run", {}), "[run]")
+    return Scenario(game, rule, noise, settings, document.get("sweep", {}))
 
 
 def build_game(table: dict[str, Any], folder: Path, plugins: Plugins) -> games.Game:
@@ -231,13 +227,8 @@ def build_rule(table: Mapping[str, Any], plugins: Plugins) -> Rule:
     """A rule from its ``name`` and parameters, whose formulas may call ``plugins``."""
     if "name" not in table:
         raise TrembleError("[rule] needs the key 'name'.")
-    kind = registry.find(str(table["name"]), plugins)
-    values = {
-        key: as_schedule(key, v, plugins) if key in kind.parameters else v
-        for key, v in table.items()
-        if key != "name"
-    }
-    return kind(**values)
+    rule = registry.find(str(table["name"]), plugins)()
+    return replaced(rule, {key: value for key, value in table.items() if key != "name"}, plugins)
 
 
 def _players(given: Any) -> Any:
@@ -246,10 +237,3 @@ def _players(given: Any) -> Any:
     if isinstance(given, list) and all(type(player) is int for player in given):
         return tuple(given)
     raise TrembleError(f'Each [[rule]] needs players, as a list or a range such as "0-49", not {given!r}.')
-
-
-def _noise(table: dict[str, Any], plugins: Plugins) -> Noise:
-    schema.checked(schema.Noise, table, "[noise]")
-    if table["kind"] not in KINDS:
-        raise unknown_name("kind of noise", table["kind"], KINDS)
-    return KINDS[table["kind"]](as_schedule("The noise size", table["size"], plugins))

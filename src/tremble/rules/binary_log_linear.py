@@ -4,11 +4,7 @@ import dataclasses
 
 from tremble.rules.log_linear import LogLinear
 from tremble.rules.moves import move, move_count
-from tremble.rules.primitives import (
-    Player,
-    flip_logit,
-    pick,
-)
+from tremble.rules.primitives import Player, flip_logit, pick
 
 
 class BinaryLogLinear(LogLinear):

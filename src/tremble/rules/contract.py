@@ -16,11 +16,14 @@ from tremble.rules.formulas import as_schedule
 from tremble.rules.intervals import ANY, Interval
 from tremble.rules.moves import CONSTANTS, Moves
 from tremble.rules.primitives import Player
-from tremble.rules.schedules import FLAT, Constant, PSeriesShape, Schedule, Setting
+from tremble.rules.schedules import Constant, Schedule, Setting
 from tremble.rules.screening import screen
+from tremble.rules.shapes import FLAT, PSeriesShape
 
 PHASES = ("start", "act", "learn", "settle", "miss")
 UNCHECKED = "not checked against the source"
+#: Whole parameters pass through float64, which holds these exactly.
+_COUNTS = Interval(high=1e15)
 _RESERVED = {"step", "actions", "revising", "alternatives", "chance", "moves", "name", "players", *CONSTANTS}
 
 
@@ -143,9 +146,8 @@ class Rule:
         for field, kind in cls.state.items():
             if (kind.kind if isinstance(kind, Vector) else kind) not in (int, float, bool):
                 raise TrembleError(f"{cls.name}: state {field!r} must be int, float, bool or a Vector.")
-        if not isinstance(cls.traits.vanishing, tuple) or not set(cls.traits.vanishing) <= set(
-            cls.parameters
-        ):
+        vanishing = cls.traits.vanishing
+        if not isinstance(vanishing, tuple) or not set(vanishing) <= set(cls.parameters):
             raise TrembleError(
                 f"{cls.name}: vanishing must be a tuple of its parameters, such as ('exploration',)."
             )
@@ -186,6 +188,8 @@ class Rule:
             raise TrembleError(f"{name} cannot follow a schedule. Give a number, not {schedule}.")
         if parameter.whole and (schedule.terms[FLAT] % 1).any():
             raise TrembleError(f"{name} must be a whole number, not {schedule}.")
+        if parameter.whole:
+            schedule.require(_COUNTS, name, steps=1)
         if not any(isinstance(shape, PSeriesShape) for shape in schedule.terms):
             schedule.require(parameter.allowed, name, steps=1)
         return schedule
@@ -207,12 +211,11 @@ class Rule:
         values = {name: self.value(name) for name in self.parameters}
         if self.moves and any(isinstance(value, FromGame) for value in values.values()):
             setting = dataclasses.replace(setting, diameter=self.moves.diameter)
-        return {
-            name: as_schedule(name, value.compute(setting) if isinstance(value, FromGame) else value).bind(
-                setting, name
-            )
-            for name, value in values.items()
-        }
+        bound = {}
+        for name, value in values.items():
+            schedule = as_schedule(name, value.compute(setting)) if isinstance(value, FromGame) else value
+            bound[name] = schedule.bind(setting, name)
+        return bound
 
     def resolve(self, setting: Setting, steps: int) -> dict[str, Schedule]:
         """The parameters as the rule's functions see them, checked over ``steps`` steps."""
@@ -257,19 +260,11 @@ class Rule:
     def describe(self) -> dict[str, Any]:
         """Plain data for a file. Defaults are written out, unless they depend on the game."""
         values = {name: self.value(name) for name in self.parameters}
-        return (
-            {"name": self.name}
-            | {n: v.describe() for n, v in values.items() if isinstance(v, Schedule)}
-            | self._moves()
-        )
+        described = {name: value.describe() for name, value in values.items() if isinstance(value, Schedule)}
+        return {"name": self.name, **described, **self._moves()}
 
     def __eq__(self, other: object) -> bool:
-        same_kind = type(other) is type(self) and self._moves() == other._moves()
-        return (
-            isinstance(other, Rule)
-            and same_kind
-            and all(self.value(n) == other.value(n) for n in self.parameters)
-        )
+        return type(other) is type(self) and (self.given, self._moves()) == (other.given, other._moves())
 
     def __hash__(self) -> int:
         return hash(type(self))

@@ -4,18 +4,9 @@ import dataclasses
 
 from tremble.rules.contract import FromGame, Parameter, Theorem
 from tremble.rules.intervals import FRACTION, POSITIVE, UNIT, Interval
-from tremble.rules.primitives import (
-    Player,
-    flip,
-    power,
-)
+from tremble.rules.primitives import Player, flip, power
 from tremble.rules.schedules import Schedule, Setting
-from tremble.rules.trial_and_error import (
-    DISCONTENT,
-    TrialAndError,
-    become_content,
-    react_to_others,
-)
+from tremble.rules.trial_and_error import DISCONTENT, TrialAndError, become_content, react_to_others
 
 
 class EfficientTrialAndError(TrialAndError):

@@ -5,11 +5,7 @@ import math
 from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
 from tremble.rules.intervals import RATE, UNIT
 from tremble.rules.primitives import Player
-from tremble.rules.strategies import (
-    draw,
-    mix_evenly,
-    set_softmax,
-)
+from tremble.rules.strategies import draw, mix_evenly, set_softmax
 
 
 class Exp3(Rule):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tremble.errors import TrembleError, finite_array, unknown_name
+from tremble.errors import TooLargeError, TrembleError, finite_array, unknown_name
 from tremble.rules import schedules
-from tremble.rules.schedules import FLAT, Constant, Power, PowerShape, Schedule
+from tremble.rules.schedules import Constant, Power, Schedule
+from tremble.rules.shapes import FLAT, LogShape, PowerShape
 
 _FORMS = (
     "Write decimals with a point, and formulas such as 0.05, [0.1, 0.2], 0.1*t^-0.5, geometric(0.1, 0.001, "
@@ -43,14 +44,14 @@ def as_schedule(name: str, value: Any, plugins: Mapping[str, Any] | None = None)
 
 def parse(text: str, name: str = "the schedule", plugins: Mapping[str, Any] | None = None) -> Schedule:
     """The schedule that a formula in ``t`` describes. ``plugins`` names the functions that it may call."""
-    source = text.strip().replace("^", "**").replace("p-series", "p_series")
     try:
-        if len(source) > _LONGEST_FORMULA:
-            raise TrembleError(f"A formula may have at most {_LONGEST_FORMULA:,} characters.")
+        if len(text) > _LONGEST_FORMULA:
+            raise TooLargeError(f"A formula may have at most {_LONGEST_FORMULA:,} characters.")
+        source = text.strip().replace("^", "**").replace("p-series", "p_series")
         with np.errstate(all="ignore"):
             return _Reader(plugins or {}).read(ast.parse(source, mode="eval").body)
     except TrembleError as error:
-        raise TrembleError(f"Cannot read {name} = {reprlib.repr(text)}. {error}") from None
+        raise type(error)(f"Cannot read {name} = {reprlib.repr(text)}. {error}") from None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise TrembleError(f"Cannot read {name} = {reprlib.repr(text)}. {_FORMS}") from None
 
@@ -68,7 +69,7 @@ class _Reader:
             case ast.Name(id="p_series"):
                 return schedules.PSeries()
             case ast.List(elts=[_, *_] as items):
-                return schedules.per_player([self.read(item) for item in items])
+                return self._list(items)
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 return self.read(operand) * (-1 if isinstance(sign, ast.USub) else 1)
             case ast.BinOp(left=left, op=operator, right=right):
@@ -76,6 +77,13 @@ class _Reader:
             case ast.Call(func=ast.Name(id=name)):
                 return self._call(name, node)
         raise TrembleError(_FORMS)
+
+    def _list(self, items: list[ast.expr]) -> Schedule:
+        numbers = [item.value for item in items if isinstance(item, ast.Constant)]
+        # A schedule for each of a million plain numbers would take a minute.
+        if len(numbers) == len(items) and set(map(type, numbers)) <= {int, float}:
+            return Constant(finite_array("A number", numbers))
+        return schedules.per_player([self.read(item) for item in items])
 
     def _combine(self, left: Schedule, operator: ast.operator, right: Schedule) -> Schedule:
         match operator:
@@ -109,17 +117,12 @@ class _Reader:
             error = unknown_name("function", name, ["ln", "sqrt", *_BUILDERS])
             raise TrembleError(f"{error} Your own function needs --plugin FILE.")
         logarithm = name in ("ln", "log")
-        if (
-            len(arguments) != 1
-            or call.keywords
-            or not ((arguments[0] - _T).constant if logarithm else arguments[0] == _T)
-        ):
+        alone = len(arguments) == 1 and not call.keywords
+        if not alone or not ((arguments[0] - _T).constant if logarithm else arguments[0] == _T):
             raise TrembleError(f"Write {name}(t){f' or {name}(t + number)' * logarithm}.")
-        return (
-            schedules.Logarithmic(offset=_number(arguments[0] - _T))
-            if logarithm
-            else schedules.Function(self.plugins[name])
-        )
+        if logarithm:
+            return schedules.Logarithmic(offset=_number(arguments[0] - _T))
+        return schedules.Function(self.plugins[name])
 
 
 def _number(schedule: Schedule) -> float:
@@ -137,7 +140,7 @@ def _raised(base: Schedule, exponent: float) -> Schedule:
         [(shape, scale)] = terms.items()
         if isinstance(shape, PowerShape) and not shift.any():
             return Power(scale**exponent, shape.exponent * exponent, shape.offset)
-        if isinstance(shape, schedules.LogShape) and not shift.any():
+        if isinstance(shape, LogShape) and not shift.any():
             return schedules.Logarithmic(scale**exponent, shape.exponent * exponent, shape.offset)
         if shape == PowerShape(1.0) and base.players is None:
             return Power(scale**exponent, exponent, float(shift / scale))

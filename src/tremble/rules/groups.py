@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tremble.errors import TrembleError
 from tremble.rules.contract import Rule
+from tremble.rules.formulas import as_schedule
 from tremble.rules.registry import as_rule
 
 #: One rule for all, a list with one per player, or a mapping from groups of players to rules.
@@ -46,20 +47,22 @@ def as_groups(rules: Rules, players: int) -> list[Group]:
 
 
 def rules_in(rules: Rules) -> list[Rule]:
-    listed = (
-        rules.values()
-        if isinstance(rules, Mapping)
-        else rules
-        if isinstance(rules, list | tuple)
-        else [rules]
-    )
-    return [as_rule(rule) for rule in listed]
+    if isinstance(rules, Mapping):
+        return [as_rule(rule) for rule in rules.values()]
+    return [as_rule(rule) for rule in (rules if isinstance(rules, list | tuple) else [rules])]
 
 
-def with_values(rules: Rules, values: Mapping[str, Any]) -> Rules:
+def replaced(rule: Rule, values: Mapping[str, Any], plugins: Mapping[str, Any] | None) -> Rule:
+    """`Rule.replace`, for values whose formulas may call ``plugins``."""
+    read = {name: as_schedule(name, values[name], plugins) for name in rule.parameters if name in values}
+    return rule.replace(**{**values, **read})
+
+
+def with_values(rules: Rules, values: Mapping[str, Any], plugins: Mapping[str, Any] | None = None) -> Rules:
     """``rules``, each with those of ``values`` that it has a parameter for."""
     changed = [
-        rule.replace(**{n: v for n, v in values.items() if n in rule.keywords()}) for rule in rules_in(rules)
+        replaced(rule, {name: values[name] for name in rule.keywords() if name in values}, plugins)
+        for rule in rules_in(rules)
     ]
     if isinstance(rules, Mapping):
         return dict(zip(rules, changed, strict=True))
@@ -97,8 +100,5 @@ def groups_text(groups: list[Group]) -> str:
 
 
 def _players_text(players: NDArray[np.int64]) -> Any:
-    return (
-        f"{players[0]}-{players[-1]}"
-        if len(players) > 2 and (np.diff(players) == 1).all()
-        else players.tolist()
-    )
+    is_range = len(players) > 2 and (np.diff(players) == 1).all()
+    return f"{players[0]}-{players[-1]}" if is_range else players.tolist()

@@ -33,18 +33,15 @@ class Moves:
     def __init__(self, given: Any) -> None:
         from scipy import sparse
 
-        try:
-            given = (
-                json.loads(given)
-                if isinstance(given, str)
-                else list(given.edges())
-                if hasattr(given, "edges")
-                else given
-            )
-        except (ValueError, RecursionError):
-            raise TrembleError(
-                f"Write moves as pairs, such as [[0, 1], [1, 2]], not {reprlib.repr(given)}."
-            ) from None
+        if isinstance(given, str):
+            try:
+                given = json.loads(given)
+            except (ValueError, RecursionError):
+                raise TrembleError(
+                    f"Write moves as pairs, such as [[0, 1], [1, 2]], not {reprlib.repr(given)}."
+                ) from None
+        elif hasattr(given, "edges"):
+            given = list(given.edges())
         pairs = finite_array("moves", given)
         square = pairs.ndim == 2 and pairs.shape[0] == pairs.shape[1]
         if square and (len(pairs) != 2 or np.asarray(given).dtype == np.bool_):

@@ -5,12 +5,7 @@ import dataclasses
 from tremble.rules.contract import Parameter, Theorem
 from tremble.rules.intervals import UNIT
 from tremble.rules.log_linear import LogLinear
-from tremble.rules.primitives import (
-    Player,
-    flip,
-    pick,
-    pick_best,
-)
+from tremble.rules.primitives import Player, flip, pick, pick_best
 
 
 class NoisyBestReply(LogLinear):

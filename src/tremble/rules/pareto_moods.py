@@ -4,11 +4,7 @@ from tremble.rules.contract import FromGame, Parameter, Rule, Theorem, Traits
 from tremble.rules.intervals import BELOW_ONE, FRACTION, Interval
 from tremble.rules.primitives import Player, flip, pick, pick_other, power
 from tremble.rules.schedules import Schedule, Setting
-from tremble.rules.trial_and_error import (
-    DISCONTENT,
-    become_content,
-    become_discontent,
-)
+from tremble.rules.trial_and_error import DISCONTENT, become_content, become_discontent
 
 
 class ParetoMoods(Rule):

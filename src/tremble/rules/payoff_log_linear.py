@@ -11,8 +11,7 @@ class PayoffLogLinear(Rule):
     """Now and then try a uniform action, then keep it or go back by a logit choice between the two payoffs.
 
     The paper calls exploration ω and temperature τ. Its theorem needs ω = exp(−κ/τ) with κ large, so lowering
-    the temperature alone hurts. Stability uses the κ that a given exploration implies, and otherwise a large
-    one.
+    the temperature alone hurts. Stability uses the κ that a given exploration implies, or else a large one.
     """
 
     name = "payoff-log-linear"

@@ -44,5 +44,5 @@ class PerturbedAutomaton(Rule):
 
     def payoff_limits(self, values: Mapping[str, Schedule], steps: int) -> tuple[Interval, str]:
         largest = values["step_size"].extremes(steps)[1].max()
-        limits = Interval(0, 1 / largest, self.traits.payoffs.open_low, open_high=True)
+        limits = Interval(0, 1 / largest, open_high=True)
         return limits, f"step_size × payoff must stay below 1, and step_size reaches {largest:g}"

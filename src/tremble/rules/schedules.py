@@ -16,15 +16,38 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
+from tremble.limits import require_memory
 from tremble.rules.intervals import Interval
+from tremble.rules.shapes import (
+    FLAT,
+    ExponentialShape,
+    Floats,
+    FunctionShape,
+    GeometricShape,
+    LogShape,
+    PowerShape,
+    PSeriesShape,
+    Shape,
+    number_text,
+)
 
-Floats = NDArray[np.float64]
+# `FLAT` and `PowerShape` are the keys of `Schedule.terms` that engines and analyses look for.
+__all__ = [
+    "FLAT",
+    "Constant",
+    "Exponential",
+    "Function",
+    "Geometric",
+    "Logarithmic",
+    "PSeries",
+    "Power",
+    "PowerShape",
+    "Schedule",
+    "Setting",
+    "per_player",
+]
+
 _VALUES_AT_ONCE = 2**16
-
-
-def number_text(value: float) -> str:
-    """The shortest text that reads back as the same float."""
-    return repr(float(value)).removesuffix(".0")
 
 
 @dataclass(frozen=True)
@@ -55,96 +78,6 @@ class Setting:
         return cls(counts[members], len(counts), int(counts.max()))  # type: ignore[index]
 
 
-class Shape:
-    """A function of t. Built-in shapes are monotone, so two ends bound them."""
-
-    def __call__(self, t: Floats) -> Floats:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class PowerShape(Shape):
-    exponent: float
-    offset: float = 0.0
-
-    def __call__(self, t: Floats) -> Floats:
-        return np.power(t + self.offset, self.exponent)
-
-    def __str__(self) -> str:
-        base = f"(t + {number_text(self.offset)})" if self.offset else "t"
-        return f"{base}^{number_text(self.exponent)}"
-
-
-FLAT = PowerShape(0.0)
-
-
-@dataclass(frozen=True)
-class GeometricShape(Shape):
-    start: float
-    end: float
-    steps: int
-
-    def __call__(self, t: Floats) -> Floats:
-        moving = self.start * np.power(self.end / self.start, (t - 1) / (self.steps - 1))
-        return np.clip(moving, min(self.start, self.end), max(self.start, self.end))
-
-    def __str__(self) -> str:
-        return f"geometric({number_text(self.start)}, {number_text(self.end)}, {self.steps})"
-
-
-@dataclass(frozen=True)
-class LogShape(Shape):
-    exponent: float = 1.0
-    offset: float = 0.0
-
-    def __call__(self, t: Floats) -> Floats:
-        return np.power(np.log(t + self.offset), self.exponent)
-
-    def __str__(self) -> str:
-        inner = f"t + {number_text(self.offset)}" if self.offset else "t"
-        return f"ln({inner})" + (f"^{number_text(self.exponent)}" if self.exponent != 1 else "")
-
-
-@dataclass(frozen=True)
-class ExponentialShape(Shape):
-    ratio: float
-
-    def __call__(self, t: Floats) -> Floats:
-        # Held above zero, which it never truly reaches.
-        return np.maximum(np.power(self.ratio, t), 1e-250)
-
-    def __str__(self) -> str:
-        return f"{number_text(self.ratio)}^t"
-
-
-@dataclass(frozen=True)
-class PSeriesShape(Shape):
-    p: float
-
-    def __call__(self, t: Floats) -> Floats:
-        raise TrembleError("A p-series depends on the numbers of players and actions, so it needs a game.")
-
-    def __str__(self) -> str:
-        return f"p_series({number_text(self.p)})"
-
-
-@dataclass(frozen=True)
-class FunctionShape(Shape):
-    function: Callable[[int], float]
-
-    def __call__(self, t: Floats) -> Floats:
-        values = np.empty(len(t))
-        for index, step in enumerate(t.astype(np.int64).tolist()):
-            try:
-                values[index] = self.function(step)
-            except Exception as error:
-                raise TrembleError(f"The schedule {self} failed at step {step}: {error!r}.") from error
-        return values
-
-    def __str__(self) -> str:
-        return f"{getattr(self.function, '__name__', type(self.function).__name__)}(t)"
-
-
 class Schedule:
     """A sum of shapes, each with one coefficient or one per player. Build one with a subclass."""
 
@@ -159,17 +92,12 @@ class Schedule:
             coefficient = finite_array("A schedule's coefficient", given)
             if coefficient.ndim > 1 or coefficient.size == 0:
                 raise TrembleError(f"Expected a number or one per player, not {reprlib.repr(given)}.")
-            self._expect_players(coefficient)
+            self.players = _common_players(self.players, coefficient)
             self.terms[shape] = self.terms.get(shape, 0.0) + coefficient
         # One order of summing, however the schedule was written.
         self.terms = {
             shape: self.terms[shape] for shape in sorted(self.terms, key=str) if self.terms[shape].any()
         } or {FLAT: np.zeros(())}
-
-    def _expect_players(self, coefficient: Floats) -> None:
-        if coefficient.ndim and self.players not in (None, coefficient.size):
-            raise TrembleError(f"Cannot combine values for {self.players} and {coefficient.size} players.")
-        self.players = coefficient.size if coefficient.ndim else self.players
 
     @property
     def constant(self) -> bool:
@@ -247,10 +175,8 @@ class Schedule:
             by_exponent[exponent] = by_exponent.get(exponent, 0.0) + scale * coefficient
         scales, exponents = np.zeros(self.players or 1), np.full(self.players or 1, -np.inf)
         for exponent, coefficient in sorted(by_exponent.items()):
-            scales, exponents = (
-                np.where(coefficient, coefficient, scales),
-                np.where(coefficient, exponent, exponents),
-            )
+            scales = np.where(coefficient, coefficient, scales)
+            exponents = np.where(coefficient, exponent, exponents)
         return scales, exponents
 
     def require(self, allowed: Interval, name: str, steps: int) -> None:
@@ -284,7 +210,7 @@ class Schedule:
                 raise TrembleError(f"Cannot multiply {self} by {factor}: one of them must be constant.")
             return factor * self
         scale = factor.terms[FLAT]
-        Schedule(self.terms.items())._expect_players(scale)
+        _common_players(self.players, scale)
         return Schedule((shape, coefficient * scale) for shape, coefficient in self.terms.items())
 
     __rmul__ = __mul__
@@ -294,6 +220,9 @@ class Schedule:
 
     def __sub__(self, other: Schedule | ArrayLike) -> Schedule:
         return -(-self + other)
+
+    def __rsub__(self, other: ArrayLike) -> Schedule:
+        return -self + other
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -325,6 +254,13 @@ class Schedule:
     def describe(self) -> Any:
         """Plain data for a file: a number, a list of them, or a formula."""
         return self.terms[FLAT].tolist() if self.constant else str(self)
+
+
+def _common_players(players: int | None, coefficient: Floats) -> int | None:
+    """How many players values are for once ``coefficient`` joins them, or None if they are shared."""
+    if coefficient.ndim and players not in (None, coefficient.size):
+        raise TrembleError(f"Cannot combine values for {players} and {coefficient.size} players.")
+    return coefficient.size if coefficient.ndim else players
 
 
 def _collapsed(values: NDArray[Any]) -> NDArray[Any]:
@@ -395,12 +331,13 @@ class Function(Schedule):
 
 def per_player(schedules: list[Schedule]) -> Schedule:
     """One schedule that gives each player its own."""
-    coefficients: dict[Shape, Floats] = {}
+    shapes = dict.fromkeys(shape for schedule in schedules for shape in schedule.terms)
+    remedy = "Let players share exponents and offsets. Their scales may differ."
+    require_memory(48.0 * len(shapes) * len(schedules), "A schedule for each player", remedy)
+    coefficients = {shape: np.zeros(len(schedules)) for shape in shapes}
     for player, schedule in enumerate(schedules):
         if schedule.players is not None:
             raise TrembleError(f"Player {player} needs one value or schedule, not {schedule}.")
         for shape, coefficient in schedule.terms.items():
-            if shape not in coefficients:
-                coefficients[shape] = np.zeros(len(schedules))
             coefficients[shape][player] = coefficient
     return Schedule(coefficients.items())

@@ -2,18 +2,22 @@
 
 import math
 import reprlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tremble.errors import PayoffRangeError, TrembleError, finite_array
-from tremble.rules.intervals import Interval
-from tremble.rules.schedules import Floats
+from tremble.rules.intervals import ANY, Interval
+from tremble.rules.shapes import Floats
 
 Rescale = bool | tuple[float, float]
 #: How far inside an open end of a rule's range rescaled and clipped payoffs stay, on a scale of 0 to 1.
 _MARGIN = 0.01
+_OFFER_RESCALE = (
+    "Pass rescale=True (--rescale) to map them onto [0, 1]. The result records the map, and reports in the "
+    "game's own units."
+)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ def design_sensor(
         # A game with one payoff lands in the middle.
         origin, width = (origin, top - origin) if top > origin else (origin - 0.5, 1.0)
         sensor = Sensor(origin, width, ceiling - bottom, bottom)
-    if allowed == Interval():
+    if allowed == ANY:
         return sensor
 
     def fits(least: Floats, most: Floats) -> bool:
@@ -95,13 +99,10 @@ def design_sensor(
         raise PayoffRangeError(f"{needs}, but this game's run from {low.min():g} to {high.max():g}. {remedy}")
     if clip:
         # A closed end that rescaling reaches must not count as clipped, nor a payoff of the game itself.
-        own = (
-            sensor.scaled(np.array([low.min(), high.max()]))
-            if known and fits(low, high)
-            else [inner.low, inner.high]
-        )
-        least, most = min(inner.low, float(own[0])), max(inner.high, float(own[1]))
-        return Sensor(sensor.origin, sensor.width, sensor.span, sensor.bottom, least, most)
+        least, most = inner.low, inner.high
+        if known and fits(low, high):
+            least, most = min(least, sensor.scaled(low.min())), max(most, sensor.scaled(high.max()))
+        return replace(sensor, least=float(least), most=float(most))
     if not known:
         raise PayoffRangeError(
             f"{needs}, but this game's range is unknown. Give it a payoff_range, or use clip=True."
@@ -112,12 +113,6 @@ def design_sensor(
             "players measure; the result reports the share clipped."
         )
     return sensor
-
-
-_OFFER_RESCALE = (
-    "Pass rescale=True (--rescale) to map them onto [0, 1]. The result records the map, and reports in the "
-    "game's own units."
-)
 
 
 def _inside(allowed: Interval) -> Interval:

@@ -3,9 +3,7 @@
 import dataclasses
 
 from tremble.rules.contract import Theorem
-from tremble.rules.primitives import (
-    Player,
-)
+from tremble.rules.primitives import Player
 from tremble.rules.safe_experimentation import SafeExperimentation, adopt
 
 
