@@ -241,6 +241,21 @@ def test_a_failing_function_names_the_profile(action, message):
         tr.simulate(game, "best-of-two", 5, 2, seed=1, start=(action, 1))
 
 
+def test_a_function_that_fails_only_when_compiled_says_so():
+    limit = np.array([0])
+
+    def picky(profile):
+        if profile[0] > limit[0]:
+            raise ValueError
+        return np.zeros(1)
+
+    game = Function(picky, [2], payoff_range=(0, 1))
+    game.payoff([0])
+    limit[0] = 1
+    with pytest.raises(tr.TrembleError, match="though not in Python"):
+        game.payoff([1])
+
+
 def _huge(profile):
     return np.where(profile == 0, 1e200, 0.0)
 

@@ -55,6 +55,9 @@ def require_table_size(actions: Sequence[int], subject: str = "The game has") ->
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
     """Refuse ``what`` if its ``needed`` bytes would take over 80% of the memory now available."""
+    # Asking the system would outlast the small jobs that some callers do at every step.
+    if needed < 2**20:
+        return
     available = available_memory()
     if needed > 0.8 * available:
         raise TooLargeError(

@@ -17,10 +17,11 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Describe a game: its size, payoff range, pure equilibria and structure."""
+    scenario = source.scenario()
+
     from tremble.exact.structure import Structure
     from tremble.report import inspection
 
-    scenario = source.scenario()
     facts: dict[str, Any] = inspection.game_facts(Structure(scenario.game), tolerance)
     if profile is not None:
         facts["profile"] = inspection.profile_facts(scenario.game, profile_from(profile, scenario), tolerance)

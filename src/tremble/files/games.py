@@ -1,5 +1,6 @@
 """Loading and saving games."""
 
+import math
 import tokenize
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from tremble.disk import FilePath, read_text, reading, replacing, write_text
 from tremble.errors import TrembleError, unknown_name
 from tremble.files import nfg
 from tremble.games import CATALOGUE, Game, Table, catalogue
+from tremble.limits import require_memory, require_table_size
 
 TABLE_SUFFIXES = (".nfg", ".npy")
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -20,8 +22,8 @@ SCENARIO_SUFFIXES = (".toml", ".nc")
 def load_game(source: FilePath, /, *, plugins: Mapping[str, Any] | None = None, **parameters: Any) -> Game:
     """A game from the catalogue, an ``.nfg`` or ``.npy`` file, a scenario, results, or a table of loads.
 
-    ``parameters`` are those of a catalogue game. ``plugins`` maps names to the functions that a scenario
-    may refer to.
+    ``parameters`` are those of a catalogue game, a scenario's game or a table of loads. ``plugins`` maps
+    names to the functions that a scenario may refer to.
     """
     suffix = Path(source).suffix.lower()
     if suffix in SCENARIO_SUFFIXES:
@@ -64,6 +66,9 @@ def save_game(game: Game, path: FilePath) -> None:
     """Write a game as ``.nfg`` or ``.npy``, which list every payoff, or as a ``.toml`` scenario."""
     suffix = Path(path).suffix.lower()
     if suffix == ".nfg":
+        require_table_size(game.actions)
+        # Each payoff becomes a Python float, and then text.
+        require_memory(120.0 * math.prod(game.actions) * game.players, f"Writing {path}", "Save it as .npy.")
         write_text(path, nfg.as_text(game.table()))
     elif suffix == ".npy":
         with replacing(path) as partial, partial.open("wb") as file:

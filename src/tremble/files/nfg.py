@@ -11,7 +11,7 @@ import numpy as np
 
 from tremble.errors import TrembleError
 from tremble.games import Table
-from tremble.limits import MOST_ACTIONS, require_table_size
+from tremble.limits import MOST_ACTIONS, MOST_TABLE_ENTRIES, require_table_size
 
 Item = TypeVar("Item")
 _TOKEN = re.compile(r'"(?:\\"|[^"])*+"|[{},"]|[^\s{},"]+')
@@ -74,10 +74,12 @@ class _Tokens:
         self.take()
         return value
 
-    def braced(self, item: Callable[[], Item]) -> list[Item]:
+    def braced(self, item: Callable[[], Item], most: int = MOST_ACTIONS) -> list[Item]:
         self.word("{")
-        items = []
+        items: list[Item] = []
         while self.next != "}":
+            if len(items) == most:
+                raise self.error(f"this list may have at most {most:,} entries.")
             items.append(item())
         self.take()
         return items
@@ -103,13 +105,7 @@ def parse(text: str) -> Table:
     for choices in (("NFG",), ("1",), ("R", "D")):
         tokens.word(*choices)
     title, players = tokens.string(), tokens.braced(tokens.string)
-    actions: list[list[str] | int] = tokens.braced(
-        lambda: (
-            tokens.braced(tokens.string)
-            if tokens.next == "{"
-            else tokens.whole("an action count", 1, MOST_ACTIONS)
-        )
-    )
+    actions = tokens.braced(lambda: _actions(tokens))
     counts = [entry if isinstance(entry, int) else len(entry) for entry in actions]
     if len(counts) != len(players) or min(counts, default=0) < 1:
         raise tokens.error(
@@ -120,7 +116,10 @@ def parse(text: str) -> Table:
         tokens.string()
     profiles = math.prod(counts)
     if tokens.next == "{":
-        outcomes = [[0.0] * len(players), *tokens.braced(lambda: _outcome(tokens, len(players)))]
+        outcomes = [
+            [0.0] * len(players),
+            *tokens.braced(lambda: _outcome(tokens, len(players)), MOST_TABLE_ENTRIES),
+        ]
         chosen = tokens.rest(
             lambda: tokens.whole("an outcome", 0, len(outcomes) - 1), profiles, "outcome numbers"
         )
@@ -135,6 +134,13 @@ def parse(text: str) -> Table:
         player_names=players,
         action_names=names if len(names) == len(players) else None,
     )
+
+
+def _actions(tokens: _Tokens) -> list[str] | int:
+    """One player's action names, or their number."""
+    if tokens.next == "{":
+        return tokens.braced(tokens.string)
+    return tokens.whole("an action count", 1, MOST_ACTIONS)
 
 
 def _outcome(tokens: _Tokens, players: int) -> list[float]:

@@ -69,9 +69,13 @@ def _require_cells(count: int) -> None:
 
 
 def _tidied(lines: Iterable[Sequence[Any]]) -> Rows:
-    rows, width = [], 0
+    rows, width, seen = [], 0, 0
     for number, line in enumerate(lines):
-        _require_cells(max(number, len(line)))
+        # Formatting can make a spreadsheet save far more empty cells than full ones.
+        seen += len(line)
+        _require_cells(max(number, len(line), seen // 10))
+        if line.count(None) == len(line) or line.count("") == len(line):
+            continue
         values = [" ".join(v.split()) if type(v) is str else "" if v is None else v for v in line]
         while values and values[-1] == "":
             values.pop()

@@ -75,11 +75,7 @@ def read_network(path: FilePath) -> Network:
                     f"line {number}: a link needs a capacity from 1e-9 to 1e12, and a power of at most 20."
                 )
             links.append([_node(number, fields[0]), _node(number, fields[1]), *values])
-        stated = (
-            _number(*metadata["NUMBER OF LINKS"], "the number of links")
-            if "NUMBER OF LINKS" in metadata
-            else len(links) or 1
-        )
+        stated = _number(*metadata.get("NUMBER OF LINKS", (0, str(len(links) or 1))), "the number of links")
         if stated != len(links) or not links:
             raise TrembleError(f"It should have {stated:,.0f} links, but has {len(links):,}.")
         tail, head, capacity, free_time, b, power = np.array(links).T

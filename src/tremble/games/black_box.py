@@ -1,5 +1,6 @@
 """Games whose payoffs come from any Python callable, such as a simulator."""
 
+import math
 import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -140,8 +141,11 @@ class BlackBox(Computed):
             )
 
     def native(self, width: int) -> Native:
-        answers = Answers(np.zeros((width, self.players, max(self.actions) * self.can_be_probed)))
-        return Native(_evaluate, _deviate, answers)
+        shape = width, self.players, max(self.actions) * self.can_be_probed
+        require_memory(
+            8.0 * math.prod(shape), "Trying every deviation", "Use fewer runs, players or actions."
+        )
+        return Native(_evaluate, _deviate, Answers(np.zeros(shape)))
 
     def _contents(self) -> dict[str, Any]:
         options = {"batched": self.batched, "deterministic": self.can_be_probed}

@@ -140,10 +140,11 @@ class Congestion(Game):
     def payoff_bounds(self) -> tuple[Floats, Floats]:
         options = self.options
         charged = np.zeros((2, len(options.units)))
-        order = np.argsort(options.resource, kind="stable")
-        for resource, entries in enumerate(np.split(order, starts(np.bincount(options.resource))[1:-1])):
+        # Resources with the same price and the same heaviest load are bounded together.
+        alike = np.unique(self.price_rows + 1j * self.most_units, return_inverse=True)[1][options.resource]
+        for entries in np.split(np.argsort(alike, kind="stable"), starts(np.bincount(alike))[1:-1]):
             if entries.size:
-                charged[:, entries] = self._price_bounds(resource, options.units[entries])
+                charged[:, entries] = self._price_bounds(options.resource[entries[0]], options.units[entries])
         # The kernels' order of subtraction, so that rounding cannot take a payoff past its bound.
         payoffs = np.tile(-options.cost, (2, 1))
         lengths = np.diff(options.start)

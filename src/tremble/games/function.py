@@ -85,6 +85,10 @@ class Function(Computed):
             return TrembleError(f"{where} failed: {type(error).__name__}: {error}")
         if payoffs.shape != (self.players,):
             return TrembleError(f"{where} gave {payoffs.size} payoffs for {self.players} players.")
+        if self._allowed[0] <= payoffs.min() and payoffs.max() <= self._allowed[1]:
+            return TrembleError(
+                f"{where} failed when compiled, though not in Python. Numba freezes globals at first use."
+            )
         return TrembleError(f"{where} gave {self._outside_text(payoffs)}.")
 
     def _contents(self) -> dict[str, Any]:

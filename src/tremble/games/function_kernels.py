@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import literal_unroll
-from numpy.typing import NDArray
 
-from tremble.games.base import Floats, Native, Profile
+from tremble.games.base import Floats, Ints, Native, Profile
 from tremble.games.kernels import Block, copy_to_trial
 from tremble.native.diagnosis import pointing_at_source
 from tremble.native.intrinsics import call_with_integers, pointer_at
@@ -70,7 +69,7 @@ def _over_runs(actions_at: int, payoffs_at: int, players: int, width: int) -> in
 
 class _Data(NamedTuple):
     address: int
-    counts: NDArray[np.int64]
+    counts: Ints
     low: float
     high: float
 

@@ -133,12 +133,18 @@ def _usage(action: Any) -> dict[int, float]:
         used = [action] if isinstance(action, numbers.Number) else _listed(action, "resources", MOST_ACTIONS)
         pairs = [(r, 1.0) for r in used]
     usage: dict[int, float] = {}
-    for given, amount in pairs:
-        resource = whole_number("A resource index", given, 0, MOST_ACTIONS)
-        if finite_number("An amount", amount) < 0:
-            raise TrembleError(f"An action uses {amount} of resource {resource}. Amounts cannot be negative.")
+    for resource, amount in pairs:
+        # The full checks would be most of the time that a large game takes to build.
+        if not (type(resource) is int and 0 <= resource <= MOST_ACTIONS):
+            resource = whole_number("A resource index", resource, 0, MOST_ACTIONS)
+        if not (type(amount) is float and math.isfinite(amount)):
+            amount = finite_number("An amount", amount)
+        if amount < 0:
+            raise TrembleError(
+                f"An action uses {amount:g} of resource {resource}. Amounts cannot be negative."
+            )
         if amount:
-            usage[resource] = usage.get(resource, 0.0) + float(amount)
+            usage[resource] = usage.get(resource, 0.0) + amount
     return usage
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.games.base import Floats, Native
+from tremble.games.base import Floats, Ints, Native
 from tremble.games.kernels import Block
 from tremble.games.table import Table, profile_strides
 
@@ -13,7 +13,7 @@ from tremble.games.table import Table, profile_strides
 class _Data(NamedTuple):
     payoffs: Floats
     strides: NDArray[np.int32]
-    counts: NDArray[np.int64]
+    counts: Ints
 
 
 def native(game: Table) -> Native:
