@@ -191,12 +191,6 @@ def test_logit_choice_does_not_overflow(shift):
     )
 
 
-def test_a_large_sparse_chain_is_refused_with_its_size():
-    game = Table(np.repeat(np.indices([2] * 16).sum(axis=0)[..., None], 16, axis=-1))
-    with pytest.raises(tr.TooLargeError, match="65,536 recurrent states"):
-        exact.stationary(game, LogLinear(1))
-
-
 class Metropolis(Rule):
     parameters = {"temperature": Parameter(0.2)}
     state = {"current": int}
@@ -321,3 +315,45 @@ def test_a_huge_penalty_hides_no_small_difference():
     assert exact.stability_from_resistances([[0, 1, 1e12], [2, 0, 1e12], [1, 1, 0]]).stable == [1]
     pennies = exact.Structure(Table.bimatrix([[-1e13, -1e13], [1, 0], [0, 2]], [[0, 0], [0, 1], [1, 0]]))
     assert pennies.potential.holds is False and pennies.efficient == [(2, 1)]
+
+
+def test_a_route_runs_from_the_first_move_to_its_target():
+    found = exact.stability(STAG, "log-linear")
+    assert found.explain()[1] in {
+        f"(A, A) → (B, B) costs 0.3, by playing {middle}, then (B, B)." for middle in ("(A, B)", "(B, A)")
+    }
+    [step] = exact.stability(tr.games.get("ring", players=5), "log-linear").tree.steps
+    assert [sum(profile) for profile in step.route] == [1, 2, 3, 4, 5]
+
+
+def test_a_class_that_never_rests_names_its_profiles():
+    def label(game):
+        [only] = exact.stability(game, "noisy-best-reply").classes
+        return only.label
+
+    assert label(tr.games.get("matching-pennies")) == "unsettled play over all 4 profiles"
+    cycle = Table.bimatrix([[1, 0], [0, 1], [-1, -1]], [[0, 1], [1, 0], [0, 1]])
+    assert label(cycle) == "unsettled play over (A, A), (A, B), (B, A), (B, B)"
+
+
+@pytest.mark.parametrize("scale", [1e-13, 1e13])
+def test_a_limit_does_not_depend_on_the_unit_of_payoff(scale):
+    payoffs = tr.games.get("rock-paper-scissors").payoffs[:, :2]
+    np.testing.assert_allclose(
+        exact.stability(Table(payoffs * scale), "log-linear").limit,
+        exact.stationary(Table(payoffs), LogLinear(0.001)),
+        atol=1e-12,
+    )
+
+
+class LogitByHand(Metropolis):
+    @staticmethod
+    def learn(me, action, payoff):
+        if me.revising:
+            stays = flip(me, 1 / (1 + exp((me.alternatives[1 - action] - payoff) / me.temperature)))
+            me.current = action if stays else 1 - action
+
+
+def test_the_complement_of_a_logit_keeps_its_digits():
+    gibbs = np.array([[0.3, 0], [0, 0.6]]) / 0.001
+    np.testing.assert_allclose(exact.stationary(STAG, LogitByHand(0.001), log=True), gibbs - 600, atol=1e-9)

@@ -20,17 +20,20 @@ from tremble.cli.options import (
     with_flags,
     write_report,
 )
-from tremble.errors import TrembleError, unknown_name
+from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
-from tremble.report.page import Caution, Heading
+from tremble.report.page import Caution, Page
 
 Rescale = Annotated[bool | None, Option(help="Map payoffs onto [0, 1] before the rule sees them.")]
 
 
+def _rescale(flag: bool | None, scenario: Any) -> Any:
+    return scenario.settings.get("rescale", False) if flag is None else flag
+
+
 def _noise_notes(scenario: Any) -> list[str]:
-    return ["The scenario's measurement noise is left out: exact answers are for true payoffs."] * bool(
-        scenario.noise
-    )
+    note = "The scenario's measurement noise is left out: exact answers are for true payoffs."
+    return [note] if scenario.noise else []
 
 
 @with_flags
@@ -52,17 +55,12 @@ def analyze(
     check_output(report, ".html")
     scenario: Any = learning.applied_to(source.scenario(), source.plugins)
     with progress_bar("Analysing", waiting="Analysing"):
+        from tremble import exact
         from tremble.studies import analysis
 
-        found = analysis.analyze(
-            scenario.game,
-            scenario.rule,
-            rescale=scenario.settings.get("rescale", False) if rescale is None else rescale,
-        )
-    if alpha_rank is not None:
-        from tremble import exact
-
-        found.alpha_rank = exact.alpha_rank(scenario.game, alpha_rank)
+        found = analysis.analyze(scenario.game, scenario.rule, rescale=_rescale(rescale, scenario))
+        if alpha_rank is not None:
+            found.alpha_rank = exact.alpha_rank(scenario.game, alpha_rank)
     found.notes += _noise_notes(scenario)
     if picture:
         save_figure(found.figure(), picture)
@@ -97,6 +95,10 @@ def converge(
     from tremble.rules import BestOfTwo
 
     check_output(picture, *PICTURE_SUFFIXES)
+    if picture and bounds_only:
+        raise TrembleError(
+            "--plot draws the exact law, which --bounds-only leaves out. Give only one of them."
+        )
     scenario: Any = learning.applied_to(source.scenario(), source.plugins)
     rules = {str(scenario.rule): scenario.rule}
     if p_series:
@@ -107,36 +109,31 @@ def converge(
     asked = checked_steps([count(step) for step in steps.split(",")])
     shown = sorted({*asked, *(10**k for k in range(1, 16) if len(asked) == 1 and 10**k < asked[0])})
     grid = sorted({*shown, *(checked_steps(max(*shown, 1)) if picture else [])})
-    settings = {
-        name: scenario.settings.get(name, default) for name, default in (("start", None), ("rescale", False))
+    settings: dict[str, Any] = {
+        "start": profile_from(start, scenario) if start else scenario.settings.get("start"),
+        "rescale": _rescale(rescale, scenario),
     }
-    settings |= {"start": profile_from(start, scenario)} if start else {}
-    settings |= {} if rescale is None else {"rescale": rescale}
-    curves, bounds = {}, {}
+    curves, facts, page = {}, [], Page()
     for label, rule in rules.items():
-        if not bounds_only:
+        curve = bounds = None
+        if bounds_only:
+            bounds = exact.published_bounds(scenario.game, rule, shown, accuracy)
+            facts.append(convergence.published_facts(bounds))
+        else:
             with progress_bar("Following the law") as progress:
-                curves[label] = exact.convergence(scenario.game, rule, grid, progress=progress, **settings)
-        if bounds_only or type(rule) is BestOfTwo:
-            bounds[label] = exact.published_bounds(scenario.game, rule, shown, accuracy)
-    if bounds_only:
-        parts = [
-            part
-            for label, each in bounds.items()
-            for part in (Heading(label), *convergence.published_page(each))
-        ]
-        emit(as_json, [convergence.published_facts(each) for each in bounds.values()], parts)
-        return
+                curve = exact.convergence(scenario.game, rule, grid, progress=progress, **settings)
+            curves[label] = curve
+            if type(rule) is BestOfTwo:
+                bounds = exact.published_bounds(scenario.game, rule, shown, accuracy)
+            facts.append(convergence.convergence_facts(curve.sel(step=shown), bounds))
+        title = f"{rule if curve is None else curve.attrs['rule']} on {scenario.game.name}"
+        page += convergence.convergence_page(title, shown, curve, bounds)
     if picture:
         from tremble.report.exact_plots import convergence_figure
 
         save_figure(convergence_figure(curves), picture)
-    facts = [
-        convergence.convergence_facts(curve.sel(step=shown), bounds.get(label))
-        for label, curve in curves.items()
-    ]
-    page = [*convergence.convergence_page(curves, bounds, shown), *map(Caution, _noise_notes(scenario))]
-    emit(as_json, {"game": scenario.game.name, "schedules": facts}, page, picture)
+    page += map(Caution, _noise_notes(scenario))
+    emit(as_json, facts if bounds_only else {"game": scenario.game.name, "schedules": facts}, page, picture)
 
 
 def reproduce(
@@ -145,22 +142,18 @@ def reproduce(
         Path | None, Option(metavar="FOLDER", help="Where to write. [default: the work's name]")
     ] = None,
     runs: Annotated[int | None, count_option("Runs per simulation. [default: 1000]")] = None,
-    seed: Annotated[int | None, count_option("[default: 1]")] = None,
+    seed: Annotated[int | None, count_option("Fixes the result. [default: 1]")] = None,
     as_json: Json = False,
 ) -> None:
     """Recompute a founding work's figures, and judge each of its claims."""
-    from tremble.errors import whole_number
-    from tremble.report import page as parts
     from tremble.report.terminal import progress_bar
     from tremble.studies import chasparis2019, hu2019
 
     works = {"hu2019": hu2019.reproduce, "chasparis2019": chasparis2019.reproduce}
     if work not in works:
         raise unknown_name("work", work, works)
-    runs, seed = (
-        whole_number("runs", 1000 if runs is None else runs, 10),
-        whole_number("seed", 1 if seed is None else seed, 0, 2**62),
-    )
+    runs = whole_number("runs", 1000 if runs is None else runs, 10)
+    seed = whole_number("seed", 1 if seed is None else seed, 0, 2**62)
     folder = out or Path(work)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -169,8 +162,7 @@ def reproduce(
     check_output(folder / "index.html", ".html")
     with progress_bar("Reproducing") as progress:
         found = works[work](runs, seed, progress)
-    page = found.page()
-    pictures = [part for part in page if isinstance(part, parts.Picture)]
+    page, pictures = found.page(), found.pictures
     for part in pictures:
         save_figure(part.figure, folder / f"{part.name}.png")
     write_report(page, folder / "index.html")

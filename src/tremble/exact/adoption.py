@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import elementwise
 
 from tremble.errors import TooLargeError, TrembleError, finite_array
-from tremble.exact.graph import Floats
+from tremble.games.base import Floats
 from tremble.native.linking import STRICT, Linker
 
 #: The series has about 1 / (step_size · payoff) terms.

@@ -25,13 +25,13 @@ from tremble.exact.answers import (
     profiles_text,
 )
 from tremble.exact.elimination import log_law
-from tremble.exact.graph import Floats, Graph, Ints
+from tremble.exact.graph import Graph, Ints
 from tremble.exact.model import Model
 from tremble.exact.sizes import MOST_CLASSES
 from tremble.exact.trees import Arborescences
 from tremble.exact.weights import TIE_SHARE
 from tremble.games import Game, Table
-from tremble.games.base import Profile
+from tremble.games.base import Floats, Profile
 from tremble.games.table import unilateral_moves
 from tremble.limits import count_text
 from tremble.rules.groups import Rules

@@ -20,7 +20,7 @@ from tremble.games.base import Floats
 from tremble.rules import BestOfTwo, Rule
 from tremble.rules.schedules import Constant, PowerShape, Schedule, Setting
 
-PUBLISHED = "as published by Hu et al. 2019; not a guarantee"
+_PUBLISHED = "as published by Hu et al. 2019; not a guarantee"
 _LOG2 = math.log10(2)
 _MOST_TERMS = 4e9
 #: t* is tried at every step up to this, and on a grid of about this many points beyond.
@@ -29,6 +29,8 @@ _CANDIDATES = 5000
 
 @dataclass(frozen=True)
 class PublishedBounds:
+    """What `published_bounds` finds."""
+
     #: Each part of Assumption 1.
     assumption: list[Finding]
     #: Corollary 2's constant C, and the largest rate at which it holds.
@@ -36,13 +38,12 @@ class PublishedBounds:
     log10_largest_rate: float
     #: Whether the rates have fallen that far by the last step.
     condition_holds: bool
-    #: Theorem 1 at each step: ``bracket`` is what multiplies C, at the best ``t_star``; ``bound`` is at most
-    #: 2.
+    #: Theorem 1 by step: ``bracket`` is what multiplies C, at the best ``t_star``. ``bound`` is at most 2.
     theorem: xr.Dataset
     #: The steps after which D(t) <= ``accuracy``, by the explicit rate. None unless p = 1 with no deviation.
     log10_iterations: float | None
     accuracy: float
-    method: str = PUBLISHED
+    method: str = _PUBLISHED
 
 
 def published_bounds(
@@ -127,7 +128,8 @@ def _theorem(
     last, columns = max(steps), rate.players or 1
     if last * columns > _MOST_TERMS:
         raise TooLargeError(
-            f"Theorem 1 sums over every step, and is worked out up to step {int(_MOST_TERMS / columns):,}."
+            f"Theorem 1 sums over every step, and is worked out up to step {int(_MOST_TERMS / columns):,}, "
+            f"not {last:,}."
         )
 
     def log_product(schedule: Schedule, at: Any) -> Floats:
@@ -164,5 +166,7 @@ def _theorem(
         "bound": np.minimum(2, 10 ** np.fmin(logs, 1)),
     }
     return xr.Dataset(
-        {name: ("step", values) for name, values in variables.items()}, {"step": steps}, {"method": PUBLISHED}
+        {name: ("step", values) for name, values in variables.items()},
+        {"step": steps},
+        {"method": _PUBLISHED},
     )

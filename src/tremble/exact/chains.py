@@ -13,8 +13,9 @@ from scipy.sparse import csgraph
 from tremble.errors import NotUniqueError, TooLargeError, TrembleError, finite_array, whole_number
 from tremble.exact.answers import Step, Tree
 from tremble.exact.elimination import dense_log_law, log_law, log_mean_steps
-from tremble.exact.graph import Floats, Graph
+from tremble.exact.graph import Graph
 from tremble.exact.sizes import MOST_CLASSES
+from tremble.games.base import Floats
 
 
 def _require_square(name: str, shape: tuple[int, ...]) -> None:

@@ -8,9 +8,10 @@ from scipy.sparse import csgraph
 
 from tremble.errors import TrembleError
 from tremble.exact.elimination import log_law, visits
-from tremble.exact.graph import Floats, Graph, Ints, log_sums, members_by_label
+from tremble.exact.graph import Graph, Ints, log_sums, members_by_label
 from tremble.exact.sizes import require_collapsible
 from tremble.exact.weights import TIE_SHARE
+from tremble.games.base import Floats
 from tremble.native.linking import STRICT, Linker
 
 

@@ -11,7 +11,8 @@ from scipy.sparse import csgraph
 
 from tremble.errors import TooLargeError
 from tremble.exact.answers import SIMULATE_INSTEAD
-from tremble.exact.graph import Floats, Graph, log_sums
+from tremble.exact.graph import Graph, log_sums
+from tremble.games.base import Floats
 from tremble.limits import require_memory
 
 _MOST_DENSE_STATES = 20_000

@@ -8,12 +8,12 @@ import xarray as xr
 
 from tremble.errors import TooLargeError, TrembleError, whole_number
 from tremble.exact.answers import EXACT, SIMULATE_INSTEAD, over_profiles
-from tremble.exact.graph import Floats
 from tremble.exact.model import Model
 from tremble.exact.process import Process
 from tremble.exact.sizes import known_transitions, require_limit
 from tremble.exact.vanishing import Limit
 from tremble.games import Game
+from tremble.games.base import Floats
 from tremble.native.linking import Linker
 from tremble.rules.groups import Rules
 from tremble.rules.sensing import Rescale
@@ -71,7 +71,9 @@ def convergence(
         laws[step] = walker.profile_law()
         distances[step - lag] = abs(walker.law - np.exp(log_limit)).sum()
         inside[step - lag] = walker.law[log_limit > -np.inf].sum()
-    axes = model.game.axes()
+    axes, notes = model.game.axes(), model.notes
+    if model.constant:
+        notes = [*notes, "The noise is fixed, so D(t) need not fall to 0. Give a falling schedule for that."]
     return xr.Dataset(
         {
             "distance": (
@@ -87,7 +89,7 @@ def convergence(
             "law": (("step", *axes), np.reshape([laws[step] for step in wanted], (-1, *game.actions))),
         },
         {"step": wanted, **axes},
-        {"game": game.name, "rule": model.rule_text, "method": EXACT, "notes": "\n".join(model.notes)},
+        {"game": game.name, "rule": model.rule_text, "method": EXACT, "notes": "\n".join(notes)},
     )
 
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
-Floats = NDArray[np.float64]
+from tremble.games.base import Floats
+
 Ints = NDArray[np.int64]
 
 

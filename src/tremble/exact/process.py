@@ -128,7 +128,7 @@ class _Builder:
         ]
         self._movers = [each.player for each in self._players if each.traits.one_mover]
         #: A lower bound on the chain's transitions, which rises to their number.
-        self._foreseen = 0.0
+        self._foreseen = 1.0 + len(settled) * max(1, len(self._movers))
         self._at_once = _FEWEST_ROWS
 
     def transitions(self) -> list[NDArray[np.int32]]:

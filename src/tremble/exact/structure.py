@@ -34,6 +34,7 @@ PROPERTIES = {
     "two_by_two": "two players with two actions each",
     "dominant_profile": "a profile strictly best for everyone",
 }
+_FROM_A_POTENTIAL = "potential", "has_equilibrium", "weakly_acyclic", "best_reply_acyclic"
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,7 @@ def _listed(find: Callable[["Structure"], Finding]) -> "cached_property[Finding]
     def finding(structure: "Structure") -> Finding:
         if structure.listed:
             return find(structure)
-        reason = structure.game.potential_reason()
-        if reason and find.__name__ in (
-            "potential",
-            "has_equilibrium",
-            "weakly_acyclic",
-            "best_reply_acyclic",
-        ):
+        if find.__name__ in _FROM_A_POTENTIAL and (reason := structure.game.potential_reason()):
             return Finding(True, reason if find.__name__ == "potential" else "it follows from the potential")
         return Finding(None, "there are too many profiles to check")
 
@@ -137,10 +132,7 @@ class Structure:
 
     @cached_property
     def price_of_anarchy(self) -> Finding:
-        """The witness is (ratio, worst equilibrium, best profile).
-
-        With negative welfare it is a ratio of costs.
-        """
+        """The witness is (ratio, worst equilibrium, best profile). Negative welfare counts as a cost."""
         if not self.equilibria:
             return Finding(None, "there is no pure equilibrium")
         worst, best = min(self.equilibria, key=self.welfare.__getitem__), self.efficient[0]
@@ -217,20 +209,16 @@ class Structure:
             )
         path = [_first(distance == distance.max())]
         while distance[here := path[-1]]:
-            path.append(
-                next(
-                    _moved(here, i, action)
-                    for i, offer in enumerate(offers)
-                    for action in np.flatnonzero(
-                        (line(offer, here, i) > self._own[i][here])
-                        & (line(distance, here, i) < distance[here])
-                    )
+            for i, offer in enumerate(offers):
+                nearer = (line(offer, here, i) > self._own[i][here]) & (
+                    line(distance, here, i) < distance[here]
                 )
-            )
+                if nearer.any():
+                    path.append(_moved(here, i, nearer.argmax()))
+                    break
+        within = "1 move" if len(path) == 2 else f"{len(path) - 1} moves"
         return Finding(
-            True,
-            f"{kind} replies reach an equilibrium within {len(path) - 1}, as in {self._name(*path)}",
-            path,
+            True, f"{kind} replies reach an equilibrium within {within}, as in {self._name(*path)}", path
         )
 
     @_listed
@@ -259,22 +247,16 @@ class Structure:
         }
         if len(reaches) == len(everyone) * (len(everyone) - 1):
             return Finding(True, "everywhere, each player can change every other's payoff")
-        for group in itertools.chain.from_iterable(
-            itertools.combinations(everyone, size) for size in everyone[1:]
-        ):
+        for group in (each for size in everyone[1:] for each in itertools.combinations(everyone, size)):
             outside = [player for player in everyone if player not in group]
             settled = any(pair in reaches for pair in itertools.product(group, outside))
             work += 1000 if settled else 1000 + len(outside) * self.welfare.size
             if work > _MOST_GROUP_WORK:
                 return Finding(None, "there are too many groups of players to check")
-            if (
-                not settled
-                and (
-                    cut_off := ~np.any(
-                        [np.ptp(self._own[j], axis=group, keepdims=True) for j in outside], axis=0
-                    )
-                ).any()
-            ):
+            if settled:
+                continue
+            cut_off = ~np.any([np.ptp(self._own[j], axis=group, keepdims=True) for j in outside], axis=0)
+            if cut_off.any():
                 here = _first(cut_off)
                 return Finding(
                     False,
@@ -353,7 +335,10 @@ class Structure:
             words = " or ".join(PROPERTIES[name] for name in need.split("|"))
             if all(finding.holds is False for finding in findings):
                 return Finding(False, f"it needs {words}, but {findings[0].evidence}")
-            (met if any(findings) else undecided).append(words)
+            if any(findings):
+                met.append(next(PROPERTIES[name] for name in need.split("|") if getattr(self, name)))
+            else:
+                undecided.append(words)
         if undecided:
             return Finding(None, f"it needs {' and '.join(undecided)}, which cannot be checked at this size")
         return Finding(True, f"the game has {' and '.join(met)}" if met else "it holds in any game")

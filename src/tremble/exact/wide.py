@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tremble.exact.answers import SIMULATE_INSTEAD
-from tremble.exact.graph import Floats, Graph
+from tremble.exact.graph import Graph
+from tremble.games.base import Floats
 from tremble.limits import require_memory
 from tremble.native.linking import Linker
 from tremble.native.loops import for_each

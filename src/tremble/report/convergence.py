@@ -1,10 +1,8 @@
 """What ``tremble converge`` says."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from tremble.exact.bounds import PublishedBounds
@@ -14,72 +12,62 @@ _PARTS = ("1. Rates fall strictly to 0", "2. Joint exploration diverges", "3. De
 
 
 def convergence_facts(curve: xr.Dataset, bounds: PublishedBounds | None) -> dict[str, Any]:
-    facts = {
-        "rule": curve.attrs["rule"],
-        "method": curve.attrs["method"],
-        "step": curve["step"].values.tolist(),
-    }
-    facts |= {str(name): values.values.tolist() for name, values in curve.items()}
+    facts = {"rule": curve.attrs["rule"], "method": curve.attrs["method"], **_lists(curve)}
     return facts | {"published": published_facts(bounds)} if bounds else facts
 
 
 def published_facts(bounds: PublishedBounds) -> dict[str, Any]:
-    return vars(bounds) | {
-        "assumption": [{"holds": part.holds, "evidence": part.evidence} for part in bounds.assumption],
-        "theorem": {name: values.values.tolist() for name, values in bounds.theorem.items()},
-    }
+    assumption = [{"holds": part.holds, "evidence": part.evidence} for part in bounds.assumption]
+    return vars(bounds) | {"assumption": assumption, "theorem": _lists(bounds.theorem)}
+
+
+def _lists(by_step: xr.Dataset) -> dict[str, Any]:
+    return {str(name): by_step[name].values.tolist() for name in ("step", *by_step)}
 
 
 def convergence_page(
-    curves: Mapping[str, xr.Dataset], bounds: Mapping[str, PublishedBounds], shown: list[int]
+    title: str, steps: list[int], curve: xr.Dataset | None, bounds: PublishedBounds | None
 ) -> Page:
-    page: Page = []
-    for label, curve in curves.items():
-        columns = ["Step", "D(t), exact", "Chance of a stable state"]
-        rows = [
-            [
-                f"{step:,}",
-                *(f"{float(curve[name].sel(step=step)):.9g}" for name in ("distance", "stable_probability")),
-            ]
-            for step in shown
-        ]
-        page.append(Heading(f"{curve.attrs['rule']} on {curve.attrs['game']}"))
+    """The exact curve, the published bounds, or both."""
+    page: Page = [Heading(title)]
+    columns, rows = ["Step"], [[f"{step:,}"] for step in steps]
+    if curve is not None:
         page += map(Caution, curve.attrs["notes"].splitlines())
-        if label in bounds:
-            columns += ["Best t*", "Theorem 1's bracket", "Published bound"]
-            rows = [
-                row + _theorem_cells(bounds[label].theorem.sel(step=step))
-                for row, step in zip(rows, shown, strict=True)
-            ]
-        page.append(Grid(columns, rows))
-        page += published_page(bounds[label]) if label in bounds else []
-    return page
+        columns += ["D(t), exact", "Chance of a stable state"]
+        for row, step in zip(rows, steps, strict=True):
+            row += [f"{curve[name].sel(step=step).item():.9g}" for name in ("distance", "stable_probability")]
+    if bounds is None:
+        return [*page, Grid(columns, rows)]
+    columns += ["Best t*", "Theorem 1's bracket", "Published bound"]
+    for row, step in zip(rows, steps, strict=True):
+        row += _theorem_cells(bounds.theorem.sel(step=step))
+    return [*page, Grid(columns, rows), *_published(bounds)]
+
+
+def _power(exponent: float, base: int = 10) -> str:
+    text = f"{exponent:.5g}"
+    return f"{base}^({text})" if "e" in text else f"{base}^{text}"
 
 
 def _theorem_cells(at: xr.Dataset) -> list[str]:
-    if np.isnan(at["t_star"]):
+    t_star, bracket, log10_product = (at[name].item() for name in ("t_star", "bracket", "log10_product"))
+    if math.isnan(t_star):
         return ["", "", "2"]
-    return [
-        f"{int(at['t_star']):,}",
-        f"{float(at['bracket']):.4g}",
-        f"min(2, 10^{float(at['log10_product']):.4g})",
-    ]
+    return [f"{int(t_star):,}", f"{bracket:.4g}", f"min(2, {_power(log10_product)})"]
 
 
-def published_page(bounds: PublishedBounds) -> Page:
+def _published(bounds: PublishedBounds) -> Page:
     rows = [
         (name, yes_no(part.holds), part.evidence)
         for name, part in zip(_PARTS, bounds.assumption, strict=True)
     ]
-    sentences = [
-        f"As published, and not a guarantee: Corollary 2's constant is C = 10^{bounds.log10_constant:.5g} = "
-        f"2^{bounds.log10_constant / math.log10(2):.5g}. It needs every rate at most "
-        f"10^{bounds.log10_largest_rate:.5g}, which "
+    constant = f"{_power(bounds.log10_constant)} = {_power(bounds.log10_constant / math.log10(2), 2)}"
+    text = (
+        f"As published, and not a guarantee: Corollary 2's constant is C = {constant}. It needs every rate "
+        f"at most {_power(bounds.log10_largest_rate)}, which "
         f"{'holds' if bounds.condition_holds else 'does not hold'} at the last step."
-    ]
+    )
     if bounds.log10_iterations is not None:
-        sentences.append(
-            f"The explicit rate gives D(t) ≤ {bounds.accuracy:g} after 10^{bounds.log10_iterations:.5g} "
-            "steps."
-        )
-    return [Grid(["Assumption 1", "Holds", "Because"], rows), " ".join(sentences)]
+        steps = _power(bounds.log10_iterations)
+        text += f" The explicit rate gives D(t) ≤ {bounds.accuracy:g} after {steps} steps."
+    return [Grid(["Assumption 1", "Holds", "Because"], rows), text]

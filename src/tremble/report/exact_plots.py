@@ -1,21 +1,29 @@
 """Plots of exact answers."""
 
+import itertools
+import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
-from tremble.exact.answers import Stability, Tree
-from tremble.report.figures import literal, new_figure, side_legend
+from tremble.exact.answers import Stability, Tree, profiles_at
+from tremble.games import Game
+from tremble.games.base import Floats
+from tremble.report.figures import abbreviated, literal, name_rows, new_figure, shown_of, side_legend
+from tremble.report.statistics import largest
 
 _MOST_NODES, _MOST_LEVELS = 20, 4
 _MOST_BARS = 12
+_OUTLINE = "#566070"
 
 
-def draw_tree(axes: Axes, tree: Tree, labels: Sequence[str], stable: Sequence[int] = ()) -> None:
-    """Draw a tree with its root on the right. A large one is cut to the classes nearest the root."""
+def _places(tree: Tree) -> dict[int, Floats]:
+    """Where each class is drawn: the root at x = 0, and the others to its left, a row for each leaf."""
     into: dict[int, list[int]] = {}
     for step in tree.steps:
         into.setdefault(step.target, []).append(step.source)
@@ -24,103 +32,89 @@ def draw_tree(axes: Axes, tree: Tree, labels: Sequence[str], stable: Sequence[in
         for child in into.get(node, [])[: (_MOST_NODES - len(depth)) * (depth[node] < _MOST_LEVELS)]:
             depth[child] = depth[node] + 1
             waiting.append(child)
-    height: dict[int, float] = {}
-    leaves = iter(range(len(depth)))
+    places: dict[int, Floats] = {}
+    leaves = itertools.count()
 
     def place(node: int) -> float:
         below = [place(child) for child in into.get(node, []) if child in depth]
-        height[node] = sum(below) / len(below) if below else -next(leaves)
-        return height[node]
+        places[node] = np.array([-depth[node], np.mean(below) if below else -next(leaves)], dtype=np.float64)
+        return float(places[node][1])
 
     place(tree.root)
-    size = "medium" if len(depth) <= 12 and max(len(labels[node]) for node in depth) <= 10 else "xx-small"
+    return places
+
+
+def draw_tree(axes: Axes, tree: Tree, labels: Sequence[str], stable: Sequence[int] = ()) -> None:
+    """Draw a tree with its root on the right. A large one is cut to the classes nearest the root."""
+    places = _places(tree)
+    left, bottom = np.min(list(places.values()), axis=0)
+    texts = {node: literal(labels[node], 18, 3) for node in places}
+    # The characters across the tree, if each level were as wide as the widest box.
+    across = (1 - left) * max(cell_len(line) for text in texts.values() for line in text.split("\n"))
+    size = float(np.clip(460 / across, 6, 10 if len(places) <= 12 else 8))
+    style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size}
     boxes = {}
-    for node, level in depth.items():
-        style = {
-            "boxstyle": "round,pad=0.35",
-            "fc": "#cfe8cf" if node == tree.root or node in stable else "#eef1f5",
-            "ec": "#566070",
-        }
-        boxes[node] = axes.text(
-            -level,
-            height[node],
-            literal(labels[node], 16, 3),
-            ha="center",
-            va="center",
-            bbox=style,
-            fontsize=size,
-        )
+    for node, (x, y) in places.items():
+        fill = "#cfe8cf" if node == tree.root or node in stable else "#eef1f5"
+        box = {"boxstyle": "round,pad=0.35", "fc": fill, "ec": _OUTLINE}
+        boxes[node] = axes.text(x, y, texts[node], bbox=box, **style).get_bbox_patch()
     for step in tree.steps:
-        if step.source in depth:
-            tail, head = (np.array([-depth[node], height[node]]) for node in (step.source, step.target))
-            ends = {
-                "patchA": boxes[step.source].get_bbox_patch(),
-                "patchB": boxes[step.target].get_bbox_patch(),
-            }
+        if step.source in places:
+            tail, head = places[step.source], places[step.target]
+            ends = {"patchA": boxes[step.source], "patchB": boxes[step.target]}
             axes.annotate(
-                "", tuple(head), tuple(tail), arrowprops={"arrowstyle": "-|>", "color": "#566070", **ends}
+                "", tuple(head), tuple(tail), arrowprops={"arrowstyle": "-|>", "color": _OUTLINE, **ends}
             )
+            x, y = 0.53 * tail + 0.47 * head
             backing = {"fc": "white", "ec": "none", "pad": 1}
-            x, y = 0.55 * tail + 0.45 * head
-            axes.text(
-                x,
-                y,
-                f"{step.resistance:.3g}",
-                ha="center",
-                va="center",
-                color="C3",
-                bbox=backing,
-                fontsize=size,
-            )
-    axes.set(xlim=(-max(depth.values()) - 0.45, 0.45), ylim=(min(height.values()) - 0.5, 0.5))
+            axes.text(x, y, f"{step.resistance:.3g}", color="C3", bbox=backing, **style)
+    axes.set(xlim=(left - 0.45, 0.45), ylim=(bottom - 0.5, 0.5))
     axes.axis("off")
-    cut = f", nearest {len(depth)} of {len(labels):,} classes" if len(depth) < len(labels) else ""
-    axes.set_title(f"Cheapest tree: resistance {tree.resistance:.5g}{cut}", fontsize="medium")
+    cut = f"the nearest {len(places)} of {len(labels):,} classes; " if len(places) < len(labels) else ""
+    axes.set_title(
+        f"Cheapest tree: resistance {tree.resistance:.5g}\n({cut}stable in green)", fontsize="medium"
+    )
 
 
-def draw_shares(axes: Axes, names: Sequence[str], laws: Mapping[str, xr.DataArray]) -> None:
+def _draw_shares(axes: Axes, game: Game, laws: Mapping[str, Floats]) -> None:
     """Bars for the likeliest profiles under each law."""
-    shares = np.array([law.values.ravel() for law in laws.values()])
-    shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_MOST_BARS])
-    thickness = 0.75 / len(laws)
-    for index, (label, row) in enumerate(zip(laws, shares, strict=True)):
+    shares = np.array(list(laws.values()))
+    shown = largest(shares.max(axis=0), _MOST_BARS)
+    thickness = 0.8 / len(laws)
+    for index, (label, row) in enumerate(laws.items()):
         positions = np.arange(len(shown)) + (index - (len(laws) - 1) / 2) * thickness
-        axes.bar_label(
-            axes.barh(positions, row[shown], thickness, label=label),
-            fmt="%.3g",
-            padding=2,
-            fontsize="x-small",
-        )
-    axes.set_yticks(range(len(shown)), [literal(names[k], 26, 2) for k in shown], fontsize="small")
+        bars = axes.barh(positions, row[shown], thickness, label=label)
+        axes.bar_label(bars, fmt="%.3g", padding=2, fontsize="x-small")
+    name_rows(axes, [_short(game, game.profile_text(profile)) for profile in profiles_at(game, shown)])
     axes.set(
         xlabel="long-run share of time",
-        ylabel="profile" if len(shown) == len(names) else f"top {len(shown)} of {len(names):,} profiles",
+        ylabel=shown_of(len(shown), shares.shape[1], "profile"),
         xlim=(0, 1.15 * shares.max()),
-        ylim=(len(shown) - 0.4, -0.6),
     )
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")
 
 
-def stability_figure(laws: Mapping[str, xr.DataArray], stability: Stability | None) -> Figure:
-    """Long-run shares, beside the cheapest tree if there is one."""
+def _short(game: Game, text: str) -> str:
+    return abbreviated(text, (name for player in range(game.players) for name in game.labels(player)))
+
+
+def stability_figure(
+    title: str, game: Game, laws: Mapping[str, Floats], stability: Stability | None
+) -> Figure:
+    """Long-run shares, in row-major order, beside the cheapest tree if there is one."""
     drawn = stability if stability is not None and stability.tree.steps else None
-    first = next(iter(laws.values()))
-    rows = max(min(first.size, _MOST_BARS), min(len(drawn.classes), _MOST_NODES) if drawn else 0)
-    figure, grid = new_figure(
-        1, 2 if drawn else 1, height=2.0 + 0.25 * rows, width_ratios=[2, 3] if drawn else None
-    )
-    labels = [first[dim].values for dim in first.dims]
-    names = [
-        f"({', '.join(own[k] for own, k in zip(labels, at, strict=True))})" for at in np.ndindex(first.shape)
-    ]
-    draw_shares(grid[0, 0], names, laws)
+    bars = min(math.prod(game.actions), _MOST_BARS) * max(2, len(laws))
+    leaves = 1 - min(y for _, y in _places(drawn.tree).values()) if drawn else 0
+    height = 1.4 + max(1.8, 0.16 * bars, 0.42 * leaves)
+    figure, [row] = new_figure(1, 2 if drawn else 1, height=height, width_ratios=[2, 3] if drawn else None)
+    figure.suptitle(literal(title, 55 * len(row)), fontsize="medium")
+    _draw_shares(row[0], game, laws)
     if drawn:
+        profiles = set(drawn.stable)
         stable = [
-            k
-            for k, each in enumerate(drawn.classes)
-            if each.weight > 0 and set(each.profiles) <= set(drawn.stable)
+            k for k, each in enumerate(drawn.classes) if each.weight and profiles.issuperset(each.profiles)
         ]
-        draw_tree(grid[0, 1], drawn.tree, [each.label for each in drawn.classes], stable)
+        draw_tree(row[1], drawn.tree, [_short(game, each.label) for each in drawn.classes], stable)
     return figure
 
 
@@ -128,18 +122,16 @@ def convergence_figure(curves: Mapping[str, xr.Dataset]) -> Figure:
     """D(t) and the chance of a stable state, for each labelled result of `exact.convergence`."""
     figure, [[left, right]] = new_figure(1, 2, height=3.4)
     lines = []
-    for curve in curves.values():
-        curve = curve.sortby("step")
-        steps = np.maximum(curve["step"], 1)
-        lines += left.plot(steps, curve["distance"], marker=".", markersize=3)
-        right.plot(steps, curve["stable_probability"], marker=".", markersize=3)
-    positive = any((curve["distance"] > 0).any() for curve in curves.values())
-    left.set(
-        xscale="log",
-        yscale="log" if positive else "linear",
-        xlabel="step t",
-        ylabel="D(t): distance to the limit law",
-    )
+    for whole in curves.values():
+        # A logarithmic axis has no step 0.
+        curve = whole.sortby("step").sel(step=slice(1, None))
+        lines += left.plot(curve["step"], curve["distance"], marker=".", markersize=3)
+        right.plot(curve["step"], curve["stable_probability"], marker=".", markersize=3)
+    left.set(xscale="log", xlabel="step t", ylabel="D(t): distance to the limit law")
+    if 0 < 10 * left.dataLim.minposy < left.dataLim.ymax:
+        left.set_yscale("log")
+    else:
+        left.set_ylim(0, 2)
     right.set(xscale="log", xlabel="step t", ylabel="chance of a stable state", ylim=(0, 1.02))
     side_legend(right, lines, list(curves))
     figure.suptitle(

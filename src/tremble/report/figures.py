@@ -1,11 +1,13 @@
 """What all plots share: the look, and safe text."""
 
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from rich.cells import cell_len
 
 from tremble.report.fonts import AnyScriptFigure
@@ -25,11 +27,22 @@ def literal(text: object, width: int = 60, lines: int = 1) -> str:
     return "\n".join(map(str.strip, rows)).replace("$", r"\$")
 
 
+def abbreviated(text: str, names: Iterable[str]) -> str:
+    """``text`` with each long name cut in the middle, so that a profile still shows every player's action."""
+    for name in sorted({name for name in names if len(name) > 16}, key=len, reverse=True):
+        text = text.replace(name, f"{name[:9]}…{name[-5:]}")
+    return text
+
+
 def new_figure(
     rows: int, columns: int, width: float = 5.6, height: float = 2.9, **sharing: Any
 ) -> tuple[Figure, Any]:
     """A figure with a (rows, columns) array of axes, each about ``width`` by ``height`` inches."""
-    figure = AnyScriptFigure(figsize=(width * columns, height * rows + 0.4), layout="constrained", dpi=120)
+    figure = AnyScriptFigure(
+        figsize=(width * columns, height * rows + 0.4),
+        layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.07),
+        dpi=120,
+    )
     grid = figure.subplots(rows, columns, squeeze=False, **sharing)
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
@@ -37,6 +50,18 @@ def new_figure(
         axes.set_axisbelow(True)
         axes.locator_params(axis="x", nbins=6)
     return figure, grid
+
+
+def name_rows(axes: Axes, names: list[str]) -> None:
+    """Label horizontal bars, from the top down."""
+    size = "small" if max(map(cell_len, names)) <= 24 else "x-small"
+    axes.set_yticks(range(len(names)), [literal(name, 50) for name in names], fontsize=size)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+
+
+def shown_of(shown: int, total: int, noun: str) -> str:
+    """An axis label that says if rows were left out."""
+    return noun if shown == total else f"top {shown} of {total:,} {noun}s"
 
 
 def side_legend(
@@ -64,6 +89,6 @@ def compress(axes: Axes, axis: str = "y") -> None:
 
 def compress_if_wide(axes: Axes, values: Any, axis: str = "y") -> None:
     """Compress an axis whose largest values would otherwise flatten the rest."""
-    sizes = abs(np.asarray(values)[np.isfinite(np.asarray(values))])
+    sizes = np.ma.masked_invalid(abs(np.asarray(values))).compressed()
     if sizes.size and sizes.max() > 30 * max(sizes.min(), 1.0):
         compress(axes, axis)

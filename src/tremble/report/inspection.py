@@ -62,7 +62,7 @@ def profile_facts(game: Game, profile: list[int], tolerance: float) -> dict[str,
     }
 
 
-def payoffs_text(payoffs: Any) -> str:
+def _payoffs_text(payoffs: Any) -> str:
     return ", ".join(f"{payoff:g}" for payoff in payoffs[:12]) + (", ..." if len(payoffs) > 12 else "")
 
 
@@ -77,7 +77,7 @@ def game_page(game: Game, facts: dict[str, Any]) -> Page:
     page: Page = [Heading(game.name), Grid([], rows)]
     if game.players == 2 and max(game.actions) <= 8:
         table = game.table().payoffs
-        cells = [[label, *map(payoffs_text, table[k])] for k, label in enumerate(game.labels(0))]
+        cells = [[label, *map(_payoffs_text, table[k])] for k, label in enumerate(game.labels(0))]
         page.append(Grid(["Row, column payoffs", *game.labels(1)], cells))
     within = f", to a tolerance of {facts['tolerance']:g}" if facts["tolerance"] else ""
     if equilibria is None:
@@ -87,11 +87,15 @@ def game_page(game: Game, facts: dict[str, Any]) -> Page:
     else:
         shown = f"first {_MOST_SHOWN} of " if len(equilibria) > _MOST_SHOWN else ""
         rows = [
-            (game.profile_text(each), payoffs_text(game.payoff(each))) for each in equilibria[:_MOST_SHOWN]
+            (game.profile_text(each), _payoffs_text(game.payoff(each))) for each in equilibria[:_MOST_SHOWN]
         ]
         page.append(Grid([f"Pure equilibria ({shown}{len(equilibria):,}{within})", "Payoffs"], rows))
     if equilibria is not None:
-        rows = [(title, profiles_text(game, facts[name])) for name, title in _LISTS.items()]
+        same = {name: len(equilibria) > 2 and facts[name] == equilibria for name in _LISTS}
+        rows = [
+            (title, "all the equilibria" if same[name] else profiles_text(game, facts[name]))
+            for name, title in _LISTS.items()
+        ]
         page.append(Grid([], [*rows, ("Price of anarchy", facts["price_of_anarchy"]["evidence"])]))
     known = [
         (name, found)

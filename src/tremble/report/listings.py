@@ -5,7 +5,7 @@ from typing import Any
 
 from tremble.exact.structure import PROPERTIES
 from tremble.games import Game
-from tremble.report.page import Caution, Grid, Heading, Page
+from tremble.report.page import Caution, Grid, Heading, Page, counted, yes_no
 from tremble.rules import ANY, Rule
 from tremble.rules.contract import UNCHECKED
 
@@ -15,7 +15,7 @@ def size_text(game: Game) -> str:
         return "×".join(map(str, game.actions))
     fewest, most = min(game.actions), max(game.actions)
     actions = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    return f"{game.players:,} player{'s' * (game.players > 1)}, {actions} actions"
+    return f"{counted(game.players, 'player')}, {actions} actions"
 
 
 def rule_facts(rule: type[Rule]) -> dict[str, Any]:
@@ -41,8 +41,8 @@ def traits_grid(rules: list[type[Rule]]) -> Grid:
             rule.name,
             "full information" if traits.full_information else "own payoff",
             "any" if traits.payoffs == ANY else traits.payoffs.brackets(),
-            "yes" if traits.tolerates_noise else "no",
-            "yes" if traits.finite else "no",
+            yes_no(traits.tolerates_noise),
+            yes_no(traits.finite),
             ", ".join(timing),
             traits.source,
         ]
@@ -63,15 +63,13 @@ def rule_page(rule: type[Rule]) -> Page:
         page.append(
             Caution("This is a full-information baseline: it sees what other actions would have paid.")
         )
-    rows += [
-        ("moves", "all", "pairs of actions", "the changes of action that are allowed")
-    ] * traits.restricted_moves
-    page += [
-        traits_grid([rule]),
-        *([Grid(["Parameter", "Default", "Range", "Meaning"], rows)] if rows else []),
-    ]
+    if traits.restricted_moves:
+        rows.append(("moves", "all", "pairs of actions", "the changes of action that are allowed"))
+    page.append(traits_grid([rule]))
+    if rows:
+        page.append(Grid(["Parameter", "Default", "Range", "Meaning"], rows))
     page += [f"Theorem: {theorem_text(rule)}."] if traits.theorem else []
-    return [*page, f"Definition: {checked_text(rule)}."] if traits.checked else page
+    return [*page, _checked_text(rule)] if traits.checked else page
 
 
 def theorem_text(rule: type[Rule]) -> str:
@@ -82,7 +80,6 @@ def theorem_text(rule: type[Rule]) -> str:
     return f"{theorem.conclusion}, in {'games with ' + ' and '.join(needs) if needs else 'any game'}"
 
 
-def checked_text(rule: type[Rule]) -> str:
-    return (
-        rule.traits.checked if UNCHECKED in rule.traits.checked else f"checked against: {rule.traits.checked}"
-    )
+def _checked_text(rule: type[Rule]) -> str:
+    checked = rule.traits.checked
+    return f"Definition: {checked}." if UNCHECKED in checked else f"Definition checked against: {checked}."

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from tremble.games.base import Floats
+
 _FALSE_ALARM = 0.001
 _FEWEST_RUNS = 8
 #: A correlation between halves below this is too weak to matter, however sure.

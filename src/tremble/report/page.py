@@ -46,6 +46,10 @@ def yes_no(holds: bool | None) -> str:
     return "unknown" if holds is None else "yes" if holds else "no"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: object) -> str:
     """``text`` on one line, with control and direction characters spelled out so that they do nothing."""
     return "".join(

@@ -10,9 +10,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tremble.report.figures import compress, compress_if_wide, literal, new_figure, side_legend
-from tremble.report.statistics import Estimate
-from tremble.report.summary import mean_loads, require_runs, top_profiles
+from tremble.report.figures import (
+    abbreviated,
+    compress,
+    compress_if_wide,
+    literal,
+    name_rows,
+    new_figure,
+    shown_of,
+    side_legend,
+)
+from tremble.report.page import counted
+from tremble.report.statistics import Estimate, largest
+from tremble.report.summary import heaviest, mean_loads, require_runs, top_profiles
 from tremble.report.sweeps import sweep_figure
 
 _MOST_LINES = 10
@@ -30,13 +40,14 @@ def band(axes: Axes, series: xr.DataArray, **style: Any) -> Line2D:
     low, high = np.quantile(values, [0.1, 0.9], axis=0)
     axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     axes.set_xlabel("step")
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.margins(x=0)
     return line
 
 
 def loads(axes: Axes, results: xr.Dataset) -> None:
     """The load of each resource over time, or of the heaviest few."""
-    shown = np.sort(np.argsort(-results["mean_load"].mean("run").values, kind="stable")[:_MOST_LINES])
+    shown = largest(results["mean_load"].mean("run"), _MOST_LINES)
     lines = [band(axes, results["load"].isel(resource=resource)) for resource in shown]
     title = f"heaviest {_MOST_LINES}" if results.sizes["resource"] > _MOST_LINES else None
     side_legend(axes, lines, list(results["resource"].values[shown]), title)
@@ -57,40 +68,40 @@ def _gain(axes: Axes, results: xr.Dataset) -> None:
 
 def _equilibrium(axes: Axes, results: xr.Dataset) -> None:
     gain = results["gain"].dropna("step", how="all")
-    axes.plot(gain["step"], (gain <= results.attrs["tolerance"]).mean("run"), color="C2", linewidth=1.0)
-    axes.set(xlabel="step", ylabel="runs at equilibrium", ylim=(-0.03, 1.03))
+    band(axes, (gain <= results.attrs["tolerance"]).mean("run", keepdims=True), color="C2")
+    axes.set(ylabel="runs at equilibrium", ylim=(-0.03, 1.03))
     axes.yaxis.set_major_formatter("{x:.0%}")
-    axes.margins(x=0)
 
 
 def _strategies(axes: Axes, results: xr.Dataset) -> None:
     own = results["strategies"].isel(player=0)
-    shown = np.sort(np.argsort(-own.mean(["run", "step"]).values, kind="stable")[:_MOST_LINES])
+    shown = largest(own.mean(["run", "step"]), _MOST_LINES)
     names = results["player_0"].values if "player_0" in results.coords else np.arange(own.sizes["action"])
     shown = shown[shown < len(names)]
-    side_legend(axes, [band(axes, own.isel(action=k)) for k in shown], [f"action {names[k]}" for k in shown])
+    side_legend(axes, [band(axes, own.isel(action=k)) for k in shown], list(names[shown]), "action")
     axes.set_ylabel("player 0's mixed strategy")
 
 
-def bars(axes: Axes, rows: list[tuple[str, Estimate]], label: str) -> None:
+def _bars(axes: Axes, rows: list[tuple[str, Estimate]], label: str) -> None:
     """Horizontal bars with their confidence intervals."""
     values = np.array([estimate.value for _, estimate in rows])
     ends = np.array([[e.value, e.value] if e.low is None else [e.low, e.high] for _, e in rows])
     axes.barh(range(len(rows)), values, xerr=abs(ends.T - values), height=0.65, capsize=2, alpha=0.85)
-    axes.set_yticks(range(len(rows)), [literal(name, 28) for name, _ in rows], fontsize="small")
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel(f"{label}, with 95% interval")
+    name_rows(axes, [name for name, _ in rows])
+    axes.set_xlabel(label if rows[0][1].low is None else f"{label}, with 95% interval")
 
 
 def _occupancy(axes: Axes, results: xr.Dataset) -> None:
-    bars(axes, top_profiles(results), "share of time")
-    axes.set_ylabel("profile")
+    occupancy, rows = results["occupancy"], top_profiles(results)
+    names = [str(name) for dim in occupancy.dims[1:] for name in occupancy[dim].values]
+    _bars(axes, [(abbreviated(label, names), share) for label, share in rows], "share of time")
+    axes.set_ylabel(shown_of(len(rows), occupancy[0].size, "profile"))
 
 
 def _mean_loads(axes: Axes, results: xr.Dataset) -> None:
-    rows = mean_loads(results)
-    bars(axes, rows if len(rows) <= 15 else sorted(rows, key=lambda row: -row[1].value)[:15], "mean load")
-    axes.set_ylabel("resource")
+    rows = heaviest(mean_loads(results))
+    _bars(axes, rows, "mean load")
+    axes.set_ylabel(shown_of(len(rows), results.sizes["resource"], "resource"))
 
 
 def _mean_welfare(axes: Axes, results: xr.Dataset) -> None:
@@ -131,23 +142,27 @@ def plot(results: xr.Dataset | Mapping[str, xr.Dataset]) -> Figure:
         [(label, study)] = studies.items()
         for panel, axes in zip(panels, grid.flat, strict=False):
             panel(axes, study)
-        for axes in grid.flat[len(panels) :]:
-            axes.remove()
+        if len(panels) % 2:
+            grid[-1, 1].remove()
+            grid[-1, 0].set_subplotspec(grid[-1, 0].get_gridspec()[-1, :])
         figure.suptitle(_title(label, study, 110), fontsize="medium")
     else:
-        figure, grid = new_figure(len(panels), len(studies), height=2.4)
+        figure, grid = new_figure(len(panels), len(studies), height=2.6)
         for column, (label, study) in zip(grid.T, studies.items(), strict=True):
             for panel, axes in zip(panels, column, strict=True):
                 panel(axes, study)
             column[0].set_title(_title(label, study, 60), fontsize="small")
-        _align_rows(grid)
-    if any("step" in study.dims for study in studies.values()):
+        if len({study.attrs["game"] for study in studies.values()}) == 1:
+            _align_rows(grid)
+    if {loads, _strategies, _welfare, _gain} & set(panels) and any(
+        s.sizes["run"] > 1 for s in studies.values()
+    ):
         figure.supxlabel("Lines are means across runs. Bands hold the middle 80% of runs.", fontsize="small")
     return figure
 
 
 def _align_rows(grid: np.ndarray[tuple[int, ...], np.dtype[np.object_]]) -> None:
-    """Give each row one vertical axis, so that studies can be compared by eye."""
+    """Give each row one vertical axis, so that studies of one game can be compared by eye."""
     for row in grid:
         if not any(axes.yaxis_inverted() for axes in row):
             compressed = any(axes.get_yscale() == "symlog" for axes in row)
@@ -161,5 +176,5 @@ def _align_rows(grid: np.ndarray[tuple[int, ...], np.dtype[np.object_]]) -> None
 def _title(label: str, study: xr.Dataset, width: int) -> str:
     attrs = study.attrs
     noise = "" if attrs["noise"] == "none" else f", noise {attrs['noise']}"
-    heading = f"{label + ': ' if label else ''}{attrs['game']}, {study.sizes['run']:,} runs{noise}"
+    heading = f"{label + ': ' if label else ''}{attrs['game']}, {counted(study.sizes['run'], 'run')}{noise}"
     return f"{literal(heading, width)}\n{literal(attrs['rule'], width, 2)}"

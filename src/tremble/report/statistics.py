@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 
@@ -16,14 +16,23 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
+    @property
+    def _width(self) -> float:
+        """The interval's, or 0 if there is none or it is only rounding."""
+        width = 0.0 if self.low is None or self.high is None else self.high - self.low
+        return width if width > 1e-9 * abs(self.value) else 0.0
+
     def _text(self, number: float) -> str:
         """With the digits that the interval's width justifies."""
         if math.isnan(number):
             return "unknown"
-        if self.low is None or self.high is None or self.high - self.low <= 1e-9 * abs(self.value):
+        if not 0 < self._width < math.inf:
             return f"{number:,.6g}"
-        decimals = max(0, 1 - math.floor(math.log10(self.high - self.low)))
-        return f"{number:,.{decimals}f}" if decimals <= 7 or abs(number) > 1e-4 else f"{number:.3g}"
+        whole = not (self.value % 1 or self._width % 1)
+        place = math.floor(math.log10(self._width)) - 1
+        if abs(number) < 1e9 and (place >= -7 or abs(number) > 1e-4):
+            return f"{number:,.{0 if whole else max(0, -place)}f}"
+        return f"{number:.{max(0, math.floor(math.log10(abs(number))) - place)}e}" if number else "0"
 
     @property
     def cells(self) -> tuple[str, str]:
@@ -35,13 +44,19 @@ class Estimate:
     @property
     def compact(self) -> str:
         """For a crowded table: ± the wider side of the interval."""
-        if self.low is None or self.high is None or self.high - self.low <= 1e-9 * abs(self.value):
+        if self.low is None or self.high is None or not self._width:
             return self._text(self.value)
         return f"{self._text(self.value)} ± {self._text(max(self.high - self.value, self.value - self.low))}"
 
     def __str__(self) -> str:
         value, interval = self.cells
         return f"{value} ({interval})" if interval else value
+
+
+def largest(values: ArrayLike, count: int) -> NDArray[np.intp]:
+    """The positions to show: all in their order if there is room, or else the ``count`` largest, falling."""
+    order = np.argsort(-np.asarray(values), kind="stable")
+    return order[:count] if len(order) > count else np.sort(order)
 
 
 def mean_of(samples: ArrayLike, least: float = -math.inf, most: float = math.inf) -> Estimate:

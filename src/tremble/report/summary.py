@@ -9,8 +9,8 @@ import xarray as xr
 from tremble.errors import TrembleError
 from tremble.report import terminal
 from tremble.report.mixing import Mixing, judge_mixing
-from tremble.report.page import Caution, Grid, Heading, Page
-from tremble.report.statistics import Estimate, mean_of, median_time, proportion_of
+from tremble.report.page import Caution, Grid, Heading, Page, counted
+from tremble.report.statistics import Estimate, largest, mean_of, median_time, proportion_of
 
 _MOST_ROWS = 12
 _MEASURES = {
@@ -55,30 +55,28 @@ class Summary:
         return asdict(self) | lists
 
     def page(self) -> Page:
-        counted = f", averaged from step {self.burn_in:,}" if self.burn_in else ""
+        averaged = f", averaged from step {self.burn_in:,}" if self.burn_in else ""
         noise = "" if self.noise == "none" else f", noise {self.noise}"
-        interval = "95% interval"
         page: Page = [
             Heading(f"{self.rule} on {self.game}"),
-            f"{self.runs:,} runs of {self.steps:,} steps{counted}{noise}, seed {self.seed}. "
-            f"Equilibrium checks: {self.equilibrium_checks}.",
-            Grid(["", "Across runs", interval], [(_MEASURES[n], *e.cells) for n, e in self.measures.items()]),
+            f"{counted(self.runs, 'run')} of {counted(self.steps, 'step')}{averaged}{noise}, "
+            f"seed {self.seed}. Equilibrium checks: {self.equilibrium_checks}.",
+            self._grid("", "Across runs", [(_MEASURES[name], each) for name, each in self.measures.items()]),
         ]
         if self.occupancy:
-            page.append(
-                Grid(["Profile", "Share of time", interval], [(n, *e.cells) for n, e in self.occupancy])
-            )
+            cut = f" (top {_MOST_ROWS})" * (len(self.occupancy) == _MOST_ROWS)
+            page.append(self._grid(f"Profile{cut}", "Share of time", self.occupancy))
         if self.load:
-            heaviest = sorted(range(len(self.load)), key=lambda k: -self.load[k][1].value)[:_MOST_ROWS]
-            title = (
-                "Resource"
-                if len(self.load) <= _MOST_ROWS
-                else f"Resource (top {_MOST_ROWS} of {len(self.load)})"
-            )
-            rows = [(self.load[k][0], *self.load[k][1].cells) for k in sorted(heaviest)]
-            page.append(Grid([title, "Mean load", interval], rows))
+            cut = f" (top {_MOST_ROWS} of {len(self.load):,})" * (len(self.load) > _MOST_ROWS)
+            page.append(self._grid(f"Resource{cut}", "Mean load", heaviest(self.load)))
         mixing = self.mixing.text if self.mixing.depends_on_start is False else Caution(self.mixing.text)
         return [*page, *map(Caution, self.notes), mixing]
+
+    def _grid(self, title: str, quantity: str, rows: list[tuple[str, Estimate]]) -> Grid:
+        width = 3 if self.runs > 1 else 2
+        return Grid(
+            [title, quantity, "95% interval"][:width], [(name, *each.cells)[:width] for name, each in rows]
+        )
 
     def __str__(self) -> str:
         return terminal.as_text(self.page())
@@ -95,7 +93,7 @@ def require_runs(results: xr.Dataset) -> None:
         raise TrembleError("Expected the results of one simulation. From a sweep, choose one cell with .sel.")
 
 
-def measures_of(results: xr.Dataset) -> dict[str, Estimate]:
+def _measures(results: xr.Dataset) -> dict[str, Estimate]:
     """The headline numbers of a simulation."""
     found: dict[str, Estimate | None] = {
         "mean_welfare": mean_of(results["mean_welfare"]),
@@ -114,14 +112,14 @@ def measures_of(results: xr.Dataset) -> dict[str, Estimate]:
     return {name: estimate for name in _MEASURES if (estimate := found.get(name))}
 
 
-def top_profiles(results: xr.Dataset, count: int = _MOST_ROWS) -> list[tuple[str, Estimate]]:
-    """The most played profiles, in the table's order."""
+def top_profiles(results: xr.Dataset) -> list[tuple[str, Estimate]]:
+    """The most played profiles."""
     if "occupancy" not in results:
         return []
     occupancy = results["occupancy"]
     shares = occupancy.values.reshape(len(occupancy), -1)
     rows = []
-    for index in np.sort(np.argsort(-shares.mean(axis=0), kind="stable")[:count]):
+    for index in largest(shares.mean(axis=0), _MOST_ROWS):
         profile = np.unravel_index(index, occupancy.shape[1:])
         labels = [
             str(occupancy[dim].values[action])
@@ -141,17 +139,17 @@ def mean_loads(results: xr.Dataset) -> list[tuple[str, Estimate]]:
     ]
 
 
+def heaviest(loads: list[tuple[str, Estimate]]) -> list[tuple[str, Estimate]]:
+    return [loads[k] for k in largest([load.value for _, load in loads], _MOST_ROWS)]
+
+
 def summarize(results: xr.Dataset) -> Summary:
     """Means with 95% confidence intervals across runs, and whether the runs still depend on their start."""
     require_runs(results)
     attrs = results.attrs
-    checks = (
-        results["equilibrium_share"].attrs["method"]
-        if "equilibrium_share" in results
-        else "last step only"
-        if "final_gain" in results
-        else "none"
-    )
+    checks = "last step only" if "final_gain" in results else "none"
+    if "equilibrium_share" in results:
+        checks = results["equilibrium_share"].attrs["method"]
     return Summary(
         attrs["game"],
         attrs["rule"],
@@ -160,7 +158,7 @@ def summarize(results: xr.Dataset) -> Summary:
         int(attrs["burn_in"]),
         results.sizes["run"],
         int(attrs["seed"]),
-        measures_of(results),
+        _measures(results),
         checks + (f", to a tolerance of {attrs['tolerance']:g}" if attrs["tolerance"] else ""),
         top_profiles(results),
         mean_loads(results),

@@ -41,9 +41,8 @@ def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reprod
 
 def _absorption(runs: int, seed: int) -> Part:
     rule = PerturbedAutomaton(step_size=0.1, exploration=0)
-    weights = simulate(games.get("coordination"), rule, 2000, runs, seed, record="strategies", every=2)[
-        "strategies"
-    ]
+    results = simulate(games.get("coordination"), rule, 2000, runs, seed, record="strategies", every=2)
+    weights = results["strategies"]
     absorbed = int((weights.isel(step=-1).max("action") > 1 - 1e-6).all("player").sum())
     figure, [[axes]] = new_figure(1, 1, width=7, height=3.4)
     shown = weights.isel(player=0, action=0, run=slice(60)).sel(step=slice(150))
@@ -72,19 +71,14 @@ def _small_exploration(runs: int, seed: int) -> Part:
         shares = results["occupancy"].values.reshape(runs, -1)
         laws.append(shares.mean(axis=0))
         # With the signs fixed, the L1 distance is a mean over runs, and so has an interval.
-        gaps.append(mean_of((shares - limit) @ np.sign(laws[-1] - limit)))
+        gaps.append(mean_of((shares - limit) @ np.sign(laws[-1] - limit), least=0))
     lines = left.plot(rates, laws, marker="o")
     for line, share in zip(lines, limit, strict=True):
         left.axhline(share, color=line.get_color(), linestyle="--", linewidth=0.9)
-    left.set(xscale="log", yscale="log", xlabel="exploration λ", ylabel="share of time (dashes: P̂)")
+    left.set(xscale="log", ylim=(0, None), xlabel="exploration λ", ylabel="share of time (dashes: P̂)")
     side_legend(left, lines, [game.profile_text(profile) for profile in np.ndindex(2, 2)])
-    right.errorbar(
-        rates,
-        [gap.value for gap in gaps],
-        [(gap.high or 0) - gap.value for gap in gaps],
-        marker="o",
-        capsize=2,
-    )
+    values, lows, highs = np.array([(gap.value, gap.low, gap.high) for gap in gaps]).T
+    right.errorbar(rates, values, [values - lows, highs - values], marker="o", capsize=2)
     right.set(xscale="log", yscale="log", xlabel="exploration λ", ylabel="L1 distance from P̂'s law")
     claim = Claim(
         "2. As exploration vanishes, the long-run law tends to that of the chain P̂.",
@@ -100,13 +94,8 @@ def _resistance(runs: int, seed: int) -> Part:
     inverse, lines, labels = np.linspace(4.5, 60, 100), [], []
     for old, new in ((1, 2), (4, 4), (4, 3), (2, 1)):
         lines += axes.plot(inverse, exact.adoption_probability(old, new, 1 / inverse))
-        axes.plot(
-            inverse,
-            np.exp(-(np.pi**2) * inverse / (6 * new)),
-            linestyle="--",
-            color=lines[-1].get_color(),
-            linewidth=1,
-        )
+        published = np.exp(-(np.pi**2) * inverse / (6 * new))
+        axes.plot(inverse, published, linestyle="--", color=lines[-1].get_color(), linewidth=1)
         labels.append(f"payoff {old} → {new}")
     axes.set(yscale="log", xlabel="1 / step size", ylabel="adoption probability (dashes: the talk's)")
     side_legend(axes, lines, labels)
@@ -124,8 +113,8 @@ def _resistance(runs: int, seed: int) -> Part:
     played = simulate(
         game, PerturbedAutomaton(0.1, 0.001), 200_000, runs, seed, burn_in=100_000, record="summary"
     )
-    published, true = found.published_stable[0], found.stable[0]
-    shares = [mean_of(played["occupancy"].values[:, profile[0], profile[1]]) for profile in (true, published)]
+    named, true = found.published_stable[0], found.stable[0]
+    shares = [mean_of(played["occupancy"].values[:, profile[0], profile[1]]) for profile in (true, named)]
     claims = [
         Claim(
             "3. A tremble takes over with probability near exp(η / (ε · new payoff)), η < 0.",
@@ -135,9 +124,9 @@ def _resistance(runs: int, seed: int) -> Part:
         ),
         Claim(
             "3. The stable profiles root the cheapest trees under δ-resistance.",
-            f"In 'misleading-resistance' it names {game.profile_text(published)}, and R names "
+            f"In 'misleading-resistance' it names {game.profile_text(named)}, and R names "
             f"{game.profile_text(true)}. Simulation plays {game.profile_text(true)} for {shares[0]} of the "
-            f"time, and {game.profile_text(published)} for {shares[1]}.",
+            f"time, and {game.profile_text(named)} for {shares[1]}.",
             verdict(found.published_stable == found.stable),
         ),
     ]

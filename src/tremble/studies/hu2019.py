@@ -21,18 +21,18 @@ REPORTED_LOADS = np.array([43, 37, 20, 0, 0, 0, 0, 0, 0, 0])
 _LATE = slice(1500, None)
 
 
-def paper_rule(p: float = 1.0) -> Rule:
+def _paper_rule(p: float = 1.0) -> Rule:
     return BestOfTwo(exploration=Power(0.1, -p / 100), deviation=Power(0.9, -2))
 
 
 #: The paper's settings: a rule, noise, and words for them.
 SETTINGS = {
-    "figure1": (paper_rule(), None, "the paper's schedule"),
-    "p=0.5": (paper_rule(0.5), None, "p = 0.5"),
-    "p=0.25": (paper_rule(0.25), None, "p = 0.25"),
-    "figure3": (paper_rule(), "uniform:10", "noise of ±10"),
-    "figure4": (paper_rule(), "uniform:20", "noise of ±20"),
-    "figure5": (paper_rule(), "uniform:10*ln(t)", "noise of ±10·ln t"),
+    "figure1": (_paper_rule(), None, "the paper's schedule"),
+    "p=0.5": (_paper_rule(0.5), None, "p = 0.5"),
+    "p=0.25": (_paper_rule(0.25), None, "p = 0.25"),
+    "figure3": (_paper_rule(), "uniform:10", "noise of ±10"),
+    "figure4": (_paper_rule(), "uniform:20", "noise of ±20"),
+    "figure5": (_paper_rule(), "uniform:10*ln(t)", "noise of ±10·ln t"),
     "figure6": (BestOfTwo(0.1), None, "a fixed rate of 0.1"),
 }
 
@@ -42,7 +42,7 @@ class _Market:
     """What is kept of one setting's runs."""
 
     slot_one: xr.DataArray
-    late_loads: Callable[[int], Estimate]
+    late_loads: list[Estimate]
     equilibrium_share: Estimate
 
     @property
@@ -62,7 +62,7 @@ def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reprod
         loads = [mean_of(column) for column in results["mean_load"].values.T]
         found[name] = _Market(
             results["load"].isel(resource=0).copy(),
-            loads.__getitem__,
+            loads,
             mean_of(results["equilibrium_share"], 0),
         )
         if name.startswith("figure"):
@@ -114,7 +114,7 @@ def _schedules_picture(found: dict[str, _Market]) -> Picture:
     for series in early:
         smooth = series.mean("run").rolling(step=50).mean().sel(step=slice(150, None))
         close.plot(smooth["step"], smooth)
-    close.set(xlabel="step", ylabel="load of slot 1", title="Close up: means over the last 50 steps")
+    close.set(xlabel="step", ylabel="load of slot 1", title="Close up: moving means of 50 steps")
     side_legend(close, lines, ["p = 0.25", "p = 0.5", "p = 1"])
     return Picture(figure, "Figure 2: slot 1 over the first 750 steps, for three schedules.", "figure2")
 
@@ -125,8 +125,8 @@ def _market_claims(market: games.Game, found: dict[str, _Market], cooled: Estima
     stays = games.is_equilibrium(market, reported)
     plain, ten, twenty, growing, fixed = (found[f"figure{k}"] for k in (1, 3, 4, 5, 6))
     early = [found[name].shortfall(slice(749)) for name in ("figure1", "p=0.5", "p=0.25")]
-    loads = ", ".join(str(plain.late_loads(slot)) for slot in range(3))
-    arrives = all(abs(plain.late_loads(slot).value - REPORTED_LOADS[slot]) < 1 for slot in range(3))
+    loads = ", ".join(str(plain.late_loads[slot]) for slot in range(3))
+    arrives = all(abs(plain.late_loads[slot].value - REPORTED_LOADS[slot]) < 1 for slot in range(3))
     before, after = growing.shortfall(slice(250, 749)), growing.shortfall(_LATE)
     late = [setting.shortfall(_LATE) for setting in (plain, ten, twenty)]
     return [
@@ -138,9 +138,9 @@ def _market_claims(market: games.Game, found: dict[str, _Market], cooled: Estima
         ),
         Claim(
             "Figure 1: the loads converge to that equilibrium.",
-            f"Late loads: {loads}. Late share of time "
-            f"at an equilibrium: {plain.equilibrium_share.value:.2g}. With exploration cooled to 1e-4 "
-            f"instead, a share of {cooled} of runs end at one.",
+            f"Late loads: {loads}. Late share of time at an equilibrium: "
+            f"{plain.equilibrium_share.value:.2g}. With exploration cooled to 1e-4 instead, a share of "
+            f"{cooled} of runs end at one.",
             verdict(arrives),
         ),
         Claim(

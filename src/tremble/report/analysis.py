@@ -1,0 +1,242 @@
+"""What ``tremble analyze`` says."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from tremble.exact.answers import EXACT, Stability, profiles_at, profiles_text
+from tremble.exact.automaton import AutomatonStability
+from tremble.exact.structure import Finding, Structure
+from tremble.games import Game
+from tremble.games.base import Floats, Profile
+from tremble.report import inspection, terminal
+from tremble.report.exact_plots import stability_figure
+from tremble.report.page import Caution, Grid, Heading, Page, Picture, counted, yes_no
+from tremble.report.statistics import largest
+from tremble.rules import BUILT_IN, Rule
+
+MOST_ROWS = 12
+MOST_LAWS = 4
+
+
+@dataclass
+class Analysis:
+    """``print`` it, or read its fields. Times and shares are logarithms, as they may be beyond float64."""
+
+    structure: Structure
+    rule: str
+    kinds: list[type[Rule]]
+    stability: Stability | None = None
+    states: int | None = None
+    #: The law at the rule's fixed rates, once for each recurrent class.
+    log_laws: list[xr.DataArray] = field(default_factory=list)
+    log_time_to_equilibrium: float | None = None
+    #: For each equilibrium: steps to a first deviation, and to an escape.
+    log_escapes: dict[Profile, tuple[float, float]] = field(default_factory=dict)
+    likeliest_trees: list[tuple[Profile, ...]] | None = None
+    alpha_rank: xr.DataArray | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def game(self) -> Game:
+        return self.structure.game
+
+    @property
+    def _title(self) -> str:
+        return f"{self.rule} on {self.game.name}"
+
+    def _log_shares(self) -> dict[str, Floats]:
+        """Each law that is shown, by its heading."""
+        logs = {}
+        with np.errstate(divide="ignore"):
+            if self.stability:
+                automaton = isinstance(self.stability, AutomatonStability)
+                logs["at this step size" if automaton else "as noise vanishes"] = np.log(
+                    self.stability.limit.values
+                )
+            for number, law in enumerate(self.log_laws[:MOST_LAWS], 1):
+                logs["at this rate" if len(self.log_laws) == 1 else f"in class {number}"] = law.values
+            if self.alpha_rank is not None:
+                logs["under α-Rank"] = np.log(self.alpha_rank.values)
+        return {heading: law.ravel() for heading, law in logs.items()}
+
+    def figure(self) -> Figure:
+        laws = {heading: np.exp(law) for heading, law in self._log_shares().items()}
+        return stability_figure(self._title, self.game, laws, self.stability)
+
+    def theorems(self) -> list[dict[str, Any]]:
+        """For this rule, and then each other built-in one, whether its theorem covers the game."""
+        rows = []
+        for kind in dict.fromkeys([*self.kinds, *BUILT_IN]):
+            if theorem := kind.traits.theorem:
+                found = self.structure.covers(kind)
+                if kind in self.kinds and len(set(self.kinds)) > 1:
+                    found = Finding(False, "it needs every player to follow this rule")
+                rows.append(
+                    {
+                        "rule": kind.name,
+                        "conclusion": theorem.conclusion,
+                        "applies": found.holds,
+                        "evidence": found.evidence,
+                    }
+                )
+        return rows
+
+    def describe(self) -> dict[str, Any]:
+        """Plain data, as ``--json`` prints it. A time that is infinite or unknown is null."""
+        laws, reach = [np.exp(law.values).tolist() for law in self.log_laws], self.log_time_to_equilibrium
+        with np.errstate(over="ignore"):
+            data: dict[str, Any] = {
+                "game": inspection.game_facts(self.structure),
+                "rule": self.rule,
+                "states": self.states,
+                "stationary": laws[0] if len(laws) == 1 else None,
+                "stationary_laws": laws,
+                "time_to_equilibrium": None if reach is None else np.exp(reach),
+                "escape_times": [
+                    {"profile": profile, "first_deviation": np.exp(first), "escape": np.exp(escape)}
+                    for profile, (first, escape) in self.log_escapes.items()
+                ],
+                "likeliest_trees": self.likeliest_trees,
+                "alpha_rank": None if self.alpha_rank is None else self.alpha_rank.values.tolist(),
+                "theorems": self.theorems(),
+                "notes": self.notes,
+            }
+        if found := self.stability:
+            data |= {"stable": found.stable, "limit": found.limit.values.tolist(), "method": found.method}
+            data |= {"classes": [asdict(each) for each in found.classes], "tree": asdict(found.tree)}
+        if isinstance(found, AutomatonStability):
+            for name in ("candidates", "published_stable", "criterion", "comparison"):
+                data[name] = getattr(found, name)
+            data["published_potential"] = found.published_potential.values.tolist()
+        return data
+
+    def page(self, pictures: bool = False) -> Page:
+        """With ``pictures`` it is the full report, which also has every theorem and the game."""
+        page: Page = [Heading(self._title), *self._verdict(), *map(Caution, self.notes), self._shares()]
+        if pictures:
+            tree = self.stability is not None and bool(self.stability.tree.steps)
+            caption = "Long-run shares" + ", and the cheapest tree with each step's resistance" * tree
+            page.append(Picture(self.figure(), f"{caption}."))
+        page += [*self._reasons(), *self._times(), *self._theorems(every=pictures)]
+        if pictures:
+            _, *facts = inspection.game_page(self.game, inspection.game_facts(self.structure))
+            page += [Heading("The game"), *facts]
+        return page
+
+    def __str__(self) -> str:
+        return terminal.as_text(self.page())
+
+    __repr__ = __str__
+
+    def _verdict(self) -> Page:
+        if self.stability is None:
+            return []
+        stable = self.stability.stable
+        page: Page = [f"Stochastically stable: {profiles_text(self.game, stable)}."]
+        if not self.structure.equilibria:
+            page.append("The game has no pure equilibrium.")
+        elif others := [profile for profile in stable if self.structure.table.gains[profile]]:
+            page.append(f"Stable but not an equilibrium: {profiles_text(self.game, others)}.")
+        return [*page, self.stability.comparison] if isinstance(self.stability, AutomatonStability) else page
+
+    def _shares(self) -> Grid:
+        logs, gains = self._log_shares(), self.structure.table.gains
+        shown = largest(np.max(list(logs.values()), axis=0), MOST_ROWS)
+        rows = [
+            [
+                self.game.profile_text(at),
+                yes_no(gains[at] == 0),
+                *(_exp_text(law[k]) for law in logs.values()),
+            ]
+            for k, at in zip(shown, profiles_at(self.game, shown), strict=True)
+        ]
+        title = _cut("Profile", "top", gains.size)
+        return Grid([title, "Equilibrium", *(f"Share {heading}" for heading in logs)], rows)
+
+    def _reasons(self) -> Page:
+        found = self.stability
+        size = f" The chain has {counted(self.states, 'state')}." if self.states else ""
+        if found is None:
+            return [f"Method: {EXACT}.{size}"]
+        cheapest = sorted(found.classes, key=lambda each: each.potential)[:MOST_ROWS]
+        columns = [_cut("Recurrent class", "lowest", len(found.classes)), "Stochastic potential"]
+        rows = [[each.label, f"{each.potential:.6g}"] for each in cheapest]
+        if isinstance(found, AutomatonStability):
+            columns.append("Published δ-resistance × step size")
+            for row, each in zip(rows, cheapest, strict=True):
+                row.append(f"{found.published_potential.values[each.profiles[0]]:.6g}")
+        meaning = (
+            "Without noise, play ends in a recurrent class. Its potential is the least total resistance that "
+            "leads every other class to it, and the lowest potential is stable."
+        )
+        if len({tuple(each.profiles) for each in found.classes}) < len(found.classes):
+            meaning += " Classes numbered with # play alike, and differ in what the players remember."
+        lead, *steps = found.explain()
+        page: Page = [Heading("Why"), meaning, Grid(columns, rows), lead]
+        if len(steps) > MOST_ROWS:
+            steps[MOST_ROWS:] = [f"... and {counted(len(steps) - MOST_ROWS, 'more step')}."]
+        if steps:
+            page.append(Grid([], [[step] for step in steps]))
+        return [*page, f"Method: {found.method}.{size}"]
+
+    def _times(self) -> Page:
+        reach, name = self.log_time_to_equilibrium, self.game.profile_text
+        page: Page = []
+        if reach is not None and self.structure.equilibria:
+            page.append(
+                "Play may never reach a pure equilibrium."
+                if reach == math.inf
+                else f"From a fresh start, the mean step of the first equilibrium is {_exp_text(reach)}."
+            )
+        if self.log_escapes:
+            columns = [
+                _cut("Settled at", "first", len(self.structure.equilibria)),
+                "Mean steps to a deviation",
+            ]
+            # A rule with no noise to remove has no notion of settling elsewhere.
+            if not np.isnan(list(self.log_escapes.values())).any():
+                columns.append("Mean steps to settle elsewhere")
+            rows = [
+                (name(at), *map(_exp_text, times[: len(columns) - 1]))
+                for at, times in self.log_escapes.items()
+            ]
+            page.append(Grid(columns, rows))
+        if self.likeliest_trees:
+            states = [" then ".join(map(name, state)) for state in self.likeliest_trees[:MOST_ROWS]]
+            states += ["..."] * (len(self.likeliest_trees) > MOST_ROWS)
+            page.append(f"Hu et al.'s Λ(r), the roots of the likeliest trees: {'; '.join(states)}.")
+        return [Heading("At this rate"), *page] if page else []
+
+    def _theorems(self, every: bool) -> Page:
+        theorems, own = self.theorems(), {kind.name for kind in self.kinds}
+        rows = [
+            (row["rule"], row["conclusion"], yes_no(row["applies"]), row["evidence"])
+            for row in theorems
+            if every or row["rule"] in own
+        ]
+        page: Page = [Heading("Theorems")]
+        if rows:
+            page.append(Grid(["Rule", "Conclusion", "Covers this game", "Because"], rows))
+        if not every:
+            others = [row["rule"] for row in theorems if row["applies"] and row["rule"] not in own]
+            page.append(f"Other rules with a theorem that covers this game: {', '.join(others) or 'none'}.")
+        return [*page, "A theorem's conditions on parameters are not checked here."]
+
+
+def _cut(title: str, which: str, total: int) -> str:
+    return f"{title} ({which} {MOST_ROWS} of {total:,})" if total > MOST_ROWS else title
+
+
+def _exp_text(log: float) -> str:
+    """A number given by its natural logarithm, to six digits, whatever its size."""
+    if log == math.inf:
+        return "never"
+    if abs(log) < 700 or log == -math.inf:
+        return f"{math.exp(log):,.6g}"
+    exponent, rest = divmod(round(log / math.log(10), 7), 1)
+    return f"{10**rest:.6g}e{exponent:+.0f}"

@@ -1,0 +1,185 @@
+"""Every limit of exact analysis is refused with its size, and nothing that fits is."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse import csgraph
+from support import MARKET, STAG, random_game
+
+import tremble as tr
+from tremble import exact
+from tremble.exact import elimination, process, sizes
+from tremble.exact.laws import FixedChain
+from tremble.exact.model import Model
+from tremble.exact.vanishing import Limit
+from tremble.games import Table
+from tremble.games.table import unilateral_moves
+from tremble.rules import BestOfTwo, BinaryLogLinear, LogLinear, PerturbedAutomaton, flip, pick
+
+UNILATERAL = ["log-linear", "binary-log-linear", "noisy-best-reply"]
+
+
+def common(players, payoff=lambda profile: profile.mean(axis=0)):
+    """Two actions each, and one payoff for all."""
+    return Table(np.repeat(payoff(np.indices([2] * players))[..., None], players, axis=-1))
+
+
+def drawn(*actions):
+    return Table(np.random.default_rng(0).uniform(0.1, 0.9, (*actions, len(actions))))
+
+
+def parity(profile):
+    return profile.sum(axis=0) % 2
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda: exact.stability(drawn(800, 800), "log-linear"), "640,000 states, and the limit is 500,000"),
+        (lambda: exact.stability(drawn(30, 30), "payoff-log-linear"), "810,000 states"),
+        (
+            lambda: exact.stability(drawn(300, 300), "log-linear"),
+            "54,000,000 transitions, and the limit is 20,",
+        ),
+        (lambda: exact.stability(drawn(20, 20), "best-of-two"), "64,000,000 transitions"),
+        (
+            lambda: exact.stationary(common(16), "log-linear"),
+            "65,536 recurrent states, and the limit .* 20,000",
+        ),
+        (lambda: tr.analyze(common(16), "noisy-best-reply"), "65,536 recurrent states.*exact.stability"),
+        (lambda: exact.stationary(drawn(12, 12), BestOfTwo(0.1)), "20,736 recurrent states"),
+        (
+            lambda: exact.stability(common(13, parity), "log-linear"),
+            "4,096 recurrent classes, and the limit is 4,",
+        ),
+        (
+            lambda: exact.stability(common(14, lambda at: at[0]), "log-linear"),
+            "8,192 transient .* limit is 5,000",
+        ),
+        (lambda: exact.likeliest_trees(drawn(10, 11), BestOfTwo(0.1)), r"12,100 .* Λ\(r\) is 10,000"),
+        (lambda: exact.convergence(drawn(10, 10), "best-of-two", 10**6), "at most 100,000 steps"),
+        (lambda: exact.published_bounds(STAG, BestOfTwo(), 10**12), "up to step 4,000,000,000"),
+        (
+            lambda: exact.stability(common(12), "perturbed-automaton"),
+            "4,096 profiles, and the limit .* 4,000",
+        ),
+        (lambda: exact.stability(MARKET, "perturbed-automaton"), r"10\^100 profiles, and the limit .* 4,000"),
+        (
+            lambda: exact.stability(STAG, PerturbedAutomaton(1e-8)),
+            "1e-09, and adoption is computed down to 1e-07",
+        ),
+        (lambda: exact.stability_from_resistances(np.ones((4001, 4001))), "4,001 states"),
+        (lambda: exact.alpha_rank(STAG, 1e12), r"is 3e\+13. Above 1e12"),
+        (lambda: exact.alpha_rank(common(16), 1), "65,536 recurrent states.*simulating log-linear"),
+        (lambda: exact.alpha_rank(MARKET, 1), r"10\^100 states"),
+    ],
+)
+def test_refused_before_any_chain_is_built(ask, message, monkeypatch):
+    monkeypatch.delattr(process, "_Builder")
+    with pytest.raises(tr.TrembleError, match=message):
+        ask()
+
+
+@pytest.mark.parametrize(
+    ("game", "message"),
+    [(common(16), "transitions, and the limit"), (drawn(*[2] * 6), "states, and the limit")],
+)
+def test_any_rules_chain_is_refused_in_little_memory(game, message):
+    tracemalloc.start()
+    try:
+        with pytest.raises(tr.TooLargeError, match=message):
+            exact.stability(game, "trial-and-error")
+        assert tracemalloc.get_traced_memory()[1] < 200e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_any_large_sparse_chain_is_refused_with_its_size():
+    source, target, _ = unilateral_moves([2] * 16)
+    chain = exact.Chain(sparse.csr_array((np.full(len(source), 1 / 16), (source, target))))
+    with pytest.raises(tr.TooLargeError, match="65,536 recurrent states"):
+        chain.stationary()
+
+
+def test_a_solve_that_must_underflow_is_not_tried(monkeypatch):
+    monkeypatch.delattr(elimination, "dense_log_law")
+    with pytest.raises(tr.TooLargeError, match="16,384 recurrent states, and probabilities too small"):
+        exact.stationary(common(14), LogLinear(1e-5))
+
+
+def choosing(choose):
+    return type("Chooser", (BestOfTwo,), {"act": staticmethod(choose)})(0.1)
+
+
+def endless(me):
+    while not flip(me, 0.5):
+        pass
+    return 0
+
+
+def vast(me):
+    return pick(me, 10**12) % 2
+
+
+@pytest.mark.parametrize(
+    ("act", "message"), [(endless, "over 200 random choices"), (vast, "over 100,000 random")]
+)
+def test_too_many_choices(act, message):
+    with pytest.raises(tr.TooLargeError, match=f"Chooser's act .* {message}"):
+        exact.stationary(STAG, choosing(act))
+
+
+@pytest.mark.parametrize("rule", [*UNILATERAL, BestOfTwo(0.1)], ids=str)
+@pytest.mark.parametrize("seed", range(6))
+def test_known_sizes_are_those_of_the_built_chain(rule, seed):
+    model = Model(random_game(seed, [(2, 3, 2), (4, 3), (1, 3)]), rule)
+    chain = FixedChain(process.Process(model))
+    [states] = chain.classes
+    assert sizes.known_recurrent_states(model) == len(states)
+    assert sizes.known_transitions(model) == np.isin(chain.graph.source, states).sum()
+    graph = chain.graph.within(states).merged()
+    banded = graph.within(csgraph.reverse_cuthill_mckee(graph.links()))
+    least = sizes.unilateral_band(model.game.actions) if rule in UNILATERAL else len(states) // 2
+    assert abs(banded.source - banded.target).max() >= least
+
+
+@pytest.mark.parametrize("rule", UNILATERAL)
+@pytest.mark.parametrize("seed", range(10))
+def test_classes_are_foreseen_as_they_are_built(rule, seed, monkeypatch):
+    model, free = Model(random_game(seed, [(3, 3, 2), (4, 4)]), rule), []
+    monkeypatch.setattr(sizes, "MOST_CLASSES", 0)
+    for module in ("sizes", "collapse"):
+        monkeypatch.setattr(f"tremble.exact.{module}.require_collapsible", free.append)
+    sizes.require_limit(model)
+    Limit(process.Process(model))
+    foreseen, built = (
+        sorted(zip(np.bincount(labels), closed, strict=True))
+        for labels, closed in (graph.components() for graph in free)
+    )
+    assert foreseen == built
+
+
+def test_the_limit_on_transitions_is_met_exactly(monkeypatch):
+    model = Model(STAG, "trial-and-error")
+    count = len(process.Process(model, [(0, 0)]).source)
+    monkeypatch.setattr(sizes, "MOST_TRANSITIONS", count)
+    process.Process(model, [(0, 0)])
+    monkeypatch.setattr(sizes, "MOST_TRANSITIONS", count - 1)
+    with pytest.raises(tr.TooLargeError, match=f"at least {count} transitions"):
+        process.Process(model, [(0, 0)])
+
+
+def test_a_long_narrow_chain_is_solved():
+    height = np.linspace(0, 1, 145)
+    potential = height[:, None] + height
+    rule = BinaryLogLinear(0.5, moves=[(k, k + 1) for k in range(144)])
+    gibbs = np.exp(potential / 0.5)
+    np.testing.assert_allclose(
+        exact.stationary(Table.symmetric(potential), rule), gibbs / gibbs.sum(), rtol=1e-9
+    )
+
+
+def test_a_chain_too_large_for_a_law_still_has_a_stable_set():
+    assert exact.stability(common(15), "log-linear").stable == [(1,) * 15]
