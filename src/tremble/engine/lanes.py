@@ -42,6 +42,8 @@ class Field:
     visible: bool = True
     #: One vector for all lanes.
     constant: bool = False
+    #: The length of a vector, if it is compiled in.
+    length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ class Layout:
                 writable = not field.vector and (not field.shared or field.name.startswith("_"))
                 attributes.append(
                     Attribute(
-                        field.name, VectorType(kind, not field.constant) if field.vector else kind, writable
+                        field.name,
+                        VectorType(kind, not field.constant, field.length) if field.vector else kind,
+                        writable,
                     )
                 )
         return PlayerType(tuple(attributes), self.actions)
@@ -140,6 +144,15 @@ class _LaneLoop:
             for index, field in enumerate(self.layout.fields)
         }
 
+        # LLVM would read a constant behind a branch with a gather, so short ones are read before the loop.
+        copies = {}
+        for field, (address, _, _) in storage.items():
+            if field.constant and field.length:
+                kind = context.get_data_type(getattr(types, field.dtype))
+                entries = [load_from(address, kind, index) for index in range(field.length)]
+                copy = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, entries))
+                copies[field] = builder.bitcast(copy, kind.as_pointer())
+
         hints = [["llvm.loop.vectorize.width", cgutils.int32_t(1)]] * (
             self.layout.sparse and bool(self.inputs)
         )
@@ -147,12 +160,13 @@ class _LaneLoop:
             places = {}
             for field, (address, length, lanes) in storage.items():
                 kind = getattr(types, field.dtype)
+                length = _WORD(field.length) if field.length else length
                 lane = builder.add(shared_lane if field.shared else own_lane, position)
                 lane = _WORD(0) if field.constant else lane
                 by_entry = field.shared or (self.layout.actions is not None and not field.constant)
                 offset = builder.mul(lane, length) if field.vector and not by_entry else lane
                 base = builder.inttoptr(address, context.get_data_type(kind).as_pointer())
-                place = builder.gep(base, [offset], inbounds=True)
+                place = copies.get(field) or builder.gep(base, [offset], inbounds=True)
                 places[field.name] = place, kind
                 if field.visible and field.vector:
                     view = cgutils.create_struct_proxy(player.attributes[field.name].kind)(context, builder)

@@ -17,9 +17,9 @@ BAD_ACTION, BAD_INDEX, RAISED = 1, 2, 4
 class VectorType(types.Type):
     """A strided run of numbers. An index outside it is reported, and touches nothing else."""
 
-    def __init__(self, dtype: Any, writable: bool) -> None:
-        self.dtype, self.writable = dtype, writable
-        super().__init__(f"{'' if writable else 'read-only '}Vector({dtype})")
+    def __init__(self, dtype: Any, writable: bool, length: int | None) -> None:
+        self.dtype, self.writable, self.length = dtype, writable, length
+        super().__init__(f"{'' if writable else 'read-only '}Vector({dtype}, {length})")
 
 
 @register_model(VectorType)
@@ -91,17 +91,37 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any, name: str
     builder.store(value, kind.address(context, builder, arguments[0], name))
 
 
+def _checked(builder: Any, view: Any, index: Any) -> Any:
+    inside = builder.icmp_unsigned("<", index, view.length)
+    fault = builder.select(inside, cgutils.int32_t(0), cgutils.int32_t(BAD_INDEX))
+    builder.store(builder.or_(builder.load(view.faults), fault), view.faults)
+    return builder.select(inside, index, index.type(0))
+
+
 @intrinsic
 def _entry(typing_context: Any, vector: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = cgutils.create_struct_proxy(vector)(context, builder, value=arguments[0])
-        inside = builder.icmp_unsigned("<", arguments[1], view.length)
-        fault = builder.select(inside, cgutils.int32_t(0), cgutils.int32_t(BAD_INDEX))
-        builder.store(builder.or_(builder.load(view.faults), fault), view.faults)
-        safe = builder.select(inside, arguments[1], arguments[1].type(0))
+        safe = _checked(builder, view, arguments[1])
         return builder.gep(view.data, [builder.mul(safe, view.stride)], inbounds=True)
 
     return types.CPointer(vector.dtype)(vector, types.int64), generate
+
+
+@intrinsic
+def _chosen(typing_context: Any, vector: Any, index: Any) -> Any:
+    """An entry of a short vector. Reading them all and keeping one is quicker than a gather instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = cgutils.create_struct_proxy(vector)(context, builder, value=arguments[0])
+        index = _checked(builder, view, arguments[1])
+        value = builder.load(view.data)
+        for k in map(index.type, range(1, vector.length)):
+            entry = builder.load(builder.gep(view.data, [builder.mul(k, view.stride)], inbounds=True))
+            value = builder.select(builder.icmp_unsigned("==", index, k), entry, value)
+        return value
+
+    return vector.dtype(vector, types.int64), generate
 
 
 _INLINE = {"forceinline": True, "_nrt": False}
@@ -114,7 +134,10 @@ def _get_entry(vector: Any, index: Any) -> Any:
         def get(vector: Any, index: Any) -> Any:
             return _entry(vector, index)[0]
 
-        return get
+        def choose(vector: Any, index: Any) -> Any:
+            return _chosen(vector, index)
+
+        return get if vector.length is None else choose
     return None
 
 

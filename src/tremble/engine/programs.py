@@ -13,6 +13,8 @@ from tremble.rules.primitives import Player, pick, uniform
 from tremble.rules.sensing import Sensor
 
 START, ACT, SENSE, LEARN, SETTLE, DRAW = range(6)
+#: Up to this length, a vector is read without gather instructions.
+_SHORT_VECTOR = 5
 _DTYPES = {int: "int32", float: "float64", bool: "int32"}
 _STREAM = tuple(Field(word, "uint32") for word in streams.WORDS)
 _ACTION = Field("_action", "int32", shared=True, visible=False)
@@ -58,7 +60,10 @@ def rule_program(
     )
     fields = (*_STREAM, *state, *constants, _ACTION, _MEASURED, *extra)
     parameters = tuple((name, parameter.whole) for name, parameter in rule.parameters.items())
-    unrolled = any(field.vector for field in (*state, *extra)) and not sparse
+    unrolled = any(field.vector for field in fields) and not sparse
+    if unrolled and actions is not None:
+        lengths = _short_lengths(rule, actions)
+        fields = tuple(dataclasses.replace(field, length=lengths.get(field.name)) for field in fields)
     layout = Layout(fields, parameters, actions if unrolled else None, sparse)
     act, learn, settle = rule.act, rule.learn, rule.function("settle")
     if replayed is not None:
@@ -76,6 +81,14 @@ def rule_program(
         0,
     )
     return Program(layout, kernels)
+
+
+def _short_lengths(rule: Rule, actions: int) -> dict[str, int]:
+    """The vectors that are short, whatever the parameters' values."""
+    per_action = [name for name, kind in rule.state.items() if isinstance(kind, Vector) and not kind.size]
+    lengths = dict.fromkeys([*per_action, _ALTERNATIVES.name], actions)
+    lengths |= {name: len(vector) for name, vector in rule.constants(actions).items()}
+    return {name: length for name, length in lengths.items() if length <= _SHORT_VECTOR}
 
 
 def miss_kernel(rule: Rule, program: Program) -> int:
