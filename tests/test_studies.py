@@ -73,9 +73,9 @@ def test_the_report_blames_no_rule_for_having_no_theorem_and_greys_every_baselin
     curves = dict(zip((entry.label for entry in found.entries), found.figure().axes[-1].lines, strict=True))
     assert [curves[rule].get_color() == "grey" for rule in rules] == [False, True, True, False]
     assert curves["log-linear"].get_linestyle() != curves["fictitious-play"].get_linestyle()
-    # Steps 90 to 99 share a window.
-    window = found["greedy-q"].curve.values[89:99]
-    assert curves["greedy-q"].get_xydata()[-2] == pytest.approx([94.5, window.mean()])
+    # Steps 90 to 100 share a window.
+    window = found["greedy-q"].curve.values[89:]
+    assert curves["greedy-q"].get_xydata()[-1] == pytest.approx([95, window.mean()])
 
 
 def test_set_reaches_the_rule_of_a_scenario(cli):

@@ -224,7 +224,9 @@ class Comparison:
 def _smoothed(curve: xr.DataArray) -> list[Any]:
     """Steps played and welfare, averaged over windows of one width on a logarithmic axis."""
     played = curve["step"].values + 1
-    _, window, sizes = np.unique(np.floor(20 * np.log10(played)), return_inverse=True, return_counts=True)
+    # Counted back from the end, so that the last window is a whole one.
+    back = np.floor(20 * np.log10(played[-1] / played))
+    _, window, sizes = np.unique(-back, return_inverse=True, return_counts=True)
     return [np.bincount(window, values) / sizes for values in (played, curve.values)]
 
 
