@@ -67,10 +67,9 @@ class Congestion(Game):
             self._count_in_units()
             self.listed_prices, self.price_rows = self._list_prices()
             bounds = np.array(self.payoff_bounds)
-        if not self.listed_prices.size and any(isinstance(price, FunctionPrice) for price in self.prices):
-            # A function may have no known bounds. Compiled code then checks each payoff.
-            bounds = bounds[~np.isinf(bounds)]
-        self._require_moderate(bounds)
+        #: Whether compiled code calls a price function. Its bounds are sampled, so each payoff is checked.
+        self.calls_prices = not self.listed_prices.size and FunctionPrice in map(type, self.prices)
+        self._require_moderate(bounds[~np.isinf(bounds)] if self.calls_prices else bounds)
         # With few kinds of player it is cheaper to count who takes each option, and price each option once.
         crowding = self.players / len(self.options.cost)
         self.pooled = crowding >= 1 and self.listed_prices.size > 0

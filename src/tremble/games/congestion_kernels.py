@@ -39,6 +39,7 @@ class _Data(NamedTuple):
     prices: PriceData
     counts: Ints
     largest_payoff: float
+    calls_prices: bool
 
 
 def price_data(game: Congestion) -> PriceData:
@@ -62,7 +63,9 @@ def price_data(game: Congestion) -> PriceData:
 
 
 def native(game: Congestion) -> Native:
-    data = _Data(game.options, price_data(game), np.array(game.actions), game.largest_payoff)
+    data = _Data(
+        game.options, price_data(game), np.array(game.actions), game.largest_payoff, game.calls_prices
+    )
     return Native(_evaluate, _deviate, data, 2 * len(game.resources))
 
 
@@ -152,7 +155,9 @@ def _evaluate(data: _Data, block: Block) -> int:
             for entry in _entries(options, option):
                 payoff -= options.charge[entry] * work[np.uint32(resources + options.resource[entry]), run]
             block.payoffs[player, run] = payoff
-            if not abs(payoff) <= data.largest_payoff:
+    for player in range(block.share.first, block.share.last if data.calls_prices else 0):
+        for run in range(width):
+            if not abs(block.payoffs[player, run]) <= data.largest_payoff:
                 copy_to_trial(block, run)
                 return 1
     return 0
