@@ -53,7 +53,6 @@ ATTRIBUTES = ("game", "rule", "noise", "seed", "steps", "burn_in", "tolerance", 
 
 def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
     game, recording = plan.game, plan.recording
-    arrays = arrays | {"mean_welfare": arrays["mean_payoff"].sum(axis=1)}
     absent = set(SERIES) - recording.names
     absent |= set() if plan.clip else {"clipped_share"}
     absent |= set() if recording.check_every else set(_CHECKED)

@@ -30,6 +30,7 @@ from tremble.native.reach import (
     reached,
     read_globals,
 )
+from tremble.version import __version__
 
 #: No fast-math anywhere: one profile must give the same bits on every path.
 STRICT = {"nogil": True, "error_model": "numpy"}
@@ -62,7 +63,8 @@ class Linker:
 
     def digest(self, function: Function) -> str:
         """A fingerprint of the machine code that ``function`` will become."""
-        facts = [_generator_sources(), self._key, *fingerprint(function, self._resolve)]
+        # Numba unpickles the classes in a cache's signatures, and another version may not have them.
+        facts = [__version__, _generator_sources(), self._key, *fingerprint(function, self._resolve)]
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
     def assigned_attributes(self, function: Function) -> set[str]:
