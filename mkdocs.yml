@@ -5,6 +5,8 @@ theme:
   name: readthedocs
   navigation_depth: 3
 
+extra_css: [style.css]
+
 exclude_docs: |
   *.py
   __pycache__/
@@ -23,10 +25,14 @@ plugins:
           options:
             docstring_style: numpy
             extensions: [griffe_sphinx]  # reads the "#:" comments on attributes
-            filters: ["!^_"]
+            filters:
+              - "!^_"
+              # What games tell the engines.
+              - "!^(native|calls_prices|check_cost|divisible|most_listed|origin|pooled)$"
             merge_init_into_class: true
             separate_signature: true
-            show_if_no_docstring: true
+            show_attribute_values: false
+            show_labels: false
             show_root_heading: true
             show_source: false
 

@@ -80,11 +80,13 @@ class Stability:
     limit: xr.DataArray
     #: For each profile, the least potential of a class that plays it, or inf if none does.
     potential: xr.DataArray
+    #: Where play can end without noise.
     classes: list[RecurrentClass]
     #: A cheapest tree into the stable class with the most weight.
     tree: Tree
     #: What ε is, how the answer was obtained, and how ties were judged.
     method: str
+    #: Rescaling, and anything else that qualifies the answer.
     notes: list[str]
 
     def explain(self) -> list[str]:

@@ -98,10 +98,12 @@ class Structure:
 
     @cached_property
     def welfare(self) -> Floats:
+        """The sum of payoffs at each profile."""
         return self.table.payoffs.sum(axis=-1)  # type: ignore[no-any-return]
 
     @cached_property
     def equilibria(self) -> list[Profile]:
+        """The pure equilibria. Ties count."""
         return profiles_where(self.table.gains == 0)
 
     @cached_property
@@ -148,6 +150,7 @@ class Structure:
 
     @_listed
     def has_equilibrium(self) -> Finding:
+        """The witness is the first pure equilibrium."""
         if not self.equilibria:
             return Finding(False, f"at every profile someone can gain {self.table.gains.min():g} or more")
         return Finding(True, self._name(self.equilibria[0]), self.equilibria[0])
@@ -185,6 +188,7 @@ class Structure:
 
     @_listed
     def best_reply_acyclic(self) -> Finding:
+        """As `weakly_acyclic`, with best replies only."""
         return self._acyclic(best=True)
 
     def _acyclic(self, best: bool) -> Finding:
@@ -286,12 +290,14 @@ class Structure:
 
     @_listed
     def identical_interest(self) -> Finding:
+        """All players always get the same payoff."""
         if (differs := np.ptp(self.table.payoffs, axis=-1) > 0).any():
             return Finding(False, f"payoffs differ at {self._name(_first(differs))}", _first(differs))
         return Finding(True, "all players always get the same payoff")
 
     @_listed
     def constant_sum(self) -> Finding:
+        """Welfare is the same at every profile, up to rounding."""
         low, high = self.welfare.min(), self.welfare.max()
         if (self.welfare - self._slack).max() > (self.welfare + self._slack).min():
             pair = _first(self.welfare == low), _first(self.welfare == high)
@@ -304,6 +310,7 @@ class Structure:
 
     @_listed
     def dominant_profile(self) -> Finding:
+        """All players have the same best profiles."""
         tops = [int((own == own.max()).sum()) for own in self._own]
         if self.payoff_dominant and max(tops) == len(self.payoff_dominant):
             return Finding(True, self._name(self.payoff_dominant[0]), self.payoff_dominant)

@@ -65,6 +65,7 @@ class Analysis:
         return {heading: law.ravel() for heading, law in logs.items()}
 
     def figure(self) -> Figure:
+        """The long-run shares, beside the cheapest tree."""
         laws = {heading: np.exp(law) for heading, law in self._log_shares().items()}
         return stability_figure(self._title, self.game, laws, self.stability)
 
