@@ -12,7 +12,8 @@ import numpy as np
 
 from tremble.engine import cpu, streams
 from tremble.engine.gpu import toolkit
-from tremble.engine.gpu.kernel import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup, kernel_for
+from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
+from tremble.engine.gpu.kernel import kernel_for
 from tremble.engine.gpu.payoffs import device_game
 from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, counts_in, record, shape_of
 from tremble.engine.gpu.toolkit import cuda
@@ -109,19 +110,18 @@ class Launcher:
                     **group.sensor.parameters,
                 }.items():
                     sensing[name][:, columns] = value
-        point, counted = int(np.searchsorted(plan.recording.points, begin)), max(end - plan.burn_in, 0)
-        status = np.array([end, 0], dtype=np.int64)
         return Launch(
-            first_run,
-            begin,
-            end,
-            point,
-            counted,
-            float(plan.tolerance),
-            parameters.ravel(),
-            sensing.ravel(),
-            self._columns * self._varies,
-            status,
+            first_run=first_run,
+            begin=begin,
+            end=end,
+            point=int(np.searchsorted(plan.recording.points, begin)),
+            counted=max(end - plan.burn_in, 0),
+            adds_to_sums=begin > plan.burn_in,
+            tolerance=float(plan.tolerance),
+            parameters=parameters.ravel(),
+            sensing=sensing.ravel(),
+            row_step=self._columns * self._varies,
+            status=np.array([end, 0], dtype=np.int64),
         )
 
     def play(

@@ -58,7 +58,8 @@ class Shape:
 
     @property
     def player(self) -> np.dtype[Any]:
-        return record(self.state, STREAM, self.constants, self.parameters, _PASSING, (("actions", "i4"),))
+        own = (("_payoff_sum", "f8"), ("actions", "i4"))
+        return record(self.state, STREAM, self.constants, self.parameters, _PASSING, own)
 
     @property
     def indexed(self) -> bool:

@@ -1,0 +1,64 @@
+"""What a kernel is given, beside the game's data."""
+
+from typing import Any, NamedTuple
+
+#: Entries of a status. An exception ends a thread without a trace, so those that finish are counted.
+BAD_ACTION_STEP, FINISHED_THREADS = range(2)
+
+
+class Setup(NamedTuple):
+    """The arrays that all runs share."""
+
+    #: (player,) Each player before step 0, but for its stream.
+    templates: Any
+    #: (purpose, half) From `streams.stream_roots`.
+    roots: Any
+    start: Any
+    strides: Any
+    gains: Any
+    points: Any
+    checked: Any
+
+
+class Job(NamedTuple):
+    """The arrays of some runs, with runs on the first axis. Those that are not wanted are empty."""
+
+    players: Any
+    sensors: Any
+    payoff_sum: Any
+    load_sum: Any
+    verdicts: Any
+    occupancy: Any
+    clipped_share: Any
+    final_actions: Any
+    mean_payoff: Any
+    mean_welfare: Any
+    mean_load: Any
+    load: Any
+    welfare: Any
+    gain: Any
+    actions: Any
+    payoffs: Any
+    measurements: Any
+    strategies: Any
+
+
+class Launch(NamedTuple):
+    """Steps ``begin`` to ``end`` − 1, which are either all counted or all burn-in."""
+
+    first_run: int
+    begin: int
+    end: int
+    #: The next point of the series.
+    point: int
+    #: The counted steps before ``end``.
+    counted: int
+    #: Whether steps before ``begin`` were counted.
+    adds_to_sums: bool
+    tolerance: float
+    #: Records of the rule's parameters, and of the sensor's, by step and then by player if they differ.
+    parameters: Any
+    sensing: Any
+    #: From one step's row to the next. It is 0 if nothing follows a schedule.
+    row_step: int
+    status: Any

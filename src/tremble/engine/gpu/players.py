@@ -1,0 +1,177 @@
+"""What a thread does for each of its players. Nothing here waits for another thread."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tremble.engine import streams
+from tremble.engine.gpu.arguments import Job, Launch, Setup
+from tremble.engine.gpu.payoffs import u32
+from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, STREAM, Fields, Shape
+from tremble.engine.gpu.toolkit import times
+from tremble.engine.programs import NOISES
+
+Phase = Callable[..., None]
+
+
+class Phases(NamedTuple):
+    """Each is called as ``phase((states, sensors, thread), ...)``, and covers all the thread's players."""
+
+    bring_in: Phase
+    prepare: Phase
+    decide: Phase
+    respond: Phase
+    keep: Phase
+    find_gain: Phase
+    put_away: Phase
+
+
+def _copier(fields: Fields) -> Any:
+    """A function that copies these fields between records. Numba cannot loop over names."""
+    lines = [
+        f"for i in range({shape[0][0]}): target.{name}[i] = source.{name}[i]"
+        if shape
+        else f"target.{name} = source.{name}"
+        for name, _, *shape in fields
+    ]
+    scope: dict[str, Any] = {"__name__": __name__}
+    exec("\n    ".join(["def copy(target, source):", "pass", *lines]), scope)
+    return scope["copy"]
+
+
+def _seed(me: Any, roots: Any, run: int, player: int) -> None:
+    words = streams.stream_words(roots, np.uint64(run), np.uint64(player))
+    me._word0, me._word1, me._word2, me._word3 = words
+
+
+def _keep_strategy(out: Any, run: int, point: int, player: int, me: Any) -> None:
+    for action in range(out.shape[3]):
+        out[run, point, player, action] = me.strategy[action] if action < me.actions else 0.0
+
+
+def _no_strategy(out: Any, run: int, point: int, player: int, me: Any) -> None:
+    pass
+
+
+def _for_each(shape: Shape, body: Phase) -> Phase:
+    threads, each = shape.threads_per_run, shape.players_per_thread
+    whole_rounds, rest = divmod(shape.players, threads)
+
+    def one(k: int, own: Any, arguments: Any) -> None:
+        states, sensors, thread = own
+        if k < whole_rounds or thread < rest:
+            body(states[k], sensors[k], u32(thread + k * threads), *arguments)
+
+    def in_a_loop(own: Any, *arguments: Any) -> None:
+        for k in range(each):
+            one(k, own, arguments)
+
+    def written_out(own: Any, *arguments: Any) -> None:
+        # The compiler may leave a loop rolled, and its index then keeps the players out of registers.
+        one(0, own, arguments)
+        if each > 1:
+            one(1, own, arguments)
+        if each > 2:
+            one(2, own, arguments)
+        if each > 3:
+            one(3, own, arguments)
+
+    return written_out if each <= 4 else in_a_loop
+
+
+def phases_for(shape: Shape) -> Phases:
+    start, act, learn, settle = map(shape.rule.function, ("start", "act", "learn", "settle"))
+    payoff_of, deviation, publish = shape.game.payoff, shape.game.deviation, shape.game.publish
+    # One function for both directions would have Numba take the longer record for the shorter.
+    load_player, save_player = (_copier((*shape.state, *STREAM)) for _ in range(2))
+    load_sensor, save_sensor = (_copier(SENSOR_STATE) for _ in range(2))
+    copy_parameters, copy_sensing = _copier(shape.parameters), _copier(SENSOR_PARAMETERS)
+    clear_state, copy_constants = _copier(shape.state), _copier(shape.constants)
+    draw_noise, senses, per_player = NOISES[shape.noise], shape.senses, shape.per_player
+    action_count, chosen_start, shares_actions = shape.actions, shape.chosen_start, shape.shares_actions
+    keeps_actions, keeps_payoffs, keeps_measurements = (
+        name in shape.recorded for name in ("actions", "payoffs", "measurements")
+    )
+    keep_strategy = _keep_strategy if "strategies" in shape.recorded else _no_strategy
+
+    def entry(row: int, player: int) -> Any:
+        return u32(row + player) if per_player else u32(row)
+
+    def bring_in(me: Any, sensor: Any, player: int, setup: Setup, job: Job, launch: Launch, run: int) -> None:
+        """Start a player, or take it up where the last launch left it."""
+        copy_constants(me, setup.templates[player])
+        me.actions = action_count if action_count else setup.templates[player].actions
+        me._payoff_sum = job.payoff_sum[run, player] if launch.adds_to_sums else 0.0
+        if launch.begin == 0:
+            clear_state(me, setup.templates[player])
+            _seed(me, setup.roots[streams.DECISIONS], launch.first_run + run, player)
+            _seed(sensor, setup.roots[streams.NOISE], launch.first_run + run, player)
+            sensor.clipped = 0.0
+            prepare(me, sensor, player, launch, 0, 0)
+            start(me)
+        else:
+            load_player(me, job.players[run, player])
+            if senses:
+                load_sensor(sensor, job.sensors[run, player])
+
+    def prepare(me: Any, sensor: Any, player: int, launch: Launch, step: int, row: int) -> None:
+        """A phase of its own, so that a value which all players share is read once."""
+        me.step = step
+        copy_parameters(me, launch.parameters[entry(row, player)])
+
+    def decide(
+        me: Any, sensor: Any, player: int, data: Any, setup: Setup, actions: Any, loads: Any, strayed: Any
+    ) -> None:
+        action = np.int64(setup.start[player] if chosen_start and me.step == 0 else act(me))
+        strayed[0] |= np.uint64(action) >= u32(me.actions)
+        me._action = min(u32(action), u32(me.actions - 1))
+        publish(data, player, u32(me._action), loads)
+        if shares_actions:
+            actions[player] = me._action
+
+    def respond(
+        me: Any, sensor: Any, player: int, data: Any, launch: Launch, row: int, actions: Any, prices: Any
+    ) -> None:
+        me._payoff = me._measured = payoff_of(data, player, u32(me._action), actions, prices)
+        me._payoff_sum += me._payoff
+        if senses:
+            copy_sensing(sensor, launch.sensing[entry(row, player)])
+            noisy = me._payoff + times(sensor.noise_size, draw_noise(sensor))
+            value = times((noisy - sensor.origin) / sensor.width, sensor.span) + sensor.bottom
+            sensor.clipped += 1.0 if value < sensor.least or value > sensor.most else 0.0
+            me._measured = min(max(value, sensor.least), sensor.most)
+        if chosen_start and me.step == 0:
+            settle(me, me._action, me._measured)
+        else:
+            learn(me, me._action, me._measured)
+
+    def keep(me: Any, sensor: Any, player: int, job: Job, run: int, point: int, payoffs: Any) -> None:
+        payoffs[player] = me._payoff
+        if keeps_actions:
+            job.actions[run, point, player] = me._action
+        if keeps_payoffs:
+            job.payoffs[run, point, player] = me._payoff
+        if keeps_measurements:
+            job.measurements[run, point, player] = me._measured
+        keep_strategy(job.strategies, run, point, player, me)
+
+    def find_gain(
+        me: Any, sensor: Any, player: int, data: Any, setup: Setup, actions: Any, loads: Any, gains: Any
+    ) -> None:
+        gain = 0.0
+        # With a constant count the loop would be unrolled, and take registers from the steps.
+        for action in range(setup.templates[player].actions):
+            payoff = deviation(data, player, u32(me._action), u32(action), actions, loads)
+            gain = max(gain, payoff - me._payoff)
+        gains[player] = gain
+
+    def put_away(me: Any, sensor: Any, player: int, job: Job, run: int, counted: float, means: Any) -> None:
+        save_player(job.players[run, player], me)
+        job.final_actions[run, player], job.payoff_sum[run, player] = me._action, me._payoff_sum
+        job.mean_payoff[run, player] = means[player] = me._payoff_sum / counted
+        if senses:
+            save_sensor(job.sensors[run, player], sensor)
+
+    bodies = bring_in, prepare, decide, respond, keep, find_gain, put_away
+    return Phases(*(_for_each(shape, body) for body in bodies))
