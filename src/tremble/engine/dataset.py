@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 #: A larger array of a game is recorded by its digest, since writing it out would outlast the simulation.
 _MOST_RECORDED_NUMBERS = 100_000
 
-_VARIABLES = {
+VARIABLES = {
     "load": (("step", "resource"), "load"),
     "welfare": (("step",), "welfare (sum of payoffs)"),
     "gain": (("step",), "gain from the best deviation"),
@@ -44,9 +44,7 @@ OCCUPANCIES = {
     "early_occupancy": "share of the first half of the counted steps",
 }
 #: Every name of a variable or dimension, apart from the players' axes.
-NAMES = frozenset(
-    {"run", *_VARIABLES, *OCCUPANCIES, *(dim for dims, _ in _VARIABLES.values() for dim in dims)}
-)
+NAMES = frozenset({"run", *VARIABLES, *OCCUPANCIES, *(dim for dims, _ in VARIABLES.values() for dim in dims)})
 #: The attributes that every result has beside its versions.
 ATTRIBUTES = ("game", "rule", "noise", "seed", "steps", "burn_in", "tolerance", "notes", "scenario")
 
@@ -64,7 +62,7 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
         absent |= {"mean_load", "early_load"}
     variables: dict[str, Any] = {
         name: (("run", *dims), arrays[name], {"long_name": meaning})
-        for name, (dims, meaning) in _VARIABLES.items()
+        for name, (dims, meaning) in VARIABLES.items()
         if name not in absent
     }
     for name in {"gain", *_CHECKED} - absent:

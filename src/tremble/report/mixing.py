@@ -39,7 +39,7 @@ def judge_mixing(results: xr.Dataset) -> Mixing:
     halves = {
         name: _halves(results[f"early_{name}"], results[whole], counted)
         for name, whole in (("occupancy", "occupancy"), ("load", "mean_load"), ("welfare", "mean_welfare"))
-        if whole in results
+        if f"early_{name}" in results
     }
     not_mixed = "Runs still depend on their start, so these are not long-run averages:"
     for name, (early, late) in halves.items():
@@ -58,7 +58,7 @@ def judge_mixing(results: xr.Dataset) -> Mixing:
                 "steps and a burn-in. Under a schedule, it may go on moving.",
             )
     start = json.loads(results.attrs["scenario"])["run"].get("start")
-    if start is not None and (results["final_actions"].values == start).mean() > 0.75:
+    if start is not None and (results["final_actions"] == np.take(start, results["player"])).mean() > 0.75:
         return Mixing(
             None, "Most runs end where they were started, so they may depend on it. Try another start."
         )

@@ -21,8 +21,9 @@ from tremble.report.figures import (
     side_legend,
 )
 from tremble.report.page import counted
+from tremble.report.selection import one_simulation
 from tremble.report.statistics import Estimate, largest
-from tremble.report.summary import heaviest, mean_loads, require_runs, top_profiles
+from tremble.report.summary import heaviest, mean_loads, top_profiles
 from tremble.report.sweeps import sweep_figure
 
 _MOST_LINES = 10
@@ -129,8 +130,7 @@ def plot(results: xr.Dataset | Mapping[str, xr.Dataset]) -> Figure:
     only = next(iter(studies.values())) if len(studies) == 1 else None
     if isinstance(only, xr.Dataset) and "swept" in only.attrs and "error" in only and only["error"].ndim:
         return sweep_figure(only)
-    for study in studies.values():
-        require_runs(study)
+    studies = {label: one_simulation(study) for label, study in studies.items()}
     panels = [
         panel
         for panel, needs, unless in _PANELS

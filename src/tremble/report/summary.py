@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.errors import TrembleError
 from tremble.report import terminal
 from tremble.report.mixing import Mixing, judge_mixing
 from tremble.report.page import Caution, Grid, Heading, Page, counted
+from tremble.report.selection import one_simulation
 from tremble.report.statistics import Estimate, largest, mean_of, median_time, proportion_of
 
 _MOST_ROWS = 12
@@ -84,15 +84,6 @@ class Summary:
     __repr__ = __str__
 
 
-def require_runs(results: xr.Dataset) -> None:
-    if (
-        not isinstance(results, xr.Dataset)
-        or "final_actions" not in results
-        or results["final_actions"].dims != ("run", "player")
-    ):
-        raise TrembleError("Expected the results of one simulation. From a sweep, choose one cell with .sel.")
-
-
 def _measures(results: xr.Dataset) -> dict[str, Estimate]:
     """The headline numbers of a simulation."""
     found: dict[str, Estimate | None] = {
@@ -145,7 +136,7 @@ def heaviest(loads: list[tuple[str, Estimate]]) -> list[tuple[str, Estimate]]:
 
 def summarize(results: xr.Dataset) -> Summary:
     """Means with 95% confidence intervals across runs, and whether the runs still depend on their start."""
-    require_runs(results)
+    results = one_simulation(results)
     attrs = results.attrs
     checks = "last step only" if "final_gain" in results else "none"
     if "equilibrium_share" in results:

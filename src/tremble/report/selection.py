@@ -1,0 +1,55 @@
+"""The part of a Dataset that describes one simulation, after a user has selected from it."""
+
+import xarray as xr
+
+from tremble.engine.dataset import OCCUPANCIES, VARIABLES
+from tremble.errors import TrembleError
+
+_ESSENTIAL = ("final_actions", "mean_payoff", "mean_welfare")
+#: A variable is of no use without these others.
+_NEEDS = {
+    "load": ("mean_load",),
+    "equilibrium_share": ("mean_gain", "first_equilibrium"),
+    "early_load": ("mean_load",),
+    "early_occupancy": ("occupancy",),
+}
+#: These are NaN only where a sweep has padded them.
+_NEVER_MISSING = ("mean_payoff", "mean_load", "occupancy", "welfare", "final_gain", "equilibrium_share")
+
+
+def one_simulation(results: xr.Dataset) -> xr.Dataset:
+    """Without a sweep's padding, or any variable that has lost an axis."""
+    if not isinstance(results, xr.Dataset) or any(
+        results[name].ndim > 2 for name in _ESSENTIAL if name in results
+    ):
+        raise TrembleError("Expected the results of one simulation. From a sweep, choose one cell with .sel.")
+    if error := results["error"].item() if "error" in results else "":
+        raise TrembleError(f"This cell of the sweep has no results. {error}")
+    results = results[[name for name in results if _is_whole(str(name), results[name])]]
+    if missing := [name for name in _ESSENTIAL if name not in results]:
+        raise TrembleError(
+            f"These results lack {missing[0]}, or some of its axes. Select with a list or a slice."
+        )
+    for name in _NEVER_MISSING:
+        if name in results:
+            results = _unpadded(results, name)
+    for name, others in _NEEDS.items():
+        if not all(other in results for other in others):
+            results = results.drop_vars(name, errors="ignore")
+    return results
+
+
+def _is_whole(name: str, variable: xr.DataArray) -> bool:
+    if name in OCCUPANCIES:
+        return variable.dims[:1] == ("run",) and variable.ndim > 1 and variable.size > 0
+    return name in VARIABLES and variable.dims == ("run", *VARIABLES[name][0]) and variable.size > 0
+
+
+def _unpadded(results: xr.Dataset, name: str) -> xr.Dataset:
+    present = results[name].notnull()
+    if present.all():
+        return results
+    if not present.any():
+        return results.drop_vars(name)
+    axes = present.dims[1:]
+    return results.isel({axis: present.any(set(present.dims) - {axis}).values for axis in axes})
