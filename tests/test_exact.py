@@ -357,3 +357,8 @@ class LogitByHand(Metropolis):
 def test_the_complement_of_a_logit_keeps_its_digits():
     gibbs = np.array([[0.3, 0], [0, 0.6]]) / 0.001
     np.testing.assert_allclose(exact.stationary(STAG, LogitByHand(0.001), log=True), gibbs - 600, atol=1e-9)
+
+
+def test_an_analysis_names_the_kind_of_game_that_was_given():
+    analysis = tr.analyze(tr.games.demand_market(2, 2), tr.rules.BestOfTwo(0.1))
+    assert analysis.describe()["game"]["kind"] == "congestion"

@@ -58,8 +58,8 @@ def nfg(header):
     return tr.load_game(saved("a.nfg", f'NFG 1 R "" {header} 1'))
 
 
-def simulate(game=STAG, **settings):
-    return tr.simulate(game, "best-of-two", **settings)
+def simulate(game=STAG, rule="best-of-two", **settings):
+    return tr.simulate(game, rule, **settings)
 
 
 def zeros(*shape):
@@ -105,6 +105,8 @@ REFUSED = {
     "count": (lambda: tr.rules.SampleExperimentation(phase_length=1e30), "at most 1e+15"),
     "steps": (lambda: simulate(steps=10**15 + 1), "at most 1,000,000,000,000,000"),
     "seed": (lambda: simulate(seed=2**63), "at most 9,223,372,036,854,775,807"),
+    "digits": (lambda: simulate(steps=10**5000), "not 1.0e+5000"),
+    "black box's state": (lambda: simulate(BlackBox(sum, [10**6] * 10**4), rule="greedy-q", runs=1), MEMORY),
     "threads": (lambda: simulate(threads=4097), "at most 4,096"),
     "occupancy": (lambda: simulate(BlackBox(sum, [2**16, 2**15]), record="occupancy"), "too many for"),
     # 30,000 runs of two series of 2,000 floats are 0.89 GiB, which would fit but is over 80%.

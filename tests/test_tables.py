@@ -204,3 +204,8 @@ def test_tntp(tmp_path):
 def test_bad_tntp(tmp_path, network, trips, message):
     with pytest.raises(tr.TrembleError, match=message):
         tntp.load_routing(saved(tmp_path, network, "net"), saved(tmp_path, trips, "trips"))
+
+
+def test_times_that_may_be_a_window_are_not_taken_for_a_name(tmp_path):
+    with pytest.raises(tr.TrembleError, match="head them earliest or latest"):
+        read_appliances(saved(tmp_path, "name,From,To,00:00,12:00\nCar,00:00,12:00,1,0\n"))

@@ -36,6 +36,8 @@ def read_text(path: FilePath, most_bytes: int = MOST_TEXT_BYTES) -> str:
             or len(data := file.read(most_bytes + 1)) > most_bytes
         ):
             raise TooLargeError(f"This kind of file may have at most {most_bytes >> 20} MiB.")
+    if not data:
+        return ""
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

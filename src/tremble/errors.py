@@ -1,5 +1,6 @@
 """The errors that Tremble raises for bad input, and the checks that many modules share."""
 
+import decimal
 import difflib
 import numbers
 import reprlib
@@ -63,10 +64,12 @@ def whole_number(name: str, value: object, least: int, most: int = 2**63 - 1) ->
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TrembleError(f"{name} must be a whole number, not {reprlib.repr(value)}.")
     number = int(value)
+    # Python refuses to write out thousands of digits.
+    shown = number if abs(number) < 10**30 else f"{decimal.Decimal(number):.2g}"
     if number < least:
-        raise TrembleError(f"{name} must be at least {least}, not {number}.")
+        raise TrembleError(f"{name} must be at least {least}, not {shown}.")
     if number > most:
-        raise TrembleError(f"{name} must be at most {most:,}, not {reprlib.repr(number)}.")
+        raise TrembleError(f"{name} must be at most {most:,}, not {shown}.")
     return number
 
 

@@ -7,18 +7,22 @@ import xarray as xr
 
 from tremble.engine.batch import Batch
 from tremble.engine.cohorts import plan_cohorts
-from tremble.engine.cpu import Progress
+from tremble.engine.cpu import Progress, bytes_per_run
 from tremble.engine.dataset import as_dataset
 from tremble.engine.plan import Plan
 from tremble.engine.recording import Arrays, allocate
 from tremble.errors import BlackBoxError
 from tremble.games import BlackBox
+from tremble.limits import require_memory
 
 
 def run(plan: Plan, game: BlackBox, progress: Progress | None) -> xr.Dataset:
     """If the black box fails, or is interrupted, the exception's ``results`` holds the steps before."""
+    cohorts = plan_cohorts(plan)
+    state = bytes_per_run(plan, cohorts) * plan.runs
+    require_memory(state, "The players' state", "Use fewer runs, players or actions.")
     arrays = allocate(game, plan.recording, plan.runs)
-    batch = Batch(plan, plan_cohorts(plan), np.arange(plan.runs)[None], arrays, np.zeros(1, dtype=np.bool_))
+    batch = Batch(plan, cohorts, np.arange(plan.runs)[None], arrays, np.zeros(1, dtype=np.bool_))
     batch.compile()
     checks = set(plan.recording.points[plan.recording.checked].tolist())
     informed = np.zeros(game.players, dtype=np.bool_)

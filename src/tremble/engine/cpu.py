@@ -41,7 +41,7 @@ def run(
     A ``checkpoint`` is resumed, and written about every so many ``seconds``.
     """
     cohorts = plan_cohorts(plan)
-    size = _bytes_per_run(plan, cohorts)
+    size = bytes_per_run(plan, cohorts)
     # A checkpoint holds every run at one step, and is copied as it is written.
     live = 2 * plan.runs if checkpoint else min(threads, plan.runs)
     require_memory(size * live, "The players' state", "Use fewer threads, players or actions.")
@@ -112,7 +112,7 @@ def _team_size(plan: Plan, threads: int) -> int:
     return members if members > plan.runs else 1
 
 
-def _bytes_per_run(plan: Plan, cohorts: list[Cohort]) -> int:
+def bytes_per_run(plan: Plan, cohorts: list[Cohort]) -> int:
     game = plan.game
     informed = any(group.rule.traits.full_information for group in plan.groups)
     profiles = math.prod(game.actions) if "occupancy" in plan.recording.names else 0
@@ -129,9 +129,9 @@ def _block_width(plan: Plan, cohorts: list[Cohort]) -> int:
     return unit * max(1, _BLOCK_LANES // (unit * players))
 
 
-def _split(plan: Plan, threads: int, bytes_per_run: int, width: int) -> Iterator[NDArray[np.int64]]:
+def _split(plan: Plan, threads: int, run_bytes: int, width: int) -> Iterator[NDArray[np.int64]]:
     """Run numbers as (block, run), for each batch."""
-    most_runs = max(1, _BATCH_BYTES // bytes_per_run)
+    most_runs = max(1, _BATCH_BYTES // run_bytes)
     parts = min(plan.runs, threads * math.ceil(plan.runs / (threads * most_runs)))
     for part in np.array_split(np.arange(plan.runs), parts):
         whole = len(part) - len(part) % width

@@ -118,6 +118,8 @@ def run_plan(
     if device not in ("cpu", "cuda"):
         raise unknown_name("device", device, ["cpu", "cuda"])
     workers = available_cores() if threads is None else whole_number("threads", threads, 1, 4096)
+    # Far more threads than cores would only wait for one another.
+    workers = min(workers, 8 * available_cores())
     if checkpoint is not None and (
         device == "cuda" or plan.method == "events" or isinstance(plan.game, BlackBox)
     ):

@@ -16,6 +16,7 @@ from tremble.games.base import Floats
 from tremble.games.demand_response import Appliances, DemandResponse
 
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum)\b:?", re.IGNORECASE)
+_LIKE_A_WINDOW = re.compile(r"\b(?:from|to|until|after|before|by|deadline|window)\b", re.IGNORECASE)
 _WINDOW = ("earliest", "latest")
 
 
@@ -162,6 +163,10 @@ def _window_columns(rows: Rows, top: int, body: Rows) -> dict[str, int]:
             above_times = times and any(_names_end(cell, end) for cell in headings)
             if above_times or str(heading.value).lower().startswith(end):
                 found[end] = k
+        if times and k not in found.values() and _LIKE_A_WINDOW.search(str(heading.value)):
+            raise heading.error(
+                "if these times limit the start, head them earliest or latest. If not, rename them."
+            )
         if times and all(cell.value == "" or cell.row >= body[0][0].row for cell in headings):
             raise times[0].error("this column of times has no heading. Head it earliest or latest.")
     return found

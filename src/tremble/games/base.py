@@ -114,9 +114,13 @@ class Game:
         """The dimensions and labels of an xarray object with a value for each profile."""
         return {f"player_{player}": list(self.labels(player)) for player in range(self.players)}
 
+    @property
+    def kind(self) -> str:
+        return type(self).__name__.lower()
+
     def profile_text(self, profile: Sequence[int]) -> str:
-        shown = [self.labels(player)[action] for player, action in enumerate(profile[:12])]
-        return f"({', '.join(shown)}{', ...' if len(profile) > 12 else ''})"
+        shown = [self.labels(player)[action] for player, action in enumerate(profile[:MOST_TABLE_PLAYERS])]
+        return f"({', '.join(shown)}{', ...' if len(profile) > MOST_TABLE_PLAYERS else ''})"
 
     @cached_property
     def log10_profiles(self) -> float:

@@ -30,7 +30,6 @@ from tremble.native.reach import (
     reached,
     read_globals,
 )
-from tremble.version import __version__
 
 #: No fast-math anywhere: one profile must give the same bits on every path.
 STRICT = {"nogil": True, "error_model": "numpy"}
@@ -63,8 +62,7 @@ class Linker:
 
     def digest(self, function: Function) -> str:
         """A fingerprint of the machine code that ``function`` will become."""
-        # Numba unpickles the classes in a cache's signatures, and another version may not have them.
-        facts = [__version__, _generator_sources(), self._key, *fingerprint(function, self._resolve)]
+        facts = [_compiled_sources(), self._key, *fingerprint(function, self._resolve)]
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
     def assigned_attributes(self, function: Function) -> set[str]:
@@ -178,8 +176,15 @@ def _constant(value: Any) -> object:
 
 
 @functools.cache
-def _generator_sources() -> str:
-    """Intrinsics emit code that no bytecode shows, so the files that may hold them are part of every key."""
+def _compiled_sources() -> str:
+    """The parts that hold compiled code are in every key.
+
+    Intrinsics emit code that no bytecode shows, and Numba fails on a cache that names a moved class.
+    """
     root = Path(__file__).parents[1]
-    files = [*sorted(root.glob("native/*.py")), root / "engine/player_type.py", root / "engine/lanes.py"]
+    files = [
+        file
+        for part in ("native", "engine", "games", "exact")
+        for file in sorted((root / part).rglob("*.py"))
+    ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

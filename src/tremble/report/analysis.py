@@ -30,6 +30,8 @@ class Analysis:
     structure: Structure
     rule: str
     kinds: list[type[Rule]]
+    #: The kind of game that was given. ``game`` is its table.
+    game_kind: str
     stability: Stability | None = None
     states: int | None = None
     #: The law at the rule's fixed rates, once for each recurrent class.
@@ -48,6 +50,10 @@ class Analysis:
     @property
     def _title(self) -> str:
         return f"{self.rule} on {self.game.name}"
+
+    @property
+    def _facts(self) -> dict[str, Any]:
+        return inspection.game_facts(self.structure) | {"kind": self.game_kind}
 
     def _log_shares(self) -> dict[str, Floats]:
         """Each law that is shown, by its heading."""
@@ -92,7 +98,7 @@ class Analysis:
         laws, reach = [np.exp(law.values).tolist() for law in self.log_laws], self.log_time_to_equilibrium
         with np.errstate(over="ignore"):
             data: dict[str, Any] = {
-                "game": inspection.game_facts(self.structure),
+                "game": self._facts,
                 "rule": self.rule,
                 "states": self.states,
                 "stationary": laws[0] if len(laws) == 1 else None,
@@ -125,7 +131,7 @@ class Analysis:
             page.append(Picture(self.figure(), f"{caption}."))
         page += [*self._reasons(), *self._times(), *self._theorems(every=pictures)]
         if pictures:
-            _, *facts = inspection.game_page(self.game, inspection.game_facts(self.structure))
+            _, *facts = inspection.game_page(self.game, self._facts)
             page += [Heading("The game"), *facts]
         return page
 

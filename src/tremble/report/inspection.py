@@ -36,7 +36,7 @@ def game_facts(structure: Structure, tolerance: float = 0.0) -> dict[str, Any]:
     anarchy = structure.price_of_anarchy if listed else Finding(None, "")
     return {
         "name": game.name,
-        "kind": type(game).__name__.lower(),
+        "kind": game.kind,
         "players": game.players,
         "actions": game.actions,
         "log10_profiles": game.log10_profiles,

@@ -29,12 +29,12 @@ def analyze(game: Game, rule: Rules, *, rescale: Rescale = False) -> Analysis:
     text, kinds = groups_text(groups), [type(group.rule) for group in groups]
     if is_automaton(game, rule):
         found = automaton_stability(game, rule, rescale)
-        return Analysis(Structure(found.game), text, kinds, found, notes=list(found.notes))
+        return Analysis(Structure(found.game), text, kinds, game.kind, found, notes=list(found.notes))
     model = Model(game, rule, rescale)
     if model.constant:
         require_law(model)
     require_limit(model)
-    result = Analysis(Structure(model.game), text, kinds, notes=list(model.notes))
+    result = Analysis(Structure(model.game), text, kinds, game.kind, notes=list(model.notes))
     process = Process(model, result.structure.equilibria[:MOST_ROWS] if model.constant else ())
     result.states = process.size - 1 - len(process.settled)
     if not model.constant:
