@@ -35,8 +35,9 @@ def peak_bound(game: DemandResponse) -> float:
     choices = [game.choices(appliance) / game.original_loads.mean() for appliance in range(game.players)]
     # The least peak if appliances could be split between starts.
     usage = sparse.hstack([*(sparse.csr_array(own.T) for own in choices), -np.ones((len(game.minutes), 1))])
-    once = sparse.hstack(
-        [sparse.block_diag([np.ones((1, count)) for count in game.actions]), np.zeros((game.players, 1))]
+    owner = np.repeat(np.arange(game.players), game.actions)
+    once = sparse.csr_array(
+        (np.ones(len(owner)), (owner, np.arange(len(owner)))), (game.players, len(owner) + 1)
     )
     cost = np.append(np.zeros(sum(game.actions)), 1)
     split = optimize.linprog(cost, usage, np.zeros(len(game.minutes)), once, np.ones(game.players)).fun

@@ -49,11 +49,11 @@ def fewest_bins(game: BinPacking) -> int:
     items, bins = game.players, game.actions[0]
     # The variables say which bin each item is in, and then which bins are open.
     placed = sparse.hstack(
-        [sparse.kron(sparse.eye(items), np.ones((1, bins))), sparse.csr_array((items, bins))]
+        [sparse.kron(sparse.eye_array(items), np.ones((1, bins))), sparse.csr_array((items, bins))]
     )
     # As shares of the capacity, since the solver's tolerance is absolute.
     shares = game.sizes[None] / game.capacity
-    filled = sparse.hstack([sparse.kron(shares, sparse.eye(bins)), -sparse.eye(bins)])
+    filled = sparse.hstack([sparse.kron(shares, sparse.eye_array(bins)), -sparse.eye_array(bins)])
     cost = np.append(np.zeros(items * bins), np.ones(bins))
     constraints = [optimize.LinearConstraint(placed, 1, 1), optimize.LinearConstraint(filled, ub=0)]
     found = optimize.milp(
