@@ -298,3 +298,9 @@ def test_the_largest_payoffs_give_a_finite_summary():
     assert tr.games.demand_market(slots=300).payoff_range[0] == -float(3**300)
     with pytest.raises(tr.TrembleError, match=r"noise size must be at most 1e\+150"):
         tr.noise.Gaussian(1e308)
+
+
+def test_a_networkx_graph_keeps_its_weights_unless_others_are_given():
+    graph = nx.Graph([("a", "b", {"weight": 3}), ("b", "c")])
+    assert tr.games.Graphical(graph, np.eye(2)).payoff((0, 0, 0)).tolist() == [3, 4, 1]
+    assert tr.games.Graphical(graph, np.eye(2), weights=1).payoff((0, 0, 0)).tolist() == [1, 2, 1]

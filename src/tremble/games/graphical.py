@@ -24,7 +24,7 @@ class Graphical(Game):
     players
         The number of players, if the last ones have no neighbours.
     weights
-        Multiplies the matrix: one number, or one per edge.
+        Multiplies the matrix: one number, or one per edge. By default 1, or a NetworkX edge's ``weight``.
     own
         Added whatever the neighbours do: one per action, or (player, action).
     directed
@@ -42,7 +42,7 @@ class Graphical(Game):
         matrix: ArrayLike,
         *,
         players: int | None = None,
-        weights: ArrayLike = 1.0,
+        weights: ArrayLike | None = None,
         own: ArrayLike = 0.0,
         directed: bool = False,
         combine: str = "sum",
@@ -53,6 +53,8 @@ class Graphical(Game):
         if hasattr(edges, "is_directed"):
             index = {node: position for position, node in enumerate(edges.nodes)}
             players, directed, player_names = len(index), edges.is_directed(), player_names or list(index)
+            if weights is None and any("weight" in data for *_, data in edges.edges(data=True)):
+                weights = [weight for *_, weight in edges.edges(data="weight", default=1)]
             edges = [(index[i], index[j]) for i, j in edges.edges()]
         pairs = finite_array("edges", edges)
         if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2 or (pairs < 0).any() or (pairs % 1).any()):
@@ -70,7 +72,8 @@ class Graphical(Game):
             raise unknown_name("way to combine", combine, ["sum", "min"])
         super().__init__(np.full(players, shape[-1]), name, player_names, action_names)
         self.combine, self.check_cost = combine, shape[-1]
-        self._weights, self._own = finite_array("weights", weights), finite_array("own", own)
+        self._weights = finite_array("weights", 1.0 if weights is None else weights)
+        self._own = finite_array("own", own)
         needed_bytes = 48.0 * (players + 2 * len(self.edges)) * shape[-1]
         require_memory(needed_bytes, "This game", "Use fewer players, edges or actions.")
         self.arcs = self._arrange()
