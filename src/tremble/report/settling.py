@@ -3,12 +3,13 @@
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+from scipy import optimize
 
 from tremble.report.statistics import Estimate
 
 DEFINITION = (
-    "Steps to settle is the step from which mean welfare stays at its final level, up to sampling error "
-    "and 5% of that level or of its whole change, whichever is less. Its interval is from resampling runs."
+    "Steps to settle is the step from which mean welfare stays within 5% of its final level, or of its whole "
+    "change if that is less. Its interval is from resampling runs."
 )
 _RESAMPLES = 200
 
@@ -20,26 +21,40 @@ def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
     starts = np.unique(np.geomspace(1, len(steps) + 1, 80).astype(np.int64)[:-1]) - 1
     windows = np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=len(steps))
     gaps = windows - values[:, -max(1, len(steps) // 10) :].mean(axis=1, keepdims=True)
-    error = 3 * gaps.std(axis=0) / np.sqrt(len(gaps)) + 1e-12 * abs(values).max()
-    level = abs(values[:, -1].mean())
+    mean, level = gaps.mean(axis=0), abs(values[:, -1].mean())
+    error = gaps.std(axis=0) / np.sqrt(len(gaps)) + 1e-12 * (abs(values).max() or 1)
+
+    def tolerance(curve: NDArray[np.float64]) -> float:
+        # The largest of many noisy gaps would overstate the whole change.
+        change = abs(curve[np.argmax(abs(mean) - 2 * error)])
+        return float(0.05 * np.clip(level, 0.002 * change, change))
+
+    surely_outside = np.flatnonzero(abs(mean) > tolerance(mean) + 3 * error)
+    if not surely_outside.size:
+        return Estimate(0.0, *[0.0, 0.0] * (len(gaps) > 1))
+    last = surely_outside[-1]
     ends = np.append(steps[starts], np.inf)
 
-    def settled(mean: NDArray[np.float64], slack: NDArray[np.float64]) -> float:
-        outside = np.flatnonzero(
-            abs(mean) > 0.05 * np.clip(level, 0.002 * abs(mean).max(), abs(mean).max()) + slack
+    def settled(curve: NDArray[np.float64]) -> int:
+        """The first window from which the curve stays within the tolerance."""
+        # Noise hides the rest of the approach. Taking the gap to shrink steadily from there averages it out.
+        tail = np.sign(mean[last]) * curve[last:]
+        fitted = optimize.isotonic_regression(
+            tail, weights=(error[last] / error[last:]) ** 2, increasing=False
         )
-        return float(ends[outside[-1] + 1]) if outside.size else 0.0
+        return int(last + np.count_nonzero(fitted.x > tolerance(curve)))
 
-    time = settled(gaps.mean(axis=0), error)
+    time = float(ends[settled(mean)])
     if time > steps[-1] * 2 / 3:
         return None
     if len(gaps) < 2:
         return Estimate(time)
     counts = np.random.default_rng(0).multinomial(len(gaps), np.full(len(gaps), 1 / len(gaps)), _RESAMPLES)
-    # A resampled mean carries the sample's noise as well as its own.
-    resampled = [settled(mean, np.sqrt(2) * error) for mean in counts @ gaps / len(gaps)]
-    low, high = np.quantile(np.minimum(resampled, steps[-1]), [0.025, 0.975], method="nearest")
-    return Estimate(time, min(float(low), time), max(float(high), time))
+    resampled = [settled(curve) for curve in counts @ gaps / len(gaps)]
+    low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
+    # Windows are averages, so the step itself may lie in that window or in the one before.
+    earliest, latest = ends[max(low - 1, 0)], min(ends[min(high + 1, len(starts))], steps[-1])
+    return Estimate(time, min(float(earliest), time), max(float(latest), time))
 
 
 def as_text(time: Estimate | None) -> str:
