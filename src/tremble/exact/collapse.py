@@ -100,8 +100,16 @@ class Collapsed:
     def route(self, origin: int, destination: int) -> list[int]:
         """The states on a cheapest way from one class to another, after the first class."""
         start = len(self.class_of) + origin
-        powers, previous = csgraph.dijkstra(self._network, indices=start, return_predecessors=True)
-        states = [int(self.classes[destination][powers[self.classes[destination]].argmin()])]
+        powers, links = csgraph.dijkstra(self._network, indices=start), self._network.tocoo()
+        # Among equally cheap ways, the shortest. Dijkstra's own choice differs between versions of SciPy.
+        cheapest = powers[links.row] + links.data <= powers[links.col] * (1 + TIE_SHARE)
+        ways = sparse.csr_matrix(
+            (cheapest[cheapest], (links.row[cheapest], links.col[cheapest])), links.shape
+        )
+        order, previous = csgraph.breadth_first_order(ways, start)
+        ends = self.classes[destination]
+        ends = ends[powers[ends] <= powers[ends].min() * (1 + TIE_SHARE)]
+        states = [int(order[np.isin(order, ends).argmax()])]
         while previous[states[-1]] != start:
             states.append(int(previous[states[-1]]))
         return states[::-1]
