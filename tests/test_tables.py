@@ -13,6 +13,7 @@ from tremble.applications import demand_response
 from tremble.files import tntp
 from tremble.files.load_tables import read_appliances
 from tremble.files.price_tables import read_prices
+from tremble.games.demand_response import Appliances, DemandResponse, Prices
 
 CLEAN = "Appliance,00:00,06:00,12:00,18:00\nGeschirrspüler,0,1.5,0.25,0\nCafé's oven €,1200.5,0,0,3\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -209,3 +210,38 @@ def test_bad_tntp(tmp_path, network, trips, message):
 def test_times_that_may_be_a_window_are_not_taken_for_a_name(tmp_path):
     with pytest.raises(tr.TrembleError, match="head them earliest or latest"):
         read_appliances(saved(tmp_path, "name,From,To,00:00,12:00\nCar,00:00,12:00,1,0\n"))
+
+
+@pytest.mark.parametrize("hours", [[0, 6, 12, 18], [0, 1, *range(3, 24)], [0, 1, 2, *range(2, 24)]])
+def test_a_saved_demand_response_game_is_still_one(tmp_path, hours):
+    minutes = [60 * hour for hour in hours]
+    period = minutes[1]
+    day = range(0, 1440, period)
+    energy = np.random.default_rng(0).random((2, len(day))).round(1)
+    appliances = Appliances(["Car", "Oven"], list(day), energy, [None, 360], [None, 1080])
+    game = DemandResponse(appliances, Prices(minutes, np.arange(len(hours)) + 0.5), period, 0.3)
+    tr.save_game(game, tmp_path / "game.toml")
+    tr.save_results(tr.simulate(game, "best-of-two", 2, 1), tmp_path / "runs.nc")
+    for name in ("game.toml", "runs.nc"):
+        again = tr.load_game(tmp_path / name)
+        assert again.schedule([1, 1]) == game.schedule([1, 1]) and again.actions == game.actions
+        assert again.payoff([1, 1]).tolist() == game.payoff([1, 1]).tolist()
+    free = tr.load_game(tmp_path / "game.toml", steepness=0)
+    assert free.payoff([1, 1])[0] == pytest.approx(-game.choices(0)[1] @ game.base_prices)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"times": ["12:00", "noon"]}, "times such as"),
+        ({"times": ["00:00", "11:00"]}, "equal periods"),
+        ({"times": []}, "equal periods"),
+        ({"loads": [[1]]}, "must be .appliance, period."),
+        ({"earliest": []}, "for each of the 1 appliances"),
+        ({"prices": [1, 2]}, "needs price_times"),
+    ],
+)
+def test_a_listed_demand_response_game_is_checked(tmp_path, change, message):
+    tr.save_game(DemandResponse(Appliances(["Car"], [0, 720], [[1, 0]]), None, 720), tmp_path / "game.toml")
+    with pytest.raises(tr.TrembleError, match=message):
+        tr.load_game(tmp_path / "game.toml", **change)

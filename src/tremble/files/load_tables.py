@@ -13,7 +13,7 @@ from tremble.files.price_tables import read_prices
 from tremble.files.sheets import HEAD, read_sheet
 from tremble.files.times import count_times, is_date, is_time, minute_of, one_day, time_column, timed_span
 from tremble.games.base import Floats
-from tremble.games.demand_response import Appliances, DemandResponse
+from tremble.games.demand_response import Appliances, DemandResponse, Prices
 
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum)\b:?", re.IGNORECASE)
 _LIKE_A_WINDOW = re.compile(r"\b(?:from|to|until|after|before|by|deadline|window)\b", re.IGNORECASE)
@@ -38,6 +38,46 @@ def load_demand_response(
         None if prices is None else read_prices(prices, day, decimal, prices_sheet),
         **options,
     )
+
+
+def listed_demand_response(
+    appliances: list[str],
+    times: list[str],
+    loads: Any,
+    earliest: list[str] | None = None,
+    latest: list[str] | None = None,
+    prices: Any = None,
+    price_times: list[str] | None = None,
+    **options: Any,
+) -> DemandResponse:
+    """The game of a scenario that holds its tables itself."""
+    if len(prices or ()) != len(price_times or ()):
+        raise TrembleError("prices needs price_times, with one time for each price.")
+    windows = []
+    for key, texts in (("earliest", earliest), ("latest", latest)):
+        if texts is not None and len(texts) != len(appliances):
+            raise TrembleError(f'{key} needs a time, or "", for each of the {len(appliances):,} appliances.')
+        windows.append([_listed_minute(key, text) if text else None for text in texts or ()])
+    listed = Appliances(appliances, _listed_day("times", times), loads, *windows)
+    day = Prices(_listed_day("price_times", price_times), prices) if price_times else None
+    return DemandResponse(listed, day, **options)
+
+
+def _listed_minute(key: str, text: str) -> int:
+    if (minute := minute_of(text)) is None:
+        raise TrembleError(f"{key} must hold times such as 09:30, not {text[:40]!r}.")
+    return minute
+
+
+def _listed_day(key: str, texts: list[str]) -> list[int]:
+    minutes = [_listed_minute(key, text) for text in texts]
+    try:
+        in_order = bool(texts) and one_day([Cell(text, 0, 0) for text in texts])[1] == minutes
+    except TrembleError:
+        in_order = False
+    if not in_order:
+        raise TrembleError(f"{key} must be the starts of equal periods, in order, and cover one day.")
+    return minutes
 
 
 def read_appliances(path: FilePath, decimal: str | None = None, sheet: str | None = None) -> Appliances:

@@ -19,7 +19,7 @@ from tremble.disk import FilePath, read_text, reading, write_text
 from tremble.errors import TooLargeError, TrembleError, unknown_format, unknown_name
 from tremble.files import schema
 from tremble.files.games import TABLE_SUFFIXES, load_table
-from tremble.files.load_tables import load_demand_response
+from tremble.files.load_tables import listed_demand_response, load_demand_response
 from tremble.files.tntp import load_routing
 from tremble.noise import Noise, as_noise, build_noise
 from tremble.rules import Rule, registry
@@ -180,6 +180,8 @@ def build_game(table: dict[str, Any], folder: Path, plugins: Plugins) -> games.G
     kind = str(table.pop("kind"))
     if kind not in _GAMES:
         raise unknown_name("kind of game", kind, _GAMES)
+    if kind == "demand-response" and isinstance(table.get("loads"), list):
+        return listed_demand_response(**schema.checked(schema.ListedDemandResponseGame, table, "[game]"))
     model, build = _GAMES[kind]
     arguments = schema.checked(model, table, "[game]")
     if kind in ("demand-response", "routing"):

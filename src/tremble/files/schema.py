@@ -107,6 +107,18 @@ class DemandResponseGame(Section):
     steepness: Number | None = None
 
 
+class ListedDemandResponseGame(Section):
+    appliances: list[str]
+    times: list[str]
+    loads: list[list[Number]]
+    earliest: list[str] | None = None
+    latest: list[str] | None = None
+    prices: list[Number] | None = None
+    price_times: list[str] | None = None
+    shift_minutes: int | None = None
+    steepness: Number | None = None
+
+
 class RoutingGame(Section):
     network: str
     trips: str

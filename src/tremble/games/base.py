@@ -51,6 +51,8 @@ class Game:
     check_cost: float = 1.0
     #: Whether payoffs come from counting players of a few kinds, rather than from visiting each.
     pooled = False
+    #: What a scenario calls this kind of game.
+    kind: str
     #: Whether several threads can each pay some of one run's players.
     divisible = False
     #: Whether it makes sense to ask for payoffs at profiles that are not played.
@@ -113,10 +115,6 @@ class Game:
     def axes(self) -> dict[str, list[str]]:
         """The dimensions and labels of an xarray object with a value for each profile."""
         return {f"player_{player}": list(self.labels(player)) for player in range(self.players)}
-
-    @property
-    def kind(self) -> str:
-        return type(self).__name__.lower()
 
     def profile_text(self, profile: Sequence[int]) -> str:
         shown = [self.labels(player)[action] for player, action in enumerate(profile[:MOST_TABLE_PLAYERS])]
@@ -236,7 +234,7 @@ class Game:
 
     def describe(self) -> dict[str, Any]:
         """What a file needs to rebuild the game. Values are plain data or NumPy arrays."""
-        return self.origin or self._contents() | self._naming()
+        return self.origin or {"kind": self.kind} | self._contents() | self._naming()
 
     def _contents(self) -> dict[str, Any]:
         raise NotImplementedError

@@ -34,6 +34,7 @@ class BlackBox(Computed):
         The least and greatest payoff, which rules with a limited range need. A payoff outside it is an error.
     """
 
+    kind = "black-box"
     most_listed = 1000
 
     def __init__(
@@ -149,7 +150,7 @@ class BlackBox(Computed):
 
     def _contents(self) -> dict[str, Any]:
         options = {"batched": self.batched, "deterministic": self.can_be_probed}
-        return {"kind": "black-box", "function": self._function_name, **super()._contents(), **options}
+        return {"function": self._function_name, **super()._contents(), **options}
 
 
 class Answers(NamedTuple):

@@ -38,6 +38,7 @@ class Congestion(Game):
         Charge each price times the amount used, instead of once.
     """
 
+    kind = "congestion"
     divisible = True
 
     def __init__(
@@ -183,7 +184,6 @@ class Congestion(Game):
         if costs.ndim == 2 and len(set(self.actions)) > 1:
             costs = [row[:count] for row, count in zip(costs, self.actions, strict=True)]
         return {
-            "kind": "congestion",
             **self._menus.describe(),
             "prices": prices[0] if len(set(self.prices)) == 1 else prices,
             "weights": self._weights,

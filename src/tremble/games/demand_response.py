@@ -52,6 +52,8 @@ class DemandResponse(Congestion):
     mean size of the given prices, or ``steepness`` itself if there are none.
     """
 
+    kind = "demand-response"
+
     def __init__(
         self,
         appliances: Appliances,
@@ -71,6 +73,10 @@ class DemandResponse(Congestion):
             )
         if finite_number("steepness", steepness) < 0:
             raise TrembleError(f"steepness must be at least 0, not {steepness}.")
+        self._prices, self._options = (
+            prices,
+            {"shift_minutes": int(shift_minutes), "steepness": float(steepness)},
+        )
         #: When each period of the priced day begins, and its given price.
         self.minutes, self.base_prices = _priced_day(appliances.minutes, prices)
         names = [
@@ -141,6 +147,24 @@ class DemandResponse(Congestion):
             was, starts = self.resources[self.original_starts[k]], self.resources[start]
             rows.append([self.player_name(k), was, starts, *self.placed(k, start).tolist()])
         return rows
+
+    def describe(self) -> dict[str, Any]:
+        appliances, prices = self.appliances, self._prices
+        times = {"times": appliances.minutes, "earliest": appliances.earliest, "latest": appliances.latest}
+        numbers = {"loads": appliances.energy}
+        if prices is not None:
+            times["price_times"], numbers["prices"] = prices.minutes, prices.values
+        return {
+            "kind": self.kind,
+            **self._options,
+            "appliances": [str(name) for name in appliances.names],
+            **{
+                key: ["" if minute is None else clock(int(minute)) for minute in minutes]
+                for key, minutes in times.items()
+                if minutes is not None and any(minute is not None for minute in minutes)
+            },
+            **{key: np.asarray(values, dtype=np.float64) for key, values in numbers.items()},
+        }
 
 
 def _as_action(energy: Floats) -> dict[int, float]:

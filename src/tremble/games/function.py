@@ -33,6 +33,8 @@ class Function(Computed):
         payoff outside it stops the run.
     """
 
+    kind = "function"
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -92,4 +94,4 @@ class Function(Computed):
         return TrembleError(f"{where} gave {self._outside_text(payoffs)}.")
 
     def _contents(self) -> dict[str, Any]:
-        return {"kind": "function", "function": self.function.__name__, **super()._contents()}
+        return {"function": self.function.__name__, **super()._contents()}

@@ -34,6 +34,7 @@ class Graphical(Game):
         sum is 0 and the worst is the matrix's largest entry.
     """
 
+    kind = "graph"
     divisible = True
 
     def __init__(
@@ -135,7 +136,6 @@ class Graphical(Game):
 
     def _contents(self) -> dict[str, Any]:
         return {
-            "kind": "graph",
             "players": self.players,
             "edges": self.edges,
             "matrix": self.matrix,

@@ -25,6 +25,7 @@ class Table(Game):
         One list for all players, or one per player.
     """
 
+    kind = "table"
     most_listed = 2**62
 
     def __init__(
@@ -106,7 +107,7 @@ class Table(Game):
         return table_kernels.native(self)
 
     def _contents(self) -> dict[str, Any]:
-        return {"kind": "table", "payoffs": self._payoffs}
+        return {"payoffs": self._payoffs}
 
 
 def line(values: NDArray[Any], profile: Sequence[int], player: int) -> NDArray[Any]:
