@@ -274,3 +274,28 @@ def test_killed_agents_lose_nothing_and_reach_an_equilibrium(tmp_path):
             kill(player)
     assert tr.is_equilibrium(game, profile) and tr.Agent.load(tmp_path / "1.json").step == steps
     assert not list(tmp_path.glob(".*partial*"))
+
+
+def test_an_agent_from_a_scenario_replays_its_player():
+    game = tr.games.demand_market(4, 3)
+    automata = tr.rules.PerturbedAutomaton(step_size=[0.1, 0.5, 0.3])
+    settings = {"steps": 60, "runs": 1, "seed": 3, "rescale": True, "start": [0, 1, 2, 1]}
+    scenario = tr.Scenario(game, {(3, 0, 2): automata, 1: "best-of-two"}, settings=settings)
+    played = scenario.simulate(record=["actions", "payoffs"]).isel(run=0)
+    for player in range(4):
+        agent, own = tr.Agent.from_scenario(scenario, player, seed=3), played.isel(player=player)
+        for action, payoff in zip(own["actions"].values, own["payoffs"].values, strict=True):
+            assert agent.ask() == f"slot {action + 1}"
+            agent.tell(payoff)
+
+
+def test_the_command_takes_a_scenario(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO()))
+    scenario = tr.Scenario(tr.games.demand_market(4, 3), "exp3", settings={"rescale": True})
+    scenario.save("best.toml")
+    command = ["agent", "--state", "a.json", "--scenario", "best.toml"]
+    assert "needs --player" in cli(*command, fails=True)
+    for _ in range(2):
+        cli(*command, "--player", 2, "--seed", 1)
+    assert tr.Agent.load("a.json").settings == tr.Agent.from_scenario(scenario, 2, seed=1).settings
+    assert "has player 2" in cli(*command, "--player", 1, fails=True)

@@ -19,6 +19,10 @@ def agent(
         Path, Option(metavar="FILE", help="The agent's JSON state: resumed if it exists, else made.")
     ],
     learning: RuleFlags,
+    scenario: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Take the rule, actions and scaling of this scenario's --player."),
+    ] = None,
     actions: Annotated[
         str | None, Option(metavar="A,B,...", help="Names between commas, a JSON list, or a number.")
     ] = None,
@@ -44,6 +48,7 @@ def agent(
     """
     from tremble.disk import remove_leftovers
     from tremble.files.plugins import load_plugins
+    from tremble.files.scenario import Scenario
     from tremble.live import protocol
     from tremble.live.agent import Agent
 
@@ -63,14 +68,20 @@ def agent(
     # Anything that a plugin prints must stay off the protocol's stream.
     with _locked(state), contextlib.redirect_stdout(sys.stderr):
         plugins = load_plugins(*plugin or [])
+        base: dict[str, Any] = {}
+        if scenario is not None:
+            if player is None:
+                raise TrembleError("--scenario needs --player, to say which of its players this is.")
+            base = Agent.from_scenario(Scenario.load(scenario, plugins=plugins), player).settings
+            del base["seed"], base["run"]
         if os.path.lexists(state):
             served = Agent.load(state, plugins=plugins)
-            asked = Agent(**_settings(served.settings, given, learning, plugins))
-            _require_same(state, served.settings, asked.settings, ["rule", *given])
-        elif actions is None:
-            raise TrembleError(f"{state} does not exist yet, so a new agent needs --actions.")
+            asked = Agent(**_settings(served.settings | base, given, learning, plugins))
+            _require_same(state, served.settings, asked.settings, ["rule", *base, *given])
+        elif actions is None and not base:
+            raise TrembleError(f"{state} does not exist yet, so a new agent needs --actions or --scenario.")
         else:
-            served = Agent(**_settings({"rule": {"name": "best-of-two"}}, given, learning, plugins))
+            served = Agent(**_settings(base or {"rule": {"name": "best-of-two"}}, given, learning, plugins))
             served.save(state)
         remove_leftovers(state)
         protocol.serve(served, state, sys.stdin.buffer, replies)

@@ -17,10 +17,11 @@ from tremble.engine import programs, streams
 from tremble.engine.batch import rule_failure
 from tremble.engine.cohorts import PARAMETERS, SLOTS, CohortState, rule_cohorts
 from tremble.errors import PayoffRangeError, TrembleError, finite_number, whole_number
-from tremble.files.scenario import build_rule
+from tremble.files.scenario import Scenario, build_rule
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS
 from tremble.live import state_file
 from tremble.rules import Rule
+from tremble.rules.groups import as_groups
 from tremble.rules.registry import as_rule
 from tremble.rules.schedules import Setting
 from tremble.rules.sensing import checked_rescale, design_sensor
@@ -93,6 +94,37 @@ class Agent:
         self._settling = start is not None
         self._build(self._check_through(1))
         self._call(self._kernels[programs.START])
+
+    @classmethod
+    def from_scenario(cls, scenario: Scenario, player: int, seed: int | None = None) -> Agent:
+        """One player of a scenario, with the rule, actions, start and scaling that it has there.
+
+        Its actions are their names. The scenario's noise and seed are not used.
+        """
+        game, settings = scenario.game, scenario.settings
+        if scenario.rule is None:
+            raise TrembleError("This scenario has no [rule] for an agent to follow.")
+        player = whole_number("player", player, 0, game.players - 1)
+        [group] = (group for group in as_groups(scenario.rule, game.players) if player in group.players)
+        # A group's values are in its own order, and an agent's are in the players'.
+        position = np.full(game.players, group.players.tolist().index(player))
+        position[group.players] = np.arange(len(group.players))
+        spread = {name: value.select(position) for name, value in group.rule.given.items() if value.players}
+        rescale, start = settings.get("rescale") or None, settings.get("start")
+        if rescale is True:
+            low, high = game.payoff_bounds
+            rescale = float(low[group.players].min()), float(high[group.players].max())
+        return cls(
+            group.rule.replace(**spread),
+            game.action_names(player),
+            seed,
+            players=game.players,
+            player=player,
+            start=None if start is None else game.action_names(player)[game.profile(start)[player]],
+            rescale=rescale,
+            clip=bool(settings.get("clip")),
+            most_actions=max(game.actions),
+        )
 
     def _check_through(self, steps: int) -> Mapping[str, Any]:
         """Check the schedules that far, and return this player's."""
@@ -167,8 +199,8 @@ class Agent:
             became = f", rescaled to {scaled:g}" if self.rescale else ""
             raise PayoffRangeError(
                 f"{self.rule.name} needs payoffs {allowed}{f' ({reason})' if reason else ''}, but was told "
-                f"{given:g}{became}. Skip this step, or make the agent with rescale=(low, high) or "
-                "clip=True."
+                f"{given:g}{became}. Make the agent with a rescale=(low, high) that covers its payoffs, or "
+                "with Agent.from_scenario. For a rare outlier, skip the step or use clip=True."
             )
         self._measured[0] = measured
         self._call(self._kernels[programs.SETTLE if self._settling else programs.LEARN])
