@@ -14,6 +14,7 @@ from support import STAG
 import tremble as tr
 from tremble.native.linking import Linker
 from tremble.rules import Rule, Vector
+from tremble.testing import check_rule
 
 RULE = """
 import helpers
@@ -137,3 +138,41 @@ def _misspells(me):
 def test_mistakes_that_would_pass_silently_are_refused(act, message):
     with pytest.raises(tr.TrembleError, match=message):
         rule_with(act)
+
+
+@pytest.mark.parametrize("declared", [0.1, tr.rules.Parameter(1, (0, 3))])
+def test_a_parameter_that_is_declared_wrongly_is_named(declared):
+    with pytest.raises(tr.TrembleError, match="declare 'rate' as Parameter"):
+        type("Mine", (Rule,), {"parameters": {"rate": declared}})
+
+
+def _keeps_in_a_field(me, action, payoff):
+    me.best = payoff
+
+
+def _keeps_in_a_vector(me, action, payoff):
+    me.counts[action] += payoff
+
+
+def _forgets_an_import(me, action, payoff):
+    me.best = pick_other(me, action)  # noqa: F821
+
+
+def _overflows(me, action, payoff):
+    me.best = tr.rules.exp(payoff) > 1
+
+
+@pytest.mark.parametrize(
+    ("learn", "message"),
+    [
+        (_keeps_in_a_field, r"me.best = payoff\n.*holds an int"),
+        (_keeps_in_a_vector, r"\+= payoff\n.*holds an int"),
+        (_forgets_an_import, r"line \d+: Mine uses 'pick_other'"),
+        (_overflows, r"OverflowError.*line \d+: me.best = tr"),
+    ],
+)
+def test_a_slip_in_a_rule_is_shown_on_its_line(learn, message):
+    members = {"act": staticmethod(lambda me: 0), "learn": staticmethod(learn), "__doc__": "Mine."}
+    rule = type("Mine", (Rule,), members | {"state": {"best": int, "counts": Vector(int)}})
+    with pytest.raises((tr.TrembleError, AssertionError), match=message):
+        check_rule(rule)

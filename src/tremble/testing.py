@@ -1,7 +1,9 @@
 """The checks that every rule should pass. In a test of your own rule, call ``check_rule(MyRule())``."""
 
 import tomllib
+import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,7 +29,15 @@ _FALSE_ALARM = 1e-6
 def check_rule(rule: Rule | type[Rule]) -> None:
     """Run all of `CHECKS`. Raises AssertionError, or a `TrembleError` if the rule cannot run at all."""
     for check in CHECKS:
-        check(as_rule(rule))
+        try:
+            check(as_rule(rule))
+        except ArithmeticError as error:
+            frames, ours = traceback.extract_tb(error.__traceback__), str(Path(__file__).parent)
+            own = next((frame for frame in frames if not frame.filename.startswith(ours)), frames[-1])
+            raise AssertionError(
+                f"{as_rule(rule).name} raises {type(error).__name__} in {check.__name__}. {own.filename}, "
+                f"line {own.lineno}: {own.line}"
+            ) from error
 
 
 def _require(condition: object, rule: Rule, problem: str) -> None:

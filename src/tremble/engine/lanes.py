@@ -18,7 +18,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tremble.engine.player_type import BAD_ACTION, RAISED, Attribute, PlayerType, VectorType
+from tremble.engine.player_type import (
+    BAD_ACTION,
+    RAISED,
+    Attribute,
+    PlayerType,
+    VectorType,
+    refuse_truncation,
+)
 from tremble.engine.replay import REPLAYERS
 from tremble.engine.streams import SAMPLERS
 from tremble.native.diagnosis import pointing_at_source
@@ -191,6 +198,8 @@ class _LaneLoop:
         values = [me, *(builder.load(places[name][0]) for name in self.inputs)]
         dispatcher = self.linker.inline(self.function)
         dispatcher.compile(kinds)
+        for helper in self.linker.compiled_helpers():
+            refuse_truncation(helper)
         compiled = dispatcher.overloads[kinds]
         context.add_linking_libs([compiled.library])
         status, result = context.call_internal_no_propagate(

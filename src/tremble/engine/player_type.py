@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, errors
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.ir import SetAttr, SetItem, StaticSetItem
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -150,3 +151,15 @@ def _set_entry(vector: Any, index: Any, value: Any) -> Any:
 
         return put
     return None
+
+
+def refuse_truncation(compiled: Any) -> None:
+    """Numba would silently drop the fraction of a float that a compiled function stores in an int field."""
+    kinds = compiled.type_annotation.typemap
+    for block in compiled.type_annotation.blocks.values():
+        for store in block.find_insts((SetAttr, SetItem, StaticSetItem)):
+            target = kinds[store.target.name]
+            declared = target.attributes[store.attr].kind if isinstance(target, PlayerType) else target.dtype
+            if isinstance(declared, types.Integer) and isinstance(kinds[store.value.name], types.Float):
+                problem = "This field holds an int, and is given a float. Declare it float, or use int()."
+                raise errors.TypingError(problem, loc=store.loc)

@@ -79,6 +79,10 @@ class Linker:
             self._bind(function, copy)
         return self._compiled[function]
 
+    def compiled_helpers(self) -> list[Any]:
+        """Numba's result for each version of each function that has been compiled through `inline`."""
+        return [each for dispatcher in self._compiled.values() for each in dispatcher.overloads.values()]
+
     def _as_helper(self, copy: FunctionType) -> Any:
         return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **self._options)(
             copy

@@ -1,5 +1,6 @@
-"""Mistakes in a rule's functions that would otherwise give a wrong answer, and no error."""
+"""Mistakes in a rule's functions that would otherwise give a wrong answer, or an unclear error."""
 
+import builtins
 import functools
 import random
 from collections.abc import Callable
@@ -24,7 +25,7 @@ def _is_random(value: Any, names: list[str]) -> bool:
 
 @functools.cache
 def screen(rule: str, function: Callable[..., Any], state: tuple[str, ...]) -> None:
-    """Refuse a function that assigns to anything but ``state``, or has randomness of its own."""
+    """Refuse a function that assigns to anything but ``state``, lacks a name, or has its own randomness."""
     for helper in filter(reach.is_own, reach.reached(function)):
         code = helper.__code__
         for name, line in reach.operands(code, "STORE_ATTR").items():
@@ -32,6 +33,11 @@ def screen(rule: str, function: Callable[..., Any], state: tuple[str, ...]) -> N
                 raise TrembleError(
                     f"{code.co_filename}, line {line}: {rule} assigns to {name!r}, which is not in its "
                     f"state: {', '.join(state)}."
+                )
+        for name, line in reach.operands(code, "LOAD_GLOBAL").items():
+            if name not in helper.__globals__ and not hasattr(builtins, name):
+                raise TrembleError(
+                    f"{code.co_filename}, line {line}: {rule} uses {name!r}, which is not defined."
                 )
         for name, value in reach.read_globals(helper):
             if _is_random(value, reach.names_in(code)):
