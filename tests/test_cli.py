@@ -166,3 +166,11 @@ def test_ctrl_c_ends_a_long_run_and_loses_nothing(tmp_path):
         finally:
             process.kill()
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("old.nc", "old")]
+
+
+def test_a_second_rule_is_not_dropped_silently(cli):
+    assert "one --rule" in cli("analyze", "stag-hunt", "--rule", "log-linear", "--rule", "discl", fails=True)
+
+
+def test_an_analysis_states_a_default_rate(cli):
+    assert "log-linear(temperature=0.1) on" in cli("analyze", "stag-hunt", "--rule", "log-linear")

@@ -98,6 +98,30 @@ def test_time_to_settle():
     assert timed(steps / 2000) is None and timed(0.0).value == 0
 
 
+def test_noise_does_not_make_settling_look_early():
+    """The gap falls to 5% at step 300. Ten runs leave noise as large as that in the windows there."""
+    steps, found = np.arange(2000), []
+    for seed in range(100):
+        values = 2 - np.exp(-steps / 100) + np.random.default_rng(seed).normal(0, 0.6, (10, 2000))
+        values[:, 0] = 1
+        found.append(time_to_settle(xr.DataArray(values, {"run": range(10), "step": steps})))
+    assert np.median([time.value for time in found]) == pytest.approx(300, rel=0.25)
+    # Three binomial standard errors below 95%.
+    assert np.mean([time.low <= 300 <= time.high for time in found]) > 0.88
+
+
+def test_tune_says_when_it_has_shown_no_gain():
+    flat = tr.games.Table(np.ones((2, 2, 2)))
+    noisy = tr.games.Table(np.random.default_rng(0).random((2, 2, 2)))
+    assert not tr.tune(flat, "best-of-two", 20, 4, seed=1, trials=2).notes
+    found = [
+        tr.tune(noisy, tr.rules.BestOfTwo(0.5), 20, 2, seed, trials=3, over={"exploration": (0.49, 0.51)})
+        for seed in range(8)
+    ]
+    doubted = ["do not show" in str(each) for each in found if each.rule != tr.rules.BestOfTwo(0.5)]
+    assert doubted and all(doubted)
+
+
 def test_tune_cools_the_market_and_its_scenario_repeats_the_score(cli):
     found = cli("tune", "demand-market", "--seed", 1, "--out", "best.toml", "--json")
     assert -found["score"]["low"] / 100 < 100 < 900 < -found["baseline"]["high"] / 100

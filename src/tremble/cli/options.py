@@ -83,7 +83,10 @@ class GameFlags:
 
 @dataclass
 class RuleFlags:
-    rule: Annotated[str | None, Option(metavar="NAME", help="The rule. [default: best-of-two]")] = None
+    # A list, so that a second --rule is refused instead of replacing the first.
+    names: Annotated[
+        list[str] | None, Option("--rule", metavar="NAME", help="The rule. [default: best-of-two]")
+    ] = None
     values: Annotated[
         list[str] | None,
         Option(
@@ -92,6 +95,14 @@ class RuleFlags:
             help="Set a rule parameter: a number, [one, per, player] or a formula in t.",
         ),
     ] = None
+
+    @property
+    def rule(self) -> str | None:
+        if len(self.names or ()) > 1:
+            raise TrembleError(
+                "This command takes one --rule. Run it for each, or use compare or sweep --over rule=A,B."
+            )
+        return self.names[0] if self.names else None
 
     def applied_to(self, scenario: "Scenario", plugins: dict[str, Any]) -> "Scenario":
         from tremble.rules import registry

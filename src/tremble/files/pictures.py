@@ -11,5 +11,8 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def save_figure(figure: "Figure", path: FilePath) -> None:
-    with replacing(path) as partial:
+    import matplotlib
+
+    # Journals refuse the Type 3 fonts that Matplotlib embeds by default.
+    with replacing(path) as partial, matplotlib.rc_context({"pdf.fonttype": 42}):
         figure.savefig(partial)

@@ -178,8 +178,8 @@ class Analysis:
             for row, each in zip(rows, cheapest, strict=True):
                 row.append(f"{found.published_potential.values[each.profiles[0]]:.6g}")
         meaning = (
-            "Without noise, play ends in a recurrent class. Its potential is the least total resistance that "
-            "leads every other class to it, and the lowest potential is stable."
+            "Without noise, play ends in a recurrent class. Its stochastic potential is the least total "
+            "resistance that leads every other class to it, and the lowest is stable."
         )
         if len({tuple(each.profiles) for each in found.classes}) < len(found.classes):
             meaning += " Classes numbered with # play alike, and differ in what the players remember."
@@ -228,10 +228,10 @@ class Analysis:
         ]
         page: Page = [Heading("Theorems")]
         if rows:
-            page.append(Grid(["Rule", "Conclusion", "Covers this game", "Because"], rows))
+            page.append(Grid(["Rule", "Conclusion", "Applies", "Because"], rows))
         if not every:
             others = [row["rule"] for row in theorems if row["applies"] and row["rule"] not in own]
-            page.append(f"Other rules with a theorem that covers this game: {', '.join(others) or 'none'}.")
+            page.append(f"Other rules whose theorem applies: {', '.join(others) or 'none'}.")
         return [*page, "A theorem's conditions on parameters are not checked here."]
 
 

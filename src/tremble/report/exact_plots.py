@@ -134,7 +134,7 @@ def convergence_figure(curves: Mapping[str, xr.Dataset]) -> Figure:
         left.set_ylim(0, 2)
     right.set(xscale="log", xlabel="step t", ylabel="chance of a stable state", ylim=(0, 1.02))
     side_legend(right, lines, list(curves))
-    figure.suptitle(
-        literal(f"Exact convergence on {next(iter(curves.values())).attrs['game']}", 100), fontsize="medium"
-    )
+    attrs = next(iter(curves.values())).attrs
+    title = f"Exact convergence of {attrs['rule'].partition('(')[0]} on {attrs['game']}"
+    figure.suptitle(literal(title, 100), fontsize="medium")
     return figure

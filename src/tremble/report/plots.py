@@ -23,10 +23,10 @@ from tremble.report.figures import (
 from tremble.report.page import counted
 from tremble.report.selection import one_simulation
 from tremble.report.statistics import Estimate, largest
-from tremble.report.summary import heaviest, mean_loads, top_profiles
+from tremble.report.summary import mean_loads, top_profiles
 from tremble.report.sweeps import sweep_figure
 
-_MOST_LINES = 10
+_MOST_LINES, _MOST_BARS = 10, 12
 _MOST_POINTS = 4000
 
 
@@ -63,7 +63,7 @@ def _welfare(axes: Axes, results: xr.Dataset) -> None:
 
 def _gain(axes: Axes, results: xr.Dataset) -> None:
     band(axes, results["gain"], color="C3")
-    axes.set_ylabel("gain from deviating")
+    axes.set_ylabel("gain from the best deviation")
     compress_if_wide(axes, results["gain"].mean("run"))
 
 
@@ -100,9 +100,16 @@ def _occupancy(axes: Axes, results: xr.Dataset) -> None:
 
 
 def _mean_loads(axes: Axes, results: xr.Dataset) -> None:
-    rows = heaviest(mean_loads(results))
-    _bars(axes, rows, "mean load")
-    axes.set_ylabel(shown_of(len(rows), results.sizes["resource"], "resource"))
+    rows = mean_loads(results)
+    if len(rows) <= _MOST_BARS:
+        _bars(axes, rows, "mean load")
+        axes.set_ylabel("resource")
+        return
+    # Many resources, such as the periods of a day, make a profile in their own order.
+    axes.stairs([load.value for _, load in rows], np.arange(len(rows) + 1) - 0.5, fill=True, alpha=0.85)
+    ticks = range(0, len(rows), math.ceil(len(rows) / 6))
+    axes.set_xticks(ticks, [literal(rows[k][0], 10) for k in ticks], fontsize="small")
+    axes.set(xlabel="resource", ylabel="mean load", xlim=(-0.5, len(rows) - 0.5))
 
 
 def _mean_welfare(axes: Axes, results: xr.Dataset) -> None:

@@ -1,6 +1,7 @@
 """Tables and plots of sweeps."""
 
 import itertools
+import json
 import math
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -59,6 +60,16 @@ def _cells(results: xr.Dataset) -> list[_Cell]:
 
 def _game(results: xr.Dataset) -> str:
     return "several games" if results.attrs["game"] == "swept" else str(results.attrs["game"])
+
+
+def _subject(results: xr.Dataset) -> str:
+    if "rule" in results.coords:
+        return _game(results)
+    described = json.loads(results.attrs["scenario"])["rule"]
+    names = dict.fromkeys(
+        rule["name"] for rule in (described if isinstance(described, list) else [described])
+    )
+    return f"{', '.join(names)} on {_game(results)}"
 
 
 def sweep_facts(results: xr.Dataset) -> dict[str, Any]:
@@ -124,7 +135,7 @@ def sweep_figure(results: xr.Dataset) -> Figure:
     runs, failed = results.sizes["run"], sum(bool(cell.error) for cell in cells)
     basis = f"means of {runs:,} runs, with 95% intervals" if runs > 1 else "one run"
     missing = f"; {failed:,} of {len(cells):,} cells have no results" if failed else ""
-    figure.suptitle(f"{literal(_game(results), 40)}: {basis}{missing}", fontsize="medium")
+    figure.suptitle(f"{literal(_subject(results), 90)}\n{basis}{missing}", fontsize="medium")
     return figure
 
 

@@ -143,6 +143,11 @@ class Rule:
             cls.name = cls.__name__
         if clash := (_RESERVED & {*cls.parameters, *cls.state}) | (cls.parameters.keys() & cls.state.keys()):
             raise TrembleError(f"{cls.name} uses the name {min(clash)!r}, which is taken. Choose another.")
+        for name, parameter in cls.parameters.items():
+            if not isinstance(parameter, Parameter) or not isinstance(parameter.allowed, Interval):
+                raise TrembleError(
+                    f"{cls.name}: declare {name!r} as Parameter(default, Interval(low, high), meaning)."
+                )
         for field, kind in cls.state.items():
             if (kind.kind if isinstance(kind, Vector) else kind) not in (int, float, bool):
                 raise TrembleError(f"{cls.name}: state {field!r} must be int, float, bool or a Vector.")
@@ -270,6 +275,11 @@ class Rule:
         return hash(type(self))
 
     def __repr__(self) -> str:
-        values = [f"{name}={value}" for name, value in (self.given | self._moves()).items()]
+        return self.text()
+
+    def text(self, defaults: bool = False) -> str:
+        """The name with the values that were given, and with ``defaults`` those that set the noise too."""
+        noise = {name: self.value(name) for name in self.traits.vanishing * defaults}
+        values = [f"{name}={value}" for name, value in (noise | self.given | self._moves()).items()]
         shortened = [text if len(text) <= 100 else f"{text[:97]}..." for text in values]
         return f"{self.name}({', '.join(shortened)})" if shortened else self.name

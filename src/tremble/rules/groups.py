@@ -92,10 +92,13 @@ def baseline_notes(groups: Sequence[Group]) -> list[str]:
     ]
 
 
-def groups_text(groups: list[Group]) -> str:
+def groups_text(groups: list[Group], defaults: bool = False) -> str:
     if len(groups) == 1:
-        return repr(groups[0].rule)
-    shown = [f"{group.rule!r} for players {str(_players_text(group.players))[:40]}" for group in groups[:6]]
+        return groups[0].rule.text(defaults)
+    shown = [
+        f"{group.rule.text(defaults)} for players {str(_players_text(group.players))[:40]}"
+        for group in groups[:6]
+    ]
     return "; ".join(shown) + ("; ..." if len(groups) > 6 else "")
 
 

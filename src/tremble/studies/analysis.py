@@ -26,7 +26,7 @@ _MOST_TIMED_STATES = 2500
 def analyze(game: Game, rule: Rules, *, rescale: Rescale = False) -> Analysis:
     """The stable set and why, the law and waiting times at fixed rates, and which theorems apply."""
     groups = as_groups(rule, require_game(game).players)
-    text, kinds = groups_text(groups), [type(group.rule) for group in groups]
+    text, kinds = groups_text(groups, defaults=True), [type(group.rule) for group in groups]
     if is_automaton(game, rule):
         found = automaton_stability(game, rule, rescale)
         return Analysis(Structure(found.game), text, kinds, game.kind, found, notes=list(found.notes))

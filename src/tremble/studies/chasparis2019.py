@@ -114,7 +114,9 @@ def _resistance(runs: int, seed: int) -> Part:
         game, PerturbedAutomaton(0.1, 0.001), 200_000, runs, seed, burn_in=100_000, record="summary"
     )
     named, true = found.published_stable[0], found.stable[0]
-    shares = [mean_of(played["occupancy"].values[:, profile[0], profile[1]]) for profile in (true, named)]
+    shares = [
+        mean_of(played["occupancy"].values[:, profile[0], profile[1]], 0, 1) for profile in (true, named)
+    ]
     claims = [
         Claim(
             "3. A tremble takes over with probability near exp(η / (ε · new payoff)), η < 0.",

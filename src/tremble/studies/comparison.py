@@ -28,7 +28,7 @@ from tremble.studies.scoring import OBJECTIVES, checked_objective, fitted, part_
 _SCORES = {
     "welfare": "Welfare",
     "equilibrium": "Time at equilibrium",
-    "gain": "Gain from deviating",
+    "gain": "Gain from the best deviation",
     "time_to_settle": "Steps to settle",
 }
 _MOST_CURVES = 8

@@ -15,7 +15,7 @@ from tremble.files.scenario import Scenario
 from tremble.games import Game
 from tremble.report import terminal
 from tremble.report.page import Caution, Grid, Heading, Page
-from tremble.report.statistics import Estimate
+from tremble.report.statistics import Estimate, mean_of
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
 from tremble.studies.scoring import OBJECTIVES, checked_objective, fitted, plan_settings, quietly
@@ -157,6 +157,9 @@ def tune(
     kept = plan_settings(settings)
     scenario = Scenario(game, best, kept.pop("noise", None), kept)
     notes = fresh.attrs["notes"].splitlines()
+    lead = mean_of(goal.sign * (fresh[goal.variable] - before[goal.variable]))
+    if best is not start and (lead.value if lead.low is None else lead.low) <= 0:
+        notes.append("The fresh runs do not show that the tuned values are better. Use more runs or trials.")
     return Tuning(best, objective, goal.estimate(fresh), goal.estimate(before), scenario, seed, tried, notes)
 
 
