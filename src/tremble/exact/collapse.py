@@ -97,19 +97,20 @@ class Collapsed:
         resting = self.class_of >= 0
         return leading_sums(self.class_of[resting], logs[resting], powers[resting], len(self.classes))
 
-    def route(self, origin: int, destination: int) -> list[int]:
-        """The states on a cheapest way from one class to another, after the first class."""
-        start = len(self.class_of) + origin
-        powers, links = csgraph.dijkstra(self._network, indices=start), self._network.tocoo()
+    def route(self, origin: int, destination: int, resistance: float) -> list[int]:
+        """The states on a way of this, the least, resistance from one class to another, after the first."""
+        start, slack = len(self.class_of) + origin, 1 + TIE_SHARE
+        powers = csgraph.dijkstra(self._network, indices=start, limit=resistance * slack)
+        reached = np.flatnonzero(powers < np.inf)
+        links = self._network[reached].tocoo()
+        source, target = reached[links.row], links.col
         # Among equally cheap ways, the shortest. Dijkstra's own choice differs between versions of SciPy.
-        cheapest = powers[links.row] + links.data <= powers[links.col] * (1 + TIE_SHARE)
+        cheapest = (powers[source] + links.data <= powers[target] * slack) & (powers[target] < np.inf)
         ways = sparse.csr_matrix(
-            (cheapest[cheapest], (links.row[cheapest], links.col[cheapest])), links.shape
+            (cheapest[cheapest], (source[cheapest], target[cheapest])), self._network.shape
         )
         order, previous = csgraph.breadth_first_order(ways, start)
-        ends = self.classes[destination]
-        ends = ends[powers[ends] <= powers[ends].min() * (1 + TIE_SHARE)]
-        states = [int(order[np.isin(order, ends).argmax()])]
+        states = [int(order[np.isin(order, self.classes[destination]).argmax()])]
         while previous[states[-1]] != start:
             states.append(int(previous[states[-1]]))
         return states[::-1]

@@ -111,7 +111,7 @@ class Limit:
 
         def route(origin: int, destination: int) -> list[Profile]:
             played, allowed = [], self.collapsed.classes[origin]
-            for state in self.collapsed.route(origin, destination):
+            for state in self.collapsed.route(origin, destination, self.resistances[origin, destination]):
                 edges = arrivals[first[state] : first[state + 1]]
                 edges = edges[np.isin(self.graph.source[edges], allowed)]
                 played.append(self.profile[edges[self.powers[edges].argmin()]])
