@@ -24,6 +24,7 @@ READERS = {
     EXAMPLES / "data/town_net.tntp": read_network,
     EXAMPLES / "data/town_trips.tntp": read_trips,
     DATA / "format-1/agent.json": tr.Agent.load,
+    DATA / "format-1/demand-response.toml": tr.Scenario.load,
 }
 ODD = [*'"{}[];,:\\\n\r\t\0²٣-.', "", "0", "-1", "1e999", "nan", "1/0", "9" * 30, "9" * 5000, "24:00", "true"]
 

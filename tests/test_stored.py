@@ -75,3 +75,10 @@ def test_an_agent_carries_on_as_it_would_have():
         played += str(agent.ask_index())
         agent.tell(float(agent.ask() == "high"))
     assert played == "1011110111111111111111111000000000000011"
+
+
+def test_a_scenario_that_lists_its_appliances():
+    game = tr.load_game(STORED / "demand-response.toml")
+    # Both start at 06:00, for loads of 4.5 and 7.25. The slope is the mean price over the mean load.
+    early, late = 0.2 + 4.5 * 0.25 / (11.75 / 4), 0.3 + 7.25 * 0.25 / (11.75 / 4)
+    assert game.payoff(["06:00"] * 2) == pytest.approx([-1.5 * early - 0.25 * late, -3 * early - 7 * late])
