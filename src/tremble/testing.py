@@ -28,14 +28,15 @@ _FALSE_ALARM = 1e-6
 
 def check_rule(rule: Rule | type[Rule]) -> None:
     """Run all of `CHECKS`. Raises AssertionError, or a `TrembleError` if the rule cannot run at all."""
+    rule = as_rule(rule)
     for check in CHECKS:
         try:
-            check(as_rule(rule))
+            check(rule)
         except ArithmeticError as error:
             frames, ours = traceback.extract_tb(error.__traceback__), str(Path(__file__).parent)
             own = next((frame for frame in frames if not frame.filename.startswith(ours)), frames[-1])
             raise AssertionError(
-                f"{as_rule(rule).name} raises {type(error).__name__} in {check.__name__}. {own.filename}, "
+                f"{rule.name} raises {type(error).__name__} in {check.__name__}. {own.filename}, "
                 f"line {own.lineno}: {own.line}"
             ) from error
 

@@ -23,15 +23,16 @@ def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
     gaps = windows - values[:, -max(1, len(steps) // 10) :].mean(axis=1, keepdims=True)
     mean, level = gaps.mean(axis=0), abs(values[:, -1].mean())
     error = gaps.std(axis=0) / np.sqrt(len(gaps)) + 1e-12 * (abs(values).max() or 1)
+    # The largest of many noisy gaps would overstate the whole change.
+    farthest = np.argmax(abs(mean) - 2 * error)
 
     def tolerance(curve: NDArray[np.float64]) -> float:
-        # The largest of many noisy gaps would overstate the whole change.
-        change = abs(curve[np.argmax(abs(mean) - 2 * error)])
+        change = abs(curve[farthest])
         return float(0.05 * np.clip(level, 0.002 * change, change))
 
     surely_outside = np.flatnonzero(abs(mean) > tolerance(mean) + 3 * error)
     if not surely_outside.size:
-        return Estimate(0.0, *[0.0, 0.0] * (len(gaps) > 1))
+        return Estimate(0.0, 0.0, 0.0) if len(gaps) > 1 else Estimate(0.0)
     last = surely_outside[-1]
     ends = np.append(steps[starts], np.inf)
 

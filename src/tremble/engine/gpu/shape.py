@@ -49,6 +49,8 @@ class Shape:
     noise: str | None
     senses: bool
     recorded: frozenset[str]
+    #: Whether each step's profile is looked up by its number.
+    indexed: bool
     fills_gpu: bool
 
     @property
@@ -60,11 +62,6 @@ class Shape:
     def player(self) -> np.dtype[Any]:
         own = (("_payoff_sum", "f8"), ("actions", "i4"))
         return record(self.state, STREAM, self.constants, self.parameters, _PASSING, own)
-
-    @property
-    def indexed(self) -> bool:
-        """Whether each step's profile is looked up by its number."""
-        return self.game.is_table or "occupancy" in self.recorded
 
     @property
     def shares_actions(self) -> bool:
@@ -136,6 +133,7 @@ def shape_of(plan: Plan, code: GameCode) -> Shape:
         noise=None if plan.noise is None else plan.noise.kind,
         senses=plan.senses,
         recorded=plan.recording.names,
+        indexed=plan.strides.size > 0,
         fills_gpu=plan.runs * game.players >= _FILLING_PLAYERS,
     )
     local_bytes = shape.players_per_thread * shape.player.itemsize
