@@ -54,6 +54,8 @@ nav:
       - founding-works.md
   - Reference:
       - files.md
+      - tables.md
+      - stored.md
       - limits.md
       - performance.md
       - api.md

@@ -38,7 +38,8 @@ def read_text(path: FilePath, most_bytes: int = MOST_TEXT_BYTES) -> str:
             raise TooLargeError(f"This kind of file may have at most {most_bytes >> 20} MiB.")
     if not data:
         return ""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    # Latin-1 takes any bytes, so no installed detector is ever asked.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

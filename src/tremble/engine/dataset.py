@@ -122,7 +122,7 @@ def _attributes(plan: Plan) -> dict[str, Any]:
         "steps": plan.steps,
         "burn_in": plan.burn_in,
         "tolerance": plan.tolerance,
-        "notes": "\n".join([*baseline_notes(groups), *sensing, *plan.notes]),
+        "notes": "\n".join([*baseline_notes(groups), *sensing, *plan.notes, *plan.game.notes]),
         "scenario": scenario_of(plan),
     }
 

@@ -11,11 +11,11 @@ import numpy as np
 from tremble.disk import FilePath, read_text, reading, replacing, write_text
 from tremble.errors import TrembleError, unknown_name
 from tremble.files import nfg
+from tremble.files.table_games import SHEET_SUFFIXES, table_game
 from tremble.games import CATALOGUE, Game, Table, catalogue
 from tremble.limits import require_memory, require_table_size
 
 TABLE_SUFFIXES = (".nfg", ".npy")
-SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 SCENARIO_SUFFIXES = (".toml", ".nc")
 
 
@@ -35,9 +35,7 @@ def load_game(source: FilePath, /, *, plugins: Mapping[str, Any] | None = None, 
             raise TrembleError(f"{source} is a table, so it has no parameter {next(iter(parameters))!r}.")
         return load_table(source)
     if suffix in SHEET_SUFFIXES:
-        from tremble.files.scenario import build_game
-
-        return build_game({"kind": "demand-response", "loads": source, **parameters}, Path(), {})
+        return table_game(source, **parameters)
     if str(source) in CATALOGUE:
         return catalogue.get(str(source), **parameters)
     endings = ", ".join(TABLE_SUFFIXES + SCENARIO_SUFFIXES + SHEET_SUFFIXES)

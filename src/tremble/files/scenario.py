@@ -19,7 +19,7 @@ from tremble.disk import FilePath, read_text, reading, write_text
 from tremble.errors import TooLargeError, TrembleError, unknown_format, unknown_name
 from tremble.files import schema
 from tremble.files.games import TABLE_SUFFIXES, load_table
-from tremble.files.load_tables import listed_demand_response, load_demand_response
+from tremble.files.table_games import demand_response_game
 from tremble.files.tntp import load_routing
 from tremble.noise import Noise, as_noise, build_noise
 from tremble.rules import Rule, registry
@@ -39,9 +39,9 @@ _GAMES: dict[str, tuple[type[schema.Section], Callable[..., games.Game]]] = {
     "graph": (schema.GraphGame, games.Graphical),
     "function": (schema.FunctionGame, games.Function),
     "black-box": (schema.BlackBoxGame, games.BlackBox),
-    "demand-response": (schema.DemandResponseGame, load_demand_response),
     "routing": (schema.RoutingGame, load_routing),
 }
+_KINDS = [*_GAMES, "demand-response"]
 
 
 @dataclass(frozen=True)
@@ -168,26 +168,25 @@ def build_game(table: dict[str, Any], folder: Path, plugins: Plugins) -> games.G
         if path.suffix.lower() not in TABLE_SUFFIXES:
             raise TrembleError(f"The game's file must end in .nfg or .npy, not {path.name!r}.")
         return load_table(path)
-    if "prices" in table and table.get("kind") != "demand-response":
+    if table.get("kind") == "demand-response":
+        del table["kind"]
+        return demand_response_game(table, folder)
+    if "prices" in table:
         given = table["prices"]
         table["prices"] = (
             [_price(p, plugins) for p in given] if isinstance(given, list) else _price(given, plugins)
         )
     if "kind" not in table:
         if "name" not in table:
-            raise TrembleError(f"[game] needs a catalogue name, a file, or a kind: {', '.join(_GAMES)}.")
+            raise TrembleError(f"[game] needs a catalogue name, a file, or a kind: {', '.join(_KINDS)}.")
         return games.get(str(table.pop("name")), **table)
     kind = str(table.pop("kind"))
     if kind not in _GAMES:
-        raise unknown_name("kind of game", kind, _GAMES)
-    if kind == "demand-response" and isinstance(table.get("loads"), list):
-        return listed_demand_response(**schema.checked(schema.ListedDemandResponseGame, table, "[game]"))
+        raise unknown_name("kind of game", kind, _KINDS)
     model, build = _GAMES[kind]
     arguments = schema.checked(model, table, "[game]")
-    if kind in ("demand-response", "routing"):
-        arguments |= {
-            key: folder / arguments[key] for key in arguments.keys() & {"loads", "prices", "network", "trips"}
-        }
+    if kind == "routing":
+        arguments |= {key: folder / arguments[key] for key in ("network", "trips")}
     if "function" in arguments:
         arguments["function"] = _plugged_in(arguments["function"], plugins)
     return build(**arguments)

@@ -96,29 +96,6 @@ class BlackBoxGame(FunctionGame):
     deterministic: bool | None = None
 
 
-class DemandResponseGame(Section):
-    loads: str
-    prices: str | None = None
-    day: Any = None
-    decimal: str | None = None
-    loads_sheet: str | None = None
-    prices_sheet: str | None = None
-    shift_minutes: int | None = None
-    steepness: Number | None = None
-
-
-class ListedDemandResponseGame(Section):
-    appliances: list[str]
-    times: list[str]
-    loads: list[list[Number]]
-    earliest: list[str] | None = None
-    latest: list[str] | None = None
-    prices: list[Number] | None = None
-    price_times: list[str] | None = None
-    shift_minutes: int | None = None
-    steepness: Number | None = None
-
-
 class RoutingGame(Section):
     network: str
     trips: str

@@ -47,6 +47,8 @@ class Game:
 
     #: Names of the shared resources, in a congestion game.
     resources: tuple[str, ...] = ()
+    #: How the game was read from a file, in sentences. `inspect` and each result repeat them.
+    notes: tuple[str, ...] = ()
     #: About how many steps' work it is to check one profile for equilibrium.
     check_cost: float = 1.0
     #: Whether payoffs come from counting players of a few kinds, rather than from visiting each.

@@ -37,6 +37,7 @@ def game_facts(structure: Structure, tolerance: float = 0.0) -> dict[str, Any]:
     return {
         "name": game.name,
         "kind": game.kind,
+        "notes": list(game.notes),
         "players": game.players,
         "actions": game.actions,
         "log10_profiles": game.log10_profiles,
@@ -74,7 +75,7 @@ def game_page(game: Game, facts: dict[str, Any]) -> Page:
         ("Size", f"{size_text(game)}; {count_text(game.log10_profiles)} profiles"),
         (range_title, f"{low:g} to {high:g}"),
     ]
-    page: Page = [Heading(game.name), Grid([], rows)]
+    page: Page = [Heading(game.name), Grid([], rows), *facts["notes"]]
     if game.players == 2 and max(game.actions) <= 8:
         table = game.table().payoffs
         cells = [[label, *map(_payoffs_text, table[k])] for k, label in enumerate(game.labels(0))]
