@@ -73,8 +73,33 @@ def whole_number(name: str, value: object, least: int, most: int = 2**63 - 1) ->
     return number
 
 
-def finite_array(name: str, values: Any) -> NDArray[np.float64]:
-    """A read-only float64 copy of ``values``, which must be a rectangular array of finite real numbers."""
+def false_tie(name: str, first: object, second: object) -> TrembleError:
+    """An error for two numbers that differ, but round to one float."""
+    return TrembleError(
+        f"{name} has {first!s:.40} and {second!s:.40}, which differ, but would be equal as 64-bit floats. "
+        "Subtract a common amount so that they differ within 15 digits, or make them the same."
+    )
+
+
+def require_distinct(name: str, values: Iterable[Any]) -> None:
+    """Refuse exact numbers, such as integers and decimals, if two would become one float."""
+    seen: dict[float, Any] = {}
+    for value in values:
+        # NumPy's integers are compared with floats as floats.
+        value = int(value) if isinstance(value, np.integer) else value
+        # A float such as 1 / 3 is rounded already, so it stands for whatever rounds to it.
+        if isinstance(value, str) or (isinstance(value, float) and not value.is_integer()):
+            continue
+        earlier = seen.setdefault(float(value), value)
+        if earlier is not value and earlier != value:
+            raise false_tie(name, earlier, value)
+
+
+def finite_array(name: str, values: Any, *, may_tie: bool = False) -> NDArray[np.float64]:
+    """A read-only float64 copy of ``values``, which must be a rectangular array of finite real numbers.
+
+    Numbers that differ must still differ as floats, unless they ``may_tie``.
+    """
     try:
         given = np.asarray(values)
     except ValueError:
@@ -89,8 +114,20 @@ def finite_array(name: str, values: Any) -> NDArray[np.float64]:
         index = tuple(int(k) for k in np.argwhere(~np.isfinite(array))[0])
         place = f" at {list(index)}" if index else ""
         raise TrembleError(f"{name} must be finite, but has {array[index]}{place}.")
+    if array.size > 1 and not may_tie:
+        if given.dtype.kind == "O" or given.dtype.itemsize > 8:
+            require_distinct(name, given.flat)
+        elif given.dtype.kind in "iu" or (not isinstance(values, np.ndarray)):
+            _require_distinct_integers(name, values, array)
     array.flags.writeable = False
     return array
+
+
+def _require_distinct_integers(name: str, values: Any, rounded: NDArray[np.float64]) -> None:
+    if max(rounded.max(), -rounded.min()) >= 2**53:
+        # In a list that also has floats, NumPy has already rounded the integers.
+        exact = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
+        require_distinct(name, np.asarray(exact)[abs(rounded) >= 2**53])
 
 
 def finite_number(name: str, value: Any) -> float:

@@ -1,21 +1,28 @@
 """A user's own Markov chain, or matrix of resistances."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tremble.errors import NotUniqueError, TooLargeError, TrembleError, finite_array, whole_number
+from tremble.errors import (
+    NotUniqueError,
+    TooLargeError,
+    TrembleError,
+    finite_array,
+    unknown_name,
+    whole_number,
+)
 from tremble.exact.answers import Step, Tree
 from tremble.exact.elimination import dense_log_law, log_law, log_mean_steps
 from tremble.exact.graph import Graph
 from tremble.exact.sizes import MOST_CLASSES
 from tremble.games.base import Floats
+from tremble.labels import Labels, is_frame, reordered, square, texts
 
 
 def _require_square(name: str, shape: tuple[int, ...]) -> None:
@@ -23,41 +30,59 @@ def _require_square(name: str, shape: tuple[int, ...]) -> None:
         raise TrembleError(f"{name} must be a square matrix, not of shape {shape}.")
 
 
+def _named(states: Iterable[int], names: Labels) -> list[Any]:
+    return [state if names is None else names[state] for state in states]
+
+
+def _by_state(values: Floats, names: Labels) -> Any:
+    """``values``, with their last axis labelled if the states have names."""
+    if names is None:
+        return values
+    import pandas as pd
+
+    return pd.Series(values, names) if values.ndim == 1 else pd.DataFrame(values, columns=names)
+
+
 class Chain:
     """A Markov chain from a dense or sparse matrix whose rows sum to 1.
 
     Rows may miss 1 by 1e-9, or 1e-5 in float32. The diagonal is then taken as whatever the rest of its row
     leaves, so an entry of 1e-20 beside a diagonal that rounded to 1 counts in full.
+
+    A DataFrame's columns are matched to its rows by their labels. These name the states in every question and
+    answer, and a law is then a Series.
     """
 
     def __init__(self, matrix: Any) -> None:
+        matrix, self.names = square("The matrix", matrix)
         slack = 1e-5 if getattr(matrix, "dtype", None) == np.float32 else 1e-9
         if sparse.issparse(matrix):
             self._matrix = sparse.csr_array(matrix, copy=True)
             self._matrix.sum_duplicates()
-            self._matrix.data = finite_array("The matrix", self._matrix.data).copy()
+            self._matrix.data = finite_array("The matrix", self._matrix.data, may_tie=True).copy()
         else:
-            self._matrix = finite_array("The matrix", matrix)
+            self._matrix = finite_array("The matrix", matrix, may_tie=True)
         _require_square("A chain", self._matrix.shape)
         self.size = self._matrix.shape[0]
         if self._matrix.min() < 0:
-            row, column = divmod(int(self._matrix.argmin()), self.size)
+            row, column = _named(divmod(int(self._matrix.argmin()), self.size), self.names)
             raise TrembleError(
                 f"Probabilities cannot be negative, but row {row}, column {column} is {self._matrix.min():g}."
             )
         sums = self._matrix.sum(axis=1)
         for row in np.flatnonzero(abs(sums - 1) > slack)[:1]:
             hint = " Its columns do, so transpose it." if np.allclose(self._matrix.sum(axis=0), 1) else ""
-            raise TrembleError(f"Each row must sum to 1, but row {row} sums to {sums[row]:.12g}.{hint}")
+            [name] = _named([row], self.names)
+            raise TrembleError(f"Each row must sum to 1, but row {name} sums to {sums[row]:.12g}.{hint}")
 
     @cached_property
     def _graph(self) -> Graph:
         source, target, values = sparse.find(self._matrix)
         return Graph(self.size, source.astype(np.int64), target.astype(np.int64), np.log(values))
 
-    def recurrent_classes(self) -> list[list[int]]:
+    def recurrent_classes(self) -> list[list[Any]]:
         """The closed classes of states, ordered by their first state."""
-        return [members.tolist() for members in self._graph.recurrent_classes()]
+        return [_named(members.tolist(), self.names) for members in self._graph.recurrent_classes()]
 
     def periods(self) -> list[int]:
         """The period of each recurrent class."""
@@ -68,8 +93,11 @@ class Chain:
             periods.append(int(np.gcd.reduce(depth[inner.source] + 1 - depth[inner.target])))
         return periods
 
-    def stationary_laws(self, *, log: bool = False) -> Floats:
+    def stationary_laws(self, *, log: bool = False) -> Any:
         """One stationary law for each recurrent class, as rows. Every stationary law is a mixture of them."""
+        return _by_state(self._laws(log), self.names)
+
+    def _laws(self, log: bool) -> Floats:
         # A dense solve that succeeds has also shown that the chain is irreducible.
         law = (
             dense_log_law(self._matrix.copy())
@@ -85,7 +113,7 @@ class Chain:
                 row[members] = log_law(self._graph.within(members))
         return laws if log else np.exp(laws)
 
-    def stationary(self, *, log: bool = False) -> Floats:
+    def stationary(self, *, log: bool = False) -> Any:
         """The stationary law, with a small relative error in every entry.
 
         With ``log``, natural logarithms are returned, which also hold entries below 1e-308. Raises
@@ -93,9 +121,9 @@ class Chain:
         """
         if sparse.issparse(self._matrix):
             self._require_one_class(len(self._graph.recurrent_classes()))
-        laws = self.stationary_laws(log=log)
+        laws = self._laws(log)
         self._require_one_class(len(laws))
-        return laws[0]  # type: ignore[no-any-return]
+        return _by_state(laws[0], self.names)
 
     def _require_one_class(self, count: int) -> None:
         if count > 1:
@@ -104,10 +132,20 @@ class Chain:
                 "stationary_laws() gives one for each."
             )
 
-    def hitting_time(self, start: int, targets: int | Sequence[int]) -> float:
+    def _position(self, what: str, state: Any) -> int:
+        if self.names is not None:
+            known = texts(self.names)
+            if (name := texts([state])[0]) in known:
+                return known.index(name)
+            # Beside names that are numbers, a position could be mistaken for one.
+            if isinstance(state, str) or any(name.lstrip("-").isdecimal() for name in known):
+                raise unknown_name("state", state, known)
+        return whole_number(what, state, 0, self.size - 1)
+
+    def hitting_time(self, start: Any, targets: Any) -> float:
         """The expected steps from ``start`` until any of ``targets``, or inf if they may never be reached."""
-        start = whole_number("start", start, 0, self.size - 1)
-        goals = [whole_number("A target", target, 0, self.size - 1) for target in np.ravel(targets)]
+        start = self._position("start", start)
+        goals = [self._position("A target", target) for target in np.ravel(np.array(targets, dtype=object))]
         if start in goals:
             return 0.0
         with np.errstate(over="ignore"):
@@ -116,27 +154,31 @@ class Chain:
 
 @dataclass(frozen=True)
 class ResistanceStability:
-    """What `stability_from_resistances` finds."""
+    """What `stability_from_resistances` finds. A DataFrame gives labels for states, and Series for arrays."""
 
     #: The states of least potential.
-    stable: list[int]
+    stable: list[Any]
     #: The resistance of the cheapest tree into each state.
-    potential: Floats
+    potential: Any
     #: A cheapest tree into the first stable state.
     tree: Tree
     #: The limit law. Resistances alone fix it only if one state is stable, so it may be None.
-    limit: Floats | None
+    limit: Any
 
 
-def stability_from_resistances(
-    resistances: ArrayLike, coefficients: ArrayLike | None = None
-) -> ResistanceStability:
+def stability_from_resistances(resistances: Any, coefficients: Any = None) -> ResistanceStability:
     """Stochastic stability of a chain that moves from i to j with probability near c_ij · ε^r_ij.
 
-    Use inf for a move that cannot happen. The diagonal is ignored.
+    Use inf for a move that cannot happen. The diagonal is ignored. DataFrames are aligned by their labels.
     """
     from tremble.exact.weights import limit_weights
 
+    both_frames = is_frame(resistances) and is_frame(coefficients)
+    unlabelled = is_frame(resistances) and coefficients is not None and not both_frames
+    if unlabelled and texts(resistances.index) != texts(resistances.columns):
+        raise TrembleError("The resistances' rows and columns differ, so coefficients needs labels too.")
+    resistances, names = square("resistances", resistances)
+    coefficients, own_names = square("coefficients", coefficients)
     try:
         cost = np.array(resistances, dtype=np.float64)
     except (TypeError, ValueError):
@@ -146,10 +188,19 @@ def stability_from_resistances(
         raise TooLargeError(f"There are {len(cost):,} states, and the limit is {MOST_CLASSES:,}.")
     np.fill_diagonal(cost, np.inf)
     for row, column in np.argwhere(~(cost >= 0))[:1]:
+        source, target = _named([row, column], names)
         raise TrembleError(
-            f"A resistance must be at least 0, or inf, but row {row}, column {column} is {cost[row, column]}."
+            f"A resistance must be at least 0, or inf, but row {source}, column {target} is "
+            f"{cost[row, column]}."
         )
-    scale = np.ones(cost.shape) if coefficients is None else finite_array("coefficients", coefficients)
+    scale = (
+        np.ones(cost.shape)
+        if coefficients is None
+        else finite_array("coefficients", coefficients, may_tie=True)
+    )
+    if both_frames and scale.shape == cost.shape:
+        for axis in (0, 1):
+            scale, _ = reordered("The coefficients", scale, axis, own_names, names)
     moves = np.nonzero(np.isfinite(cost))
     if scale.shape != cost.shape or (scale[moves] <= 0).any():
         raise TrembleError(
@@ -167,8 +218,11 @@ def stability_from_resistances(
     padded[members[0], transient] = dear
     trees, logs = limit_weights(padded, np.log(np.where(np.isfinite(cost), scale, 1)))
     stable = np.flatnonzero(logs > -np.inf).tolist()
-    steps = [Step(i, j, float(cost[i, j])) for i, j in trees.tree(stable[0])]
-    limit = np.exp(logs) if coefficients is not None or len(stable) == 1 else None
-    return ResistanceStability(
-        stable, np.where(transient, np.inf, trees.potentials), Tree(stable[0], steps), limit
-    )
+    steps = []
+    for move in trees.tree(stable[0]):
+        source, target = _named(move, names)
+        steps.append(Step(source, target, float(cost[move])))
+    limit = _by_state(np.exp(logs), names) if coefficients is not None or len(stable) == 1 else None
+    potential = _by_state(np.where(transient, np.inf, trees.potentials), names)
+    stable = _named(stable, names)
+    return ResistanceStability(stable, potential, Tree(stable[0], steps), limit)

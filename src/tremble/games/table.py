@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Floats, Game, Ints, Native
+from tremble.labels import Labels, is_frame, labelled, reordered, square, texts
 from tremble.limits import require_table_size
 
 
@@ -52,21 +53,35 @@ class Table(Game):
 
     @classmethod
     def bimatrix(cls, row: ArrayLike, column: ArrayLike, **naming: Any) -> Self:
-        """A two-player game. Both matrices are indexed [row's action, column's action]."""
+        """A two-player game. Both matrices are indexed [row's action, column's action].
+
+        DataFrames are aligned by their labels, which name the actions.
+        """
+        both_frames = is_frame(row) and is_frame(column)
+        row, *names = labelled("The row matrix", row)
+        column, *others = labelled("The column matrix", column)
         if isinstance(row, np.ndarray) and row.ndim == 2:
             require_table_size(row.shape)
         first, second = finite_array("The row matrix", row), finite_array("The column matrix", column)
         if first.ndim != 2 or first.shape != second.shape:
             raise TrembleError(f"Expected two matrices of one shape, not {first.shape} and {second.shape}.")
-        return cls(np.stack([first, second], axis=-1), **naming)
+        for axis, what in enumerate(["The column matrix's rows", "The column matrix's columns"]):
+            if both_frames:
+                second, names[axis] = reordered(what, second, axis, others[axis], names[axis])
+            names[axis] = names[axis] or others[axis]
+        return cls(np.stack([first, second], axis=-1), **_with_labels(naming, names, first.shape))
 
     @classmethod
     def symmetric(cls, matrix: ArrayLike, **naming: Any) -> Self:
-        """A two-player game in which each is paid ``matrix[own action, other's action]``."""
-        square = matrix if isinstance(matrix, np.ndarray) else finite_array("The matrix", matrix)
-        if square.ndim != 2 or square.shape[0] != square.shape[1]:
-            raise TrembleError(f"A symmetric game needs a square matrix, not shape {square.shape}.")
-        return cls.bimatrix(square, square.T, **naming)
+        """A two-player game in which each is paid ``matrix[own action, other's action]``.
+
+        A DataFrame's columns are matched to its rows by their labels, which name the actions.
+        """
+        matrix, names = square("The matrix", matrix)
+        matrix = matrix if isinstance(matrix, np.ndarray) else finite_array("The matrix", matrix)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise TrembleError(f"A symmetric game needs a square matrix, not shape {matrix.shape}.")
+        return cls.bimatrix(matrix, matrix.T, **_with_labels(naming, [names, names], matrix.shape))
 
     @property
     def payoffs(self) -> Floats:
@@ -108,6 +123,23 @@ class Table(Game):
 
     def _contents(self) -> dict[str, Any]:
         return {"payoffs": self._payoffs}
+
+
+def _with_labels(naming: dict[str, Any], axes: list[Labels], shape: Sequence[int]) -> dict[str, Any]:
+    """``naming``, with each axis's labels as action names unless it has its own."""
+    if not any(axes):
+        return naming
+    names = [texts(axis or range(count)) for axis, count in zip(axes, shape, strict=True)]
+    given = naming.get("action_names")
+    if given is None:
+        return naming | {"action_names": names}
+    per_player = [given] * len(names) if all(isinstance(name, str) for name in given) else given
+    for own, found in zip(per_player, names, strict=False):
+        if list(own) != found and sorted(texts(own)) == sorted(found):
+            raise TrembleError(
+                "action_names has the DataFrame's labels in another order. Leave it out, or reorder them."
+            )
+    return naming
 
 
 def line(values: NDArray[Any], profile: Sequence[int], player: int) -> NDArray[Any]:
