@@ -1,9 +1,13 @@
 import json
 import os
+import shutil
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
+import tomli_w
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,7 +67,8 @@ def test_the_outcome_version(tmp_path, save):
         (HEADER + ' { 1 1 } { { "" 1 2 } } 2', "an outcome from 0 to 1"),
         (HEADER + ' { 1 1 } { { "" 1 2 3 } } 1', "3 payoffs for 2 players"),
         ('NFG 1 R\n"title', "line 2.*never closed"),
-        ("EFG 2 R", "expected 'NFG'"),
+        ("EFG 2 R", "extensive form"),
+        ("NFG 2 R", "expected '1'"),
         ("", "the end of the file"),
     ],
 )
@@ -83,11 +88,79 @@ def test_every_truncation_is_refused():
 def test_nfg_round_trip(data):
     shape = data.draw(arrays.array_shapes(max_dims=3, max_side=3))
     payoffs = data.draw(arrays.arrays(float, (*shape, len(shape)), elements=st.floats(-1e150, 1e150)))
-    name = data.draw(st.text('ab"\\{} \n1é', max_size=6).filter(lambda text: not text.endswith("\\")))
+    name = data.draw(st.text('ab"\\{} \n1é', max_size=6))
     text = nfg.as_text(Table(payoffs, name=name, player_names=[name] * len(shape)))
     again = nfg.parse(text)
     assert np.array_equal(again.payoffs, payoffs) and again.name == again.player_name(0) == name
     assert "e+" not in text
+
+
+def test_backslashes_as_gambit_quotes_them():
+    game = nfg.parse(r'NFG 1 R "C:\\games\\" { "a\b" "\\\"" } { 1 1 } 0 0')
+    assert (game.name, game.player_name(0), game.player_name(1)) == ("C:\\games\\", "a\\b", '\\"')
+    assert '"a\\b"' in nfg.as_text(game)
+
+
+def test_a_game_tree_is_named_with_its_conversion():
+    with pytest.raises(tr.TrembleError, match=r"two\.efg: .*extensive form.*read_efg.*to_nfg"):
+        tr.load_game(DATA / "games/two.efg")
+
+
+BIG = 2**53
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a, b: Table([[a], [b]]),
+        lambda a, b: Table(-np.array([[a], [b]])),
+        lambda a, b: Table(np.array([[a], [b]], np.uint64)),
+        lambda a, b: Table([[a << 20], [b << 20]]),
+        lambda a, b: Table([[Decimal(a).scaleb(-9)], [Decimal(b).scaleb(-9)]]),
+        lambda a, b: Table([[Fraction(a, 4)], [Fraction(b, 4)]]),
+        lambda a, b: Table.bimatrix([[float(a), 0.5], [np.int64(b), 0]], np.eye(2)),
+        lambda a, b: Table.symmetric(np.array([[a, 0], [b, 0]])),
+        lambda a, b: Table.symmetric(pd.DataFrame({"x": [a, b], "y": [0.5, 0]})),
+        lambda a, b: Graphical([(0, 1)], [[a, 0], [b, 0]]),
+        lambda a, b: nfg.parse(f'NFG 1 R "" {{ "" }} {{ 2 }} {{ {{ "" {a}/4 }} {{ "" {b}/4 }} }} 1 2'),
+    ],
+)
+def test_different_payoffs_never_become_a_tie(make):
+    with pytest.raises(tr.TrembleError, match=r"which differ.*Subtract a common amount"):
+        make(BIG, BIG + 1)
+    game = make(BIG, BIG + 2)
+    assert abs(np.diff(game.alternatives([0] * game.players)[0])) > 0
+
+
+def test_no_file_makes_a_false_tie(tmp_path, cli):
+    np.save("a.npy", np.array([[BIG], [BIG + 1]]))
+    pairs = [(BIG, BIG + 1), (BIG, f"{BIG + 1}.0"), ("0.1", "0.100000000000000001"), (0, "1e-400")]
+    for k, (a, b) in enumerate(pairs):
+        (tmp_path / f"{k}.toml").write_text(f'[game]\nkind = "table"\npayoffs = [[{a}], [{b}]]')
+        (tmp_path / f"{k}.nfg").write_text(f'NFG 1 R "" {{ "" }} {{ 2 }} {a} {b}')
+        matrix = f"matrix=[[{a}, 1], [{b}, 1]]"
+        assert "which differ" in cli("inspect", DATA / "games/path.edges", "--game-set", matrix, fails=True)
+    for path in [DATA / "games/big_integers.nfg", *tmp_path.iterdir()]:
+        assert "which differ" in cli("inspect", path, fails=True)
+
+
+def test_ordinary_rounding_is_not_refused():
+    assert Table([[Fraction(1, 3)], [1 / 3], [Decimal("0.1")], [BIG + 1]]).payoffs[:, 0].tolist() == [
+        1 / 3,
+        1 / 3,
+        0.1,
+        BIG,
+    ]
+    assert nfg.parse(HEADER + " { 2 1 } 1/3 2/6 1/10 1e-1").payoffs.ravel().tolist() == [
+        1 / 3,
+        1 / 3,
+        0.1,
+        0.1,
+    ]
+    rare = Fraction(1, 10**20)
+    assert tr.exact.Chain([[1 - rare, rare], [1, 0]]).stationary()[1] == pytest.approx(
+        1e-20, rel=1e-12, abs=0
+    )
 
 
 def test_npy(tmp_path):
@@ -121,7 +194,7 @@ def cooling(t):
     [
         tr.games.get("demand-market", customers=5),
         tr.games.demand_market(demands=[1, 0.5, 2], costs=[[1, 2], [3, 4], [5, 6]], prices=[square, 3]),
-        tr.load_game(DATA / "outcomes.nfg"),
+        nfg.parse((DATA / "outcomes.nfg").read_text()),
         Congestion(
             [[[0], [0, 1]], [{1: 0.5}, [], [0]]],
             [Polynomial([1], [1.5]), Lookup([0, 2, 3])],
@@ -146,10 +219,32 @@ def test_a_scenario_repeats_a_study(tmp_path, game):
             tr.Scenario.load(tmp_path / name)
 
 
-def test_a_game_file_is_found_beside_its_scenario(tmp_path):
-    tr.save_game(STAG, tmp_path / "stag.nfg")
-    (tmp_path / "study.toml").write_text('[game]\nfile = "stag.nfg"')
-    assert np.array_equal(tr.load_game(tmp_path / "study.toml").payoffs, STAG.payoffs)
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("stag.nfg", {}),
+        ("stag.npy", {}),
+        ("path.edges", {"matrix": [[4, 0], [3, 2]], "combine": "min"}),
+        ("toll_net.tntp", {"trips": "trips.tntp", "toll_factor": 0}),
+        ("appliances.csv", {"prices": "prices.csv", "shift_minutes": 120}),
+        ("inner/roads.toml", {"trips": "trips.tntp", "routes": 1}),
+    ],
+)
+def test_a_scenario_names_any_game_file_beside_it(tmp_path, monkeypatch, name, keys):
+    folder = tmp_path / "study"
+    for source in (DATA / "games", ROOT / "examples/data"):
+        shutil.copytree(source, folder, dirs_exist_ok=True)
+    tr.save_game(STAG, folder / "stag.nfg")
+    tr.save_game(STAG, folder / "stag.npy")
+    (folder / "inner").mkdir()
+    (folder / "inner/roads.toml").write_text('[game]\nkind = "routing"\nnetwork = "../toll_net.tntp"')
+    (folder / "study.toml").write_text(tomli_w.dumps({"game": {"file": name, **keys}}))
+    monkeypatch.chdir(tmp_path)
+    game = tr.load_game("study/study.toml")
+    paths = {key: folder / keys[key] for key in keys.keys() & {"trips", "prices"}}
+    direct = tr.load_game(folder / name, **keys | paths)
+    assert tr.Scenario(game).describe() == tr.Scenario(direct).describe()
+    assert game.notes or name.endswith(".csv")
 
 
 GAME = '[game]\nname = "stag-hunt"\n'
@@ -169,7 +264,9 @@ GAME = '[game]\nname = "stag-hunt"\n'
         (GAME + '[noise]\nkind = "uniform"', "needs the key 'size'"),
         ('[game]\nkind = "function"\nfunction = "os.system"\nactions = [2]', "never run code"),
         ('[game]\nkind = "symmetric"\nmatrix = [[1, nan], [0, 1]]', "finite"),
-        ('[game]\nfile = "study.toml"', "must end in .nfg or .npy"),
+        ('[game]\nfile = "study.toml"', "leads back to itself"),
+        ('[game]\nfile = "ring"', "must end in .nfg, .npy"),
+        ("[game]\nfile = 3", "should be a file's name"),
         ("format_version = 2\n" + GAME, "Upgrade Tremble"),
     ],
 )

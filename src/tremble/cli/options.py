@@ -1,10 +1,10 @@
 """Flags that commands share, and the scenario that they add up to."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 import json
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,6 +15,7 @@ import typer
 from typer import Option
 
 from tremble.errors import TrembleError, unknown_name
+from tremble.files.toml_text import parse_toml
 from tremble.report.page import Page
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ class GameFlags:
     game: Annotated[
         str,
         typer.Argument(
-            help="A catalogue name, or a file: .nfg, .npy, scenario .toml, results .nc, loads .csv or .xlsx."
+            help="A catalogue name, or a file: .nfg, .npy, scenario .toml, results .nc, table .csv or .xlsx, "
+            "graph .edges or .graphml, roads .tntp."
         ),
     ]
     game_set: Annotated[
@@ -72,13 +74,21 @@ class GameFlags:
 
     def scenario(self, **changes: Any) -> "Scenario":
         """``changes`` are further parameters of the game."""
-        from tremble.files.games import SCENARIO_SUFFIXES, load_game
+        from tremble.files.games import SCENARIO_SUFFIXES, named_game
         from tremble.files.scenario import Scenario
+        from tremble.report.terminal import progress_bar
 
         parameters = {name: toml_value(text) for name, text in assignments(self.game_set).items()} | changes
-        if Path(self.game).suffix.lower() in SCENARIO_SUFFIXES:
-            return Scenario.load(self.game, plugins=self.plugins, game_parameters=parameters)
-        return Scenario(load_game(self.game, **parameters))
+        # Plugins may print, which they should do before the bar is drawn.
+        plugins = self.plugins
+        # A sweep, which makes the changes, has a bar of its own.
+        bar: Any = contextlib.nullcontext() if changes else progress_bar("Finding routes", waiting="Loading")
+        with bar as progress:
+            if Path(self.game).suffix.lower() in SCENARIO_SUFFIXES:
+                return Scenario.load(
+                    self.game, plugins=plugins, game_parameters=parameters, progress=progress
+                )
+            return Scenario(named_game(self.game, parameters, progress))
 
 
 @dataclass
@@ -174,8 +184,10 @@ def assignments(texts: list[str] | None) -> dict[str, str]:
 
 def toml_value(text: str) -> Any:
     try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
+        return parse_toml(f"value = {text}")["value"]
+    except TrembleError:
+        raise
+    except (ValueError, ArithmeticError, RecursionError):
         # A file's name, or a mistake that the game will name.
         return text
 

@@ -1,6 +1,8 @@
 """Loading and saving games."""
 
 import math
+import os
+import reprlib
 import tokenize
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,46 +12,83 @@ import numpy as np
 
 from tremble.disk import FilePath, read_text, reading, replacing, write_text
 from tremble.errors import TrembleError, unknown_name
-from tremble.files import nfg
+from tremble.files import nfg, schema
+from tremble.files.graphs import GRAPH_SUFFIXES, graph_game
 from tremble.files.table_games import SHEET_SUFFIXES, table_game
+from tremble.files.tntp import load_routing
 from tremble.games import CATALOGUE, Game, Table, catalogue
+from tremble.games.routing import Progress
+from tremble.labels import is_frame
 from tremble.limits import require_memory, require_table_size
 
 TABLE_SUFFIXES = (".nfg", ".npy")
 SCENARIO_SUFFIXES = (".toml", ".nc")
+_SUFFIXES = (*TABLE_SUFFIXES, *SCENARIO_SUFFIXES, *SHEET_SUFFIXES, *GRAPH_SUFFIXES, ".tntp")
+_ENDINGS = f"A file's name must end in {', '.join(_SUFFIXES)}."
 
 
-def load_game(source: FilePath, /, *, plugins: Mapping[str, Any] | None = None, **parameters: Any) -> Game:
-    """A game from the catalogue, an ``.nfg`` or ``.npy`` file, a scenario, results, or a table of loads.
+def load_game(source: Any, /, *, plugins: Mapping[str, Any] | None = None, **parameters: Any) -> Game:
+    """A game from a catalogue name, a file, or a DataFrame.
 
-    ``parameters`` are those of a catalogue game, a scenario's game or a table of loads. ``plugins`` maps
-    names to the functions that a scenario may refer to.
+    The file may be ``.nfg`` or ``.npy``, a scenario, results, a spreadsheet, an edge list, GraphML or a TNTP
+    network. ``parameters`` are those of the catalogue game, or the keys of that kind of file. ``plugins``
+    maps names to the functions that a scenario may refer to.
     """
-    suffix = Path(source).suffix.lower()
-    if suffix in SCENARIO_SUFFIXES:
+    if is_frame(source):
+        return table_game(source, **parameters)
+    if not isinstance(source, str | os.PathLike):
+        raise TrembleError(
+            f"Expected a game's name, a file or a DataFrame, not {reprlib.repr(source)}. Use games.Table for "
+            "an array, and games.Graphical for a graph."
+        )
+    if Path(source).suffix.lower() in SCENARIO_SUFFIXES:
         from tremble.files.scenario import Scenario
 
         return Scenario.load(source, plugins=plugins, game_parameters=parameters).game
-    if suffix in TABLE_SUFFIXES:
-        if parameters:
-            raise TrembleError(f"{source} is a table, so it has no parameter {next(iter(parameters))!r}.")
-        return load_table(source)
-    if suffix in SHEET_SUFFIXES:
-        return table_game(source, **parameters)
+    return named_game(source, parameters)
+
+
+def named_game(source: FilePath, parameters: Mapping[str, Any], progress: Progress | None = None) -> Game:
+    """A catalogue game, or that of a file other than a scenario."""
     if str(source) in CATALOGUE:
         return catalogue.get(str(source), **parameters)
-    endings = ", ".join(TABLE_SUFFIXES + SCENARIO_SUFFIXES + SHEET_SUFFIXES)
-    raise TrembleError(f"{unknown_name('game', str(source), CATALOGUE)} A file's name must end in {endings}.")
+    if Path(source).suffix.lower() not in (*_SUFFIXES, ".efg"):
+        raise TrembleError(f"{unknown_name('game', str(source), CATALOGUE)} {_ENDINGS}")
+    return read_game(source, parameters, progress)
+
+
+def read_game(path: FilePath, keys: Mapping[str, Any], progress: Progress | None = None) -> Game:
+    """The game of a file other than a scenario. ``keys`` say how to read it."""
+    suffix = Path(path).suffix.lower()
+    if suffix in SHEET_SUFFIXES:
+        return table_game(path, **keys)
+    if suffix in GRAPH_SUFFIXES:
+        return graph_game(path, **schema.checked(schema.GraphFile, schema.given(keys), "a graph's settings"))
+    if suffix == ".tntp":
+        settings = schema.checked(schema.RoutingFile, schema.given(keys), "a road network's settings")
+        return load_routing(path, **settings, progress=progress)
+    if suffix == ".efg":
+        raise TrembleError(f"{path}: {nfg.EXTENSIVE_FORM}")
+    if suffix not in TABLE_SUFFIXES:
+        raise TrembleError(f"Cannot read a game from {path}. {_ENDINGS}")
+    if keys:
+        raise TrembleError(f"{path} is a table, so it has no parameter {next(iter(keys))!r}.")
+    return load_table(path)
 
 
 def load_table(path: FilePath) -> Table:
     """A game from an ``.nfg`` or ``.npy`` file."""
     with reading(path):
         if Path(path).suffix.lower() == ".npy":
-            return Table(_mapped_array(path), name=Path(path).stem)
-        game = nfg.parse(read_text(path))
-        game.name = game.name or Path(path).stem
-        return game
+            game = Table(_mapped_array(path), name=Path(path).stem)
+            order = "The last axis gives each player's payoff."
+        else:
+            game = nfg.parse(read_text(path))
+            game.name = game.name or Path(path).stem
+            players = [repr(game.player_name(player)) for player in range(game.players)]
+            order = f"Its players, in order, are {', '.join(players)}."
+    game.notes = (f"Read a {' × '.join(map(str, game.actions))} table from {Path(path).name}. {order}",)
+    return game
 
 
 def _mapped_array(path: FilePath) -> Any:

@@ -5,17 +5,24 @@ import re
 import reprlib
 from array import array
 from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
 from typing import TypeVar
 
 import numpy as np
 
-from tremble.errors import TrembleError
+from tremble.errors import TrembleError, false_tie
 from tremble.games import Table
 from tremble.limits import MOST_ACTIONS, MOST_TABLE_ENTRIES, require_table_size
 
 Item = TypeVar("Item")
-_TOKEN = re.compile(r'"(?:\\"|[^"])*+"|[{},"]|[^\s{},"]+')
+_TOKEN = re.compile(r'"(?:\\["\\]|[^"])*+"|[{},"]|[^\s{},"]+')
 _NUMBER = re.compile(r"[-+]?(?:\d++/\d++|(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)", re.ASCII)
+
+EXTENSIVE_FORM = (
+    "This is a game tree in Gambit's extensive form (.efg), and Tremble plays games in strategic form. "
+    'Convert it to .nfg with pygambit: pygambit.read_efg("game.efg").to_nfg("game.nfg").'
+)
 
 
 class _Tokens:
@@ -23,6 +30,8 @@ class _Tokens:
         self._text, self._matches, self._position = text, _TOKEN.finditer(text), 0
         #: The token to be read next, or "" at the end.
         self.next = ""
+        #: How each payoff was first written.
+        self._written: dict[float, str] = {}
         self.take()
 
     def take(self) -> str:
@@ -53,7 +62,7 @@ class _Tokens:
     def string(self) -> str:
         if not self.at_string:
             raise self.expected("a name in double quotes")
-        return self.take()[1:-1].replace('\\"', '"')
+        return re.sub(r'\\(["\\])', r"\1", self.take()[1:-1])
 
     def whole(self, what: str, least: int, most: int) -> int:
         token = self.next
@@ -67,10 +76,14 @@ class _Tokens:
         top, _, bottom = self.next.partition("/")
         try:
             value = int(top) / int(bottom) if bottom else float(top)
+            earlier = self._written.setdefault(value, self.next)
+            same = earlier == self.next or _exact(earlier) == _exact(self.next)
         except (ArithmeticError, ValueError):
             value = math.inf
         if math.isinf(value):
             raise self.error(f"the payoff {reprlib.repr(self.next)} is not a finite 64-bit number.")
+        if not same:
+            raise self.error(str(false_tie("the game", earlier, self.next)))
         self.take()
         return value
 
@@ -99,9 +112,16 @@ class _Tokens:
         return values
 
 
+def _exact(number: str) -> Fraction | Decimal:
+    # A Fraction would work out a huge exponent in full.
+    return Fraction(number) if "/" in number else Decimal(number)
+
+
 def parse(text: str) -> Table:
     """The game in the text of an .nfg file."""
     tokens = _Tokens(text)
+    if tokens.next == "EFG":
+        raise TrembleError(EXTENSIVE_FORM)
     for choices in (("NFG",), ("1",), ("R", "D")):
         tokens.word(*choices)
     title, players = tokens.string(), tokens.braced(tokens.string)
@@ -172,6 +192,5 @@ def as_text(game: Table) -> str:
 
 
 def _quoted(name: str) -> str:
-    if name.endswith("\\"):
-        raise TrembleError(f"The .nfg format cannot hold the name {name!r}, which ends in a backslash.")
-    return '"' + name.replace('"', '\\"') + '"'
+    # Gambit writes every backslash twice, but reads back only a lone one, so those that can stay lone do.
+    return '"' + re.sub(r'"|\\(?=["\\]|\Z)', r"\\\g<0>", name) + '"'

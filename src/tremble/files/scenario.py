@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
 import re
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +16,11 @@ from tremble import games
 from tremble.disk import FilePath, read_text, reading, write_text
 from tremble.errors import TooLargeError, TrembleError, unknown_format, unknown_name
 from tremble.files import schema
-from tremble.files.games import TABLE_SUFFIXES, load_table
+from tremble.files.games import SCENARIO_SUFFIXES, read_game
 from tremble.files.table_games import demand_response_game
 from tremble.files.tntp import load_routing
+from tremble.files.toml_text import parse_toml
+from tremble.games.routing import Progress, Routing
 from tremble.noise import Noise, as_noise, build_noise
 from tremble.rules import Rule, registry
 from tremble.rules.groups import Rules, as_groups, describe_groups, replaced
@@ -39,9 +39,10 @@ _GAMES: dict[str, tuple[type[schema.Section], Callable[..., games.Game]]] = {
     "graph": (schema.GraphGame, games.Graphical),
     "function": (schema.FunctionGame, games.Function),
     "black-box": (schema.BlackBoxGame, games.BlackBox),
-    "routing": (schema.RoutingGame, load_routing),
 }
-_KINDS = [*_GAMES, "demand-response"]
+_KINDS = [*_GAMES, "routing", "demand-response"]
+#: The keys of a game's file that name further files.
+_PATH_KEYS = ("network", "trips", "prices")
 
 
 @dataclass(frozen=True)
@@ -62,21 +63,19 @@ class Scenario:
         *,
         plugins: Plugins | None = None,
         game_parameters: Mapping[str, Any] | None = None,
+        progress: Progress | None = None,
     ) -> Scenario:
         """Read a scenario file, or the scenario that made a ``.nc`` results file.
 
-        No code is run. A function or rule that the file names must be in ``plugins``.
+        No code is run. A function or rule that the file names must be in ``plugins``. ``progress`` is called
+        with the share done of a game that is slow to build.
         """
-        if Path(path).suffix.lower() == ".nc":
-            from tremble.files.results import open_results
-
-            with open_results(path) as results, reading(path):
-                document = recorded_scenario(results)
-        else:
-            with reading(path):
-                document = _parse(read_text(path))
+        document = _document(Path(path))
         with reading(path):
-            return _build(document, Path(path).parent, plugins or {}, game_parameters or {})
+            game = build_game(
+                {**document["game"], **(game_parameters or {})}, (Path(path),), plugins or {}, progress
+            )
+            return _with_rule(game, document, plugins or {})
 
     def describe(self) -> dict[str, Any]:
         """The scenario as plain data."""
@@ -133,20 +132,34 @@ def recorded_scenario(results: xr.Dataset) -> dict[str, Any]:
     return document
 
 
+def _document(path: Path) -> dict[str, Any]:
+    """The checked sections of a scenario or results file."""
+    if path.suffix.lower() == ".nc":
+        from tremble.files.results import open_results
+
+        with open_results(path) as results, reading(path):
+            document = recorded_scenario(results)
+    else:
+        with reading(path):
+            document = _parse(read_text(path))
+    with reading(path):
+        if type(document.get("format_version")) is int and document["format_version"] != FORMAT_VERSION:
+            raise unknown_format(document["format_version"], FORMAT_VERSION)
+        return schema.checked(schema.Document, document, "the file")
+
+
 def _parse(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return parse_toml(text)
+    except TrembleError:
+        raise
+    except ArithmeticError:
+        raise TrembleError("It has a number that is far too large or too small for a float.") from None
     except (ValueError, RecursionError) as error:
         raise TrembleError(f"This is not valid TOML: {error}.") from None
 
 
-def _build(
-    document: dict[str, Any], folder: Path, plugins: Plugins, game_parameters: Mapping[str, Any]
-) -> Scenario:
-    if type(document.get("format_version")) is int and document["format_version"] != FORMAT_VERSION:
-        raise unknown_format(document["format_version"], FORMAT_VERSION)
-    schema.checked(schema.Document, document, "the file")
-    game = build_game({**document["game"], **game_parameters}, folder, plugins)
+def _with_rule(game: games.Game, document: dict[str, Any], plugins: Plugins) -> Scenario:
     rule = _rules(document["rule"], plugins) if "rule" in document else None
     if rule is not None:
         as_groups(rule, game.players)
@@ -157,17 +170,22 @@ def _build(
     return Scenario(game, rule, noise, settings, document.get("sweep", {}))
 
 
-def build_game(table: dict[str, Any], folder: Path, plugins: Plugins) -> games.Game:
-    """The game of a ``[game]`` table, whose paths are relative to ``folder``."""
-    # Keywords from Python may be paths, or None for a default.
-    table = {
-        key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in table.items() if v is not None
-    }
+def build_game(
+    table: dict[str, Any], scenarios: tuple[Path, ...], plugins: Plugins, progress: Progress | None
+) -> games.Game:
+    """The game of ``[game]`` in the last of ``scenarios``, where each is the file of the one before."""
+    table, folder = schema.given(table), scenarios[-1].parent
     if "file" in table:
-        path = folder / schema.checked(schema.GameFile, table, "[game]")["file"]
-        if path.suffix.lower() not in TABLE_SUFFIXES:
-            raise TrembleError(f"The game's file must end in .nfg or .npy, not {path.name!r}.")
-        return load_table(path)
+        return _game_in_file(table, scenarios, plugins, progress)
+    if table.get("kind") == "routing":
+        del table["kind"]
+        if "tail" in table:
+            return Routing.listed(
+                **schema.checked(schema.ListedRoutingGame, table, "[game]"), progress=progress
+            )
+        return load_routing(
+            **_within(folder, schema.checked(schema.RoutingGame, table, "[game]")), progress=progress
+        )
     if table.get("kind") == "demand-response":
         del table["kind"]
         return demand_response_game(table, folder)
@@ -185,11 +203,32 @@ def build_game(table: dict[str, Any], folder: Path, plugins: Plugins) -> games.G
         raise unknown_name("kind of game", kind, _KINDS)
     model, build = _GAMES[kind]
     arguments = schema.checked(model, table, "[game]")
-    if kind == "routing":
-        arguments |= {key: folder / arguments[key] for key in ("network", "trips")}
     if "function" in arguments:
         arguments["function"] = _plugged_in(arguments["function"], plugins)
     return build(**arguments)
+
+
+def _game_in_file(
+    table: dict[str, Any], scenarios: tuple[Path, ...], plugins: Plugins, progress: Progress | None
+) -> games.Game:
+    name, folder = table.pop("file"), scenarios[-1].parent
+    if not isinstance(name, str) or "\0" in name:
+        raise TrembleError(f"file in [game] should be a file's name, not {str(name)[:60]!r}.")
+    path = folder / name
+    if path.suffix.lower() not in SCENARIO_SUFFIXES:
+        return read_game(path, _within(folder, table), progress)
+    inner = _document(path)["game"]
+    if any(map(path.samefile, scenarios)):
+        raise TrembleError(f"The game's file, {name}, leads back to itself. Name a file that holds the game.")
+    with reading(path):
+        return build_game(
+            {**inner, **_within(folder.absolute(), table)}, (*scenarios, path), plugins, progress
+        )
+
+
+def _within(folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
+    """``keys``, with those that name files made relative to ``folder``."""
+    return keys | {key: str(folder / keys[key]) for key in _PATH_KEYS if isinstance(keys.get(key), str)}
 
 
 def _plugged_in(name: str, plugins: Plugins) -> Any:

@@ -1,5 +1,7 @@
 """The keys that a scenario may have, and their types. Constructors check the values."""
 
+import os
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -42,10 +44,6 @@ class Noise(Section):
     size: Any
 
 
-class GameFile(Section):
-    file: str
-
-
 class _Named(Section):
     name: str | None = None
     player_names: list[str] | None = None
@@ -75,14 +73,18 @@ class CongestionGame(_Named):
     resources: list[str] | None = None
 
 
-class GraphGame(_Named):
-    edges: list[Any]
-    matrix: list[Any]
+class GraphFile(_Named):
+    matrix: Any = None
     players: int | None = None
     weights: Any = None
     own: Any = None
     directed: bool | None = None
     combine: str | None = None
+
+
+class GraphGame(GraphFile):
+    edges: list[Any]
+    matrix: list[Any]
 
 
 class FunctionGame(_Named):
@@ -96,11 +98,35 @@ class BlackBoxGame(FunctionGame):
     deterministic: bool | None = None
 
 
-class RoutingGame(Section):
-    network: str
-    trips: str
+class _Drivers(Section):
     trips_per_driver: Number | None = None
     routes: int | None = None
+    toll_factor: Number | None = None
+    distance_factor: Number | None = None
+
+
+class RoutingFile(_Drivers):
+    trips: str | None = None
+    cost_function: str | None = None
+
+
+class RoutingGame(RoutingFile):
+    network: str
+
+
+class ListedRoutingGame(_Drivers):
+    tail: list[int]
+    head: list[int]
+    capacity: list[Number]
+    free_time: list[Number]
+    b: list[Number]
+    power: list[Number]
+    length: list[Number] | None = None
+    toll: list[Number] | None = None
+    first_through: int | None = None
+    origins: list[int]
+    destinations: list[int]
+    trips: list[Number]
 
 
 class PolynomialPrice(Section):
@@ -115,6 +141,13 @@ class LookupPrice(Section):
 
 class FunctionPrice(Section):
     function: str
+
+
+def given(keys: Mapping[str, Any]) -> Table:
+    """Keywords from Python as a file would give them: paths as text, and no None for a default."""
+    return {
+        key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in keys.items() if v is not None
+    }
 
 
 def checked(model: type[Section], table: Table, where: str) -> Table:

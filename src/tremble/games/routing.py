@@ -1,125 +1,159 @@
 """Drivers that each choose a route through a road network."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tremble.errors import TooLargeError, TrembleError, finite_number, whole_number
-from tremble.games.base import Floats, Ints
+from tremble.errors import TooLargeError, TrembleError, finite_array, finite_number, whole_number
 from tremble.games.congestion import Congestion
 from tremble.games.prices import Polynomial
+from tremble.games.roads import Network, node_numbers
+from tremble.games.routes import Map, Route, Ways
 from tremble.limits import MOST_PLAYERS, require_memory
+
+__all__ = ["Network", "Progress", "Routing", "Trips"]
 
 #: Trips from an origin node to a destination node.
 Trips = Mapping[tuple[int, int], float]
-
-
-@dataclass(frozen=True)
-class Network:
-    """One-way links between nodes that count from 1. No route passes one below ``first_through``."""
-
-    tail: Ints
-    head: Ints
-    capacity: Floats
-    free_time: Floats
-    b: Floats
-    power: Floats
-    first_through: int = 1
-
-    def times(self, flows: Floats) -> Floats:
-        return self.free_time * (1 + self.b * (flows / self.capacity) ** self.power)
-
-    def objective(self, flows: Floats) -> float:
-        """Beckmann's objective, which equilibrium flows minimise."""
-        delay = self.b / (self.power + 1) * (flows / self.capacity) ** self.power
-        return float((self.free_time * flows * (1 + delay)).sum())
-
-    @property
-    def nodes(self) -> int:
-        """One more than the highest node. In `graph`, link k is the extra node ``nodes + k``."""
-        return int(max(self.tail.max(), self.head.max())) + 1
-
-    def graph(self, origin: int, times: Floats) -> Any:
-        """The links open to trips from ``origin``. A node in the middle of each keeps parallel ones apart."""
-        from scipy import sparse
-
-        links = np.flatnonzero((self.tail >= self.first_through) | (self.tail == origin))
-        middle, size = self.nodes + links, self.nodes + len(self.tail)
-        ends = np.array([np.append(self.tail[links], middle), np.append(middle, self.head[links])], np.int32)
-        halves = np.tile(np.maximum(times[links], 1e-300) / 2, 2)
-        return sparse.csr_array((halves, tuple(ends)), shape=(size, size))
-
-    def links_to(self, destination: int, previous: NDArray[Any]) -> list[int]:
-        """The links of a route, from the predecessors that a search of `graph` gives."""
-        links = []
-        while previous[destination] >= 0:
-            links.append(int(previous[destination]) - self.nodes)
-            destination = int(self.tail[links[-1]])
-        return links[::-1]
+Progress = Callable[[float], None]
+#: What a link of a route takes while the game is built.
+_BYTES_PER_LINK = 200.0
 
 
 class Routing(Congestion):
-    """Each driver stands for about ``trips_per_driver`` trips, and its payoff is minus its travel time.
+    """Each driver stands for about ``trips_per_driver`` trips, and is paid minus the cost of them all.
 
-    It chooses among the ``routes`` quickest routes on empty roads. A pair's trips are split evenly among a
-    whole number of drivers, at least one, so none are lost.
+    So welfare is minus the total cost, which is the total travel time unless tolls or lengths count. A driver
+    chooses among the ``routes`` cheapest routes on empty roads. A pair's trips are split evenly among a whole
+    number of drivers, at least one, so none are lost. ``progress`` is called with the share of pairs done.
     """
 
+    kind = "routing"
+
     def __init__(
-        self, network: Network, trips: Trips, trips_per_driver: float = 1.0, routes: int = 8
+        self,
+        network: Network,
+        trips: Trips,
+        trips_per_driver: float = 1.0,
+        routes: int = 8,
+        *,
+        progress: Progress | None = None,
     ) -> None:
-        if finite_number("trips_per_driver", trips_per_driver) <= 0:
+        self.trips_per_driver = finite_number("trips_per_driver", trips_per_driver)
+        if self.trips_per_driver <= 0:
             raise TrembleError(f"trips_per_driver must be above 0, not {trips_per_driver}.")
-        routes = whole_number("routes", routes, 1, 1000)
-        self.network = network
+        self.network, self.routes = network, whole_number("routes", routes, 1, 1000)
+        if finite_array("trips", list(trips.values())).min(initial=0) < 0:
+            raise TrembleError(f"A number of trips must be at least 0, not {min(trips.values()):g}.")
         self.trips = {
             pair: count for pair, count in sorted(trips.items()) if count > 0 and pair[0] != pair[1]
         }
-        counts = np.array(list(self.trips.values()))
-        if counts.sum() > MOST_PLAYERS * trips_per_driver:
+        counts = np.array(list(self.trips.values()), dtype=np.float64)
+        if counts.sum() > MOST_PLAYERS * self.trips_per_driver:
             raise TooLargeError(
                 f"{counts.sum():,.9g} trips need over {MOST_PLAYERS:,} drivers. Raise trips_per_driver."
             )
         if not counts.size:
             raise TrembleError("There are no trips between different nodes.")
-        drivers = np.maximum(1, np.rint(counts / trips_per_driver))
-        menus = list(_quickest_routes(network, self.trips, routes))
+        self.origins = node_numbers("origins", [origin for origin, _ in self.trips])
+        self.destinations = node_numbers("destinations", [destination for _, destination in self.trips])
+        drivers = np.maximum(1, np.rint(counts / self.trips_per_driver))
+        menus, heads = self._menus_by_pair(progress), [str(head) for head in network.head]
         labels = [
-            ["-".join(map(str, [origin, *network.head[links]])) for links in menu]
-            for (origin, _), menu in zip(self.trips, menus, strict=True)
+            ["-".join([str(origin), *[heads[link] for link in route]]) for route in menu]
+            for origin, menu in zip(self.origins.tolist(), menus, strict=True)
         ]
         pair_of = np.repeat(np.arange(len(menus)), drivers.astype(np.int64))
-        growth = network.free_time * network.b / network.capacity**network.power
         super().__init__(
             [menus[pair] for pair in pair_of],
-            [
-                Polynomial([base, rise], [0, power])
-                for base, rise, power in zip(network.free_time, growth, network.power, strict=True)
-            ],
+            _prices(network),
             weights=(counts / drivers)[pair_of],
-            resources=[f"{tail}-{head}" for tail, head in zip(network.tail, network.head, strict=True)],
+            per_unit=True,
+            resources=network.names,
             name="routing",
             action_names=[labels[pair] for pair in pair_of],
         )
+        self.notes = self._notes()
+
+    @classmethod
+    def listed(
+        cls,
+        origins: Sequence[int],
+        destinations: Sequence[int],
+        trips: Sequence[float],
+        trips_per_driver: float = 1.0,
+        routes: int = 8,
+        progress: Progress | None = None,
+        **links: Any,
+    ) -> Self:
+        """The game that `describe` lists. ``links`` are the fields of `Network`."""
+        by_pair = dict(zip(zip(origins, destinations, strict=False), trips, strict=False))
+        if not len(origins) == len(destinations) == len(trips) == len(by_pair):
+            raise TrembleError("origins, destinations and trips must each have one entry for every pair.")
+        return cls(Network(**links), by_pair, trips_per_driver, routes, progress=progress)
+
+    def _menus_by_pair(self, progress: Progress | None) -> list[list[Route]]:
+        places, tail, head, origins, destinations = self.network.indexed(self.origins, self.destinations)
+        roads = Map(places, tail, head, self.network.costs(np.zeros(len(tail))))
+        menus: list[list[Route]] = [[] for _ in self.trips]
+        done = links = 0
+        order = np.argsort(destinations, kind="stable").tolist()
+        for destination, pairs in itertools.groupby(order, key=destinations.tolist().__getitem__):
+            ways = Ways(roads, destination)
+            for pair in pairs:
+                menus[pair] = list(itertools.islice(ways.routes(int(origins[pair])), self.routes))
+                if not menus[pair]:
+                    raise TrembleError(
+                        f"There are trips from node {self.origins[pair]} to node {self.destinations[pair]}, "
+                        "but no route on open links. Check that the trips belong to this network, and which "
+                        "nodes may be passed."
+                    )
+                done, links = done + 1, links + sum(map(len, menus[pair]))
+                if done % 256 == 0:
+                    needed = _BYTES_PER_LINK * links * len(menus) / done
+                    require_memory(needed, "Listing the routes", "Use fewer routes, or fewer pairs.")
+                    if progress:
+                        progress(done / len(menus))
+        if progress:
+            progress(1.0)
+        return menus
+
+    def _notes(self) -> tuple[str, ...]:
+        network = self.network
+        cost = "its travel time"
+        for factor, column in ((network.toll_factor, "toll"), (network.distance_factor, "length")):
+            if factor:
+                cost += f" + {factor:g} × its {column}"
+        notes = [
+            f"Links: {len(network.tail):,}, with {np.count_nonzero(~network.open):,} closed. Trips: "
+            f"{sum(self.trips.values()):,.9g}. Pairs of nodes: {len(self.trips):,}. Drivers: "
+            f"{self.players:,}, each paid minus the cost of all its trips.",
+            f"A link costs {cost}.",
+        ]
+        if np.any(network.length) and not network.distance_factor:
+            notes[-1] += " Lengths count only with a distance_factor."
+        return tuple(notes)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "trips_per_driver": self.trips_per_driver,
+            "routes": self.routes,
+            **{field.name: getattr(self.network, field.name) for field in dataclasses.fields(Network)},
+            "origins": self.origins,
+            "destinations": self.destinations,
+            "trips": np.array(list(self.trips.values()), dtype=np.float64),
+        }
 
 
-def _quickest_routes(network: Network, trips: Trips, routes: int) -> Iterator[list[list[int]]]:
-    """For each pair of ``trips``, which are sorted, the links of its quickest routes on empty roads."""
-    from scipy.sparse import csgraph
-
-    # The search keeps a predecessor of every node for each route, and copies them.
-    needed = 8.0 * routes * (network.nodes + len(network.tail))
-    require_memory(needed, "Finding routes", "Use fewer routes, or number the nodes without gaps.")
-    for origin, pairs in itertools.groupby(trips, key=lambda pair: pair[0]):
-        graph = network.graph(origin, network.free_time)
-        for _, destination in pairs:
-            found = []
-            if max(origin, destination) < network.nodes:
-                found = csgraph.yen(graph, origin, destination, routes, return_predecessors=True)[1]
-            if not len(found):
-                raise TrembleError(f"There are trips from node {origin} to node {destination}, but no route.")
-            yield [network.links_to(destination, previous) for previous in found]
+def _prices(network: Network) -> list[Polynomial]:
+    # No route has a closed link, so any finite price will do for it.
+    power = np.where(network.open, network.power, 0)
+    growth = network.free_time * network.b / network.capacity**power
+    return [
+        Polynomial([base, rise], [0, exponent])
+        for base, rise, exponent in zip(network.free_time + network.charges, growth, power, strict=True)
+    ]
