@@ -63,7 +63,7 @@ def test_routing(example):
 
 
 def test_routing_in_sioux_falls(example, shared):
-    data, published = shared / "data", 4_231_335.287
+    data, published = shared / "data", 4_231_335.2871074
     found, _ = example(
         "routing.py", data / "SiouxFalls_net.tntp", data / "SiouxFalls_trips.tntp", "--trips-per-driver", 100
     )
@@ -86,6 +86,36 @@ def test_the_wind_farm(example):
     )
     assert found["learned"].tolist() == [[5, 4, 0]] * 4 and found["ratio"] == pytest.approx(1.2146, abs=1e-3)
     assert tr.pure_nash(wind.WindFarm(game.model, [0, 20], shared=False)) == [(0, 0, 0)]
+
+
+def test_default_yaws_steer_either_way():
+    model = wind.grid_farm(1, 3)
+    model.set(wind_directions=[265.0])
+    game = wind.WindFarm(model)
+    angles, ratio = wind.floris_optimum(game)
+    assert game.table().payoffs.max() == pytest.approx(1.167, abs=1e-3) == ratio and angles[0] < 0
+
+
+@pytest.mark.parametrize("yaws", [[5, 10, 20], [-20, -5], [10]])
+def test_floris_optimum_keeps_to_the_range(yaws, capsys):
+    game = wind.WindFarm(wind.grid_farm(1, 2), yaws)
+    angles, ratio = wind.floris_optimum(game)
+    assert min(yaws) <= angles.min() and angles.max() <= max(yaws) and angles[1] == min(yaws, key=abs)
+    assert ratio >= game.table().payoffs.max() - 1e-12 and not capsys.readouterr().out
+
+
+def test_a_derated_turbine_is_held():
+    model = wind.grid_farm(1, 3)
+    model.set_operation_model("mixed")
+    model.set(power_setpoints=[[None, 3e5, None]])
+    game = wind.WindFarm(model, [5, 20])
+    assert "derated: 1." in tr.simulate(game, "best-of-two", 5, 2, seed=1).attrs["notes"]
+    assert game.angles([1, 1, 0]).tolist() == [20, 0, 5] and wind.floris_optimum(game)[0][1] == 0
+    model.set(yaw_angles=[[20.0, 0, 5]])
+    model.run()
+    assert game.payoff([1, 1, 0])[0] * game.unyawed_power == pytest.approx(model.get_farm_power()[0])
+    model.set_operation_model("simple-derating")
+    assert "loses no power" in wind.WindFarm(model).notes[-1]
 
 
 CORNERS = {"x": [-500, -500, 2500, 2500], "y": [-900, 900, -900, 900]}
