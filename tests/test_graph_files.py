@@ -86,6 +86,8 @@ def test_graphml_keeps_lone_nodes_names_and_default_weights(load):
     <node id="n2"/><node id="n1"><data key="n">Bø</data></node><node id="n0"/><edge source="n1" target="n0"/>
     </graph></graphml>"""
     assert list(degrees(load(text, "a.graphml")).items()) == [("n0", 3), ("Bø", 3), ("n2", 0)]
+    with pytest.raises(tr.TrembleError, match="no direction"):
+        load(text, "a.graphml", directed=True)
     with pytest.raises(tr.TrembleError, match="not GraphML"):
         load(text[:-5], "a.graphml")
 

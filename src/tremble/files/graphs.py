@@ -38,7 +38,8 @@ def graph_game(path: FilePath, **keys: Any) -> Graphical:
         weighted, titles = "weights" not in keys, dict[str, str]()
         if Path(path).suffix.lower() == ".graphml":
             titles, edges, directed = _read_graphml(read_text(path), weighted)
-            keys.setdefault("directed", directed)
+            if keys.setdefault("directed", directed) and not directed:
+                raise TrembleError("Its edges have no direction, so leave directed out.")
         else:
             edges = _read_edge_list(read_text(path), weighted)
         nodes = {*titles, *(node for edge in edges for node in edge[:2])}
