@@ -8,9 +8,9 @@ import pytest
 from support import ROOT, STAG
 
 import tremble as tr
-from tremble.engine.gpu import toolkit
 
-HAS_GPU = toolkit.cuda.is_available()
+pytest.importorskip("numba_cuda", reason="numba-cuda has no wheel for this platform")
+HAS_GPU = pytest.importorskip("tremble.engine.gpu.toolkit").cuda.is_available()
 
 
 def checks(*arguments, simulated):
