@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from support import STAG
 
 import tremble as tr
+from tremble.native import caching, loops
 from tremble.native.linking import Linker
 from tremble.rules import Rule, Vector
 from tremble.testing import check_rule
@@ -41,11 +43,13 @@ with event.install_recorder("numba:run_pass") as passes:
 """
 
 
-def python(folder, *words):
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-    return subprocess.run(
-        [sys.executable, *words], cwd=folder, env=environment, capture_output=True, text=True, check=True
+def python(folder, *words, status=0, **variables):
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"} | variables
+    done = subprocess.run(
+        [sys.executable, *words], cwd=folder, env=environment, capture_output=True, text=True
     )
+    assert done.returncode == status, done.stderr[-3000:]
+    return done
 
 
 def test_a_second_command_and_new_values_compile_nothing(tmp_path):
@@ -78,6 +82,80 @@ def test_code_compiles_where_no_cache_can_be_written(monkeypatch):
 
 def _doubled(number):
     return 2 * number
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return tmp_path
+
+
+def loads_from_cache(number=4):
+    doubled = Linker().entry(_doubled)
+    assert doubled(number) == 2 * number
+    return bool(doubled.stats.cache_hits)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-100], lambda data: data[:500] + bytes(512) + data[1012:]],
+    ids=["emptied", "cut", "zeroed"],
+)
+def test_a_damaged_cache_costs_one_compilation(cache, damage):
+    assert not loads_from_cache()
+    [file] = cache.rglob("*.nb?")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [loads_from_cache(), loads_from_cache()] == [False, True]
+
+
+def test_a_cache_that_can_be_neither_read_nor_written_costs_only_time(cache):
+    loads_from_cache()
+    [file] = cache.rglob("*.nb?")
+    file.unlink()
+    file.mkdir()
+    assert [loads_from_cache(), loads_from_cache()] == [False, False]
+
+
+def test_each_processor_and_signature_has_a_file_of_its_own(cache, monkeypatch):
+    loads_from_cache()
+    [mine] = cache.rglob("*.nb?")
+    assert not loads_from_cache(4.5)
+    with monkeypatch.context() as patch:
+        patch.setattr(numba.core.codegen.JITCPUCodegen, "magic_tuple", lambda self: ("another", "processor"))
+        assert [loads_from_cache(), loads_from_cache()] == [False, True]
+    others = set(cache.rglob("*.nb?")) - {mine}
+    assert len(others) == 2 and loads_from_cache()
+    for other in others:
+        mine.write_bytes(other.read_bytes())
+        assert not loads_from_cache()
+
+
+def test_sources_are_in_the_key_whatever_their_folder_is_called(tmp_path):
+    def digest(copy, text):
+        file = Path(tmp_path, copy, "any", "name.py")
+        file.parent.mkdir(parents=True)
+        file.write_text(text)
+        return caching.sources_digest(tmp_path / copy)
+
+    assert digest("a", "from llvmlite import ir\nx = 1") != digest("b", "from llvmlite import ir\nx = 2")
+    assert digest("c", "class A(NamedTuple): x: int") != digest("d", "class A(NamedTuple): y: int")
+    assert digest("e", "text = 1") == digest("f", "text = 2")
+
+
+@pytest.mark.parametrize(("triple", "count"), [("x86_64-linux-gnu", 2), ("arm64-apple-darwin", 0)])
+def test_no_llvm_option_is_set_that_cannot_be_restored(monkeypatch, triple, count):
+    given = []
+    monkeypatch.setattr(loops.binding, "get_process_triple", lambda: triple)
+    monkeypatch.setattr(loops.binding, "set_option", lambda name, option: given.append(option))
+    with pytest.raises(KeyError), loops.eager_vectorising():
+        raise KeyError
+    assert sum("bandwidth" in option for option in given) == count
+    assert "-unswitch-threshold=50" in given[len(given) // 2 :]
+
+
+def test_with_the_compiler_switched_off_there_is_one_message(tmp_path):
+    done = python(tmp_path, "-m", "tremble", "simulate", "stag-hunt", status=2, NUMBA_DISABLE_JIT="1")
+    assert "NUMBA_DISABLE_JIT is set" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_help_imports_nothing_heavy(tmp_path):

@@ -242,16 +242,13 @@ def test_a_failing_function_names_the_profile(action, message):
 
 
 def test_a_function_that_fails_only_when_compiled_says_so():
-    limit = np.array([0])
-
     def picky(profile):
-        if profile[0] > limit[0]:
+        if 2**62 * (1 + int(profile[0])) < 0:
             raise ValueError
         return np.zeros(1)
 
     game = Function(picky, [2], payoff_range=(0, 1))
     game.payoff([0])
-    limit[0] = 1
     with pytest.raises(tr.TrembleError, match="though not in Python"):
         game.payoff([1])
 

@@ -1,32 +1,67 @@
 """What decides a result, so that work is resumed only under the same settings."""
 
-import functools
 import hashlib
 import inspect
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from tremble.engine.dataset import scenario_of
 from tremble.engine.plan import Plan
 from tremble.errors import TrembleError
-from tremble.games import BlackBox, Congestion
-from tremble.native.linking import fingerprint
+from tremble.games import BlackBox, Congestion, Function, Game
+from tremble.games.prices import FunctionPrice
+from tremble.native.fingerprints import NoFingerprintError, fingerprint
+from tremble.native.libraries import is_tremble
 from tremble.rules.contract import PHASES
 from tremble.rules.registry import built_in
+from tremble.rules.shapes import FunctionShape
 from tremble.version import __version__
+
+#: A digest of each piece of a user's code, by name.
+Code = dict[str, str]
+
+
+@dataclass(frozen=True)
+class MadePlan(Plan):
+    """A plan whose code reads values as it runs, which the making of another game may since have changed."""
+
+    make_game: Callable[[], Game]
+    #: As it was when the game had just been made, or why it has no digest.
+    code: Code | str
+
+    def is_current(self) -> bool:
+        """Whether its code is known to read the same values as then."""
+        return isinstance(self.code, dict) and self.code == _code_or_reason(self)
+
+    def with_game(self, game: Game) -> Plan:
+        """A plain plan, to be run at once."""
+        settings = {field.name: getattr(self, field.name) for field in fields(Plan) if field.name != "game"}
+        return Plan(game=game, **settings)
+
+
+def as_made(plan: Plan, make_game: Callable[[], Game]) -> Plan:
+    """Call this before any other game is made."""
+    if isinstance(plan.game, BlackBox) or any(_learners_code(plan)):
+        return MadePlan(**vars(plan), make_game=make_game, code=_code_or_reason(plan))
+    return plan
 
 
 def identity_of(plan: Plan) -> dict[str, Any]:
-    """The plan's scenario, with a digest of each function that a user wrote."""
+    """The plan's scenario, with a digest of the user's code and all that it reads.
+
+    Code that has no digest is refused, since a change to it would go unnoticed.
+    """
+    code = plan.code if isinstance(plan, MadePlan) else _code_or_reason(plan)
+    if isinstance(code, str):
+        raise TrembleError(
+            f"This work cannot be kept for resuming, since a change to {code}. Run it with no store or "
+            "checkpoint. Or keep such an object out of the code's reach: make it inside the function, or "
+            "leave it out in its owner's __getstate__."
+        )
     identity: dict[str, Any] = json.loads(scenario_of(plan))
     identity["run"]["runs"] = plan.runs
-    code: dict[str, str] = {}
-    for name, function in dict.fromkeys(_compiled_code(plan)):
-        # Functions may share a name, as lambdas do.
-        code[name] = _digest(code.get(name, "") + repr(fingerprint(function)))
-    if isinstance(plan.game, BlackBox):
-        code["black box"] = _digest(_source(plan.game.function))
     return identity | {"code": code}
 
 
@@ -39,33 +74,54 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _compiled_code(plan: Plan) -> Iterator[tuple[str, Any]]:
-    holders: list[object] = [
-        shape
-        for group in plan.groups
-        for value in (*group.values.values(), group.noise_size)
-        for shape in value.terms
-    ]
-    if isinstance(plan.game, Congestion):
-        holders += plan.game.prices
-    if not isinstance(plan.game, BlackBox):
-        holders.append(plan.game)
-    for holder in holders:
-        if function := getattr(holder, "function", None):
-            yield getattr(function, "__name__", "function"), function
+def _code_or_reason(plan: Plan) -> Code | str:
+    game = plan.game
+    code: Code = {}
+    if isinstance(game, BlackBox) and _describes_its_plant(game):
+        code["black box"] = _digest(inspect.getsource(game.function))
+        pieces = list(_learners_code(plan))
+    else:
+        pieces = [*_games_code(game), *_learners_code(plan)]
+    # Many players may share one piece, and pieces may share a name, as lambdas do.
+    for name, piece in {(name, id(piece)): (name, piece) for name, piece in pieces}.values():
+        try:
+            code[name] = _digest(code.get(name, "") + fingerprint(piece))
+        except NoFingerprintError as error:
+            return f"{name!r} would go unnoticed: {error}"
+    return code
+
+
+def _describes_its_plant(game: BlackBox) -> bool:
+    """Whether it is built in, and so has its whole plant in its scenario."""
+    return is_tremble(type(game).__module__) and getattr(game.function, "__self__", None) is game
+
+
+def _games_code(game: Game) -> Iterator[tuple[str, object]]:
+    if isinstance(game, BlackBox):
+        yield "black box", (game.function, getattr(game, "reset", None))
+    elif isinstance(game, Function):
+        yield game.function.__name__, game.snapshot.function()
+    elif isinstance(game, Congestion):
+        for price in dict.fromkeys(game.prices):
+            if isinstance(price, FunctionPrice):
+                # Once prices are listed, the function no longer matters.
+                yield price.name, price.held() if game.calls_prices else game.listed_prices
+    if not is_tremble(type(game).__module__):
+        yield type(game).__name__, type(game)
+
+
+def _learners_code(plan: Plan) -> Iterator[tuple[str, object]]:
+    """Schedules and rules, which read their values when a run starts, or as it goes."""
     for group in plan.groups:
-        if built_in().get(group.rule.name) is not type(group.rule):
-            yield from ((f"{group.rule.name}.{phase}", group.rule.function(phase)) for phase in PHASES)
-
-
-def _source(function: Any) -> str:
-    """A black box's own text. What it reads is left out, since that may change as it runs."""
-    if isinstance(function, functools.partial):
-        return _source(function.func)
-    try:
-        return inspect.getsource(function if inspect.isroutine(function) else type(function))
-    except (OSError, TypeError):
-        return ""
+        for schedule in (*group.values.values(), group.noise_size):
+            for shape in schedule.terms:
+                if isinstance(shape, FunctionShape):
+                    yield getattr(shape.function, "__name__", "function"), shape.function
+        rule = type(group.rule)
+        if built_in().get(rule.name) is not rule:
+            yield from ((f"{rule.name}.{phase}", rule.function(phase)) for phase in PHASES)
+            # The class has the state's types and sizes, and the defaults that depend on the game.
+            yield rule.name, rule
 
 
 def require_same_version(saved: object, what: object) -> None:
@@ -83,6 +139,12 @@ def require_same(saved: Any, asked: Any, what: object, name: str = "") -> None:
         for key in dict.fromkeys([*saved, *asked]):
             require_same(saved.get(key), asked.get(key), what, f"{name}.{key}".lstrip("."))
     elif saved != asked:
+        if name.startswith("code."):
+            raise TrembleError(
+                f"Cannot resume {what}: {name} differs. That covers the code, its helpers and every value "
+                "that they read, even a count of calls. Run the same program in a new process, or use "
+                "another path."
+            )
         raise TrembleError(
             f"Cannot resume {what}: it was made with {name} = {str(saved)[:100]}, but now that is "
             f"{str(asked)[:100]}. Use the same settings, or another path."

@@ -29,11 +29,11 @@ from tremble.engine.player_type import (
 from tremble.engine.replay import REPLAYERS
 from tremble.engine.streams import SAMPLERS
 from tremble.native.diagnosis import pointing_at_source
-from tremble.native.linking import Linker
+from tremble.native.linking import Key, Linker
 from tremble.native.loops import eager_vectorising, independent_loop
 
 _WORD = ir.IntType(64)
-_kernels: dict[str, Any] = {}
+_kernels: dict[Key, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -91,13 +91,13 @@ def compile_kernel(
 ) -> int:
     """The address of a kernel that calls ``function(me, *inputs)``, and stores its result in ``output``."""
     linker = Linker(REPLAYERS if layout.replays else SAMPLERS, key=(layout, inputs, output))
-    digest = linker.digest(function)
-    if digest not in _kernels:
+    key = linker.key(function)
+    if key not in _kernels:
         loop = _LaneLoop(linker, function, layout, inputs, output)
-        outer = Linker({_for_each_lane: loop.as_intrinsic()}, key=digest)
+        outer = Linker({_for_each_lane: loop.as_intrinsic()}, key=key)
         with pointing_at_source(function), eager_vectorising():
-            _kernels[digest] = outer.callback(_kernel, types.int64(*[types.int64] * 6))
-    return int(_kernels[digest].address)
+            _kernels[key] = outer.callback(_kernel, types.int64(*[types.int64] * 6))
+    return int(_kernels[key].address)
 
 
 def _for_each_lane(*arguments: int) -> int:

@@ -17,7 +17,6 @@ from tremble.native.linking import STRICT, Linker
 from tremble.native.teams import sum_across
 
 _POLYNOMIAL, _LOOKUP = 0, 1
-_functions: dict[str, Any] = {}
 
 
 class PriceData(NamedTuple):
@@ -47,7 +46,7 @@ def price_data(game: Congestion) -> PriceData:
     kinds, points = [], []
     for price in computed:
         if isinstance(price, FunctionPrice):
-            kinds.append(_compile(price.function))
+            kinds.append(price.compiled.address)
             points.append(np.zeros((2, 0)))
         elif isinstance(price, Lookup):
             kinds.append(_LOOKUP)
@@ -80,14 +79,11 @@ def _price_or_nan(load: float) -> float:
         return np.nan
 
 
-def _compile(function: Callable[[float], float]) -> int:
-    function = getattr(function, "py_func", function)
-    linker = Linker({_user_price: function}, options=STRICT)
-    digest = linker.digest(_price_or_nan)
-    if digest not in _functions:
-        with pointing_at_source(function):
-            _functions[digest] = linker.callback(_price_or_nan, types.float64(types.float64))
-    return int(_functions[digest].address)
+def compile_price(function: Callable[[float], float]) -> Any:
+    """A C function of the load, which gives NaN where ``function`` fails."""
+    linker = Linker({_user_price: function}, options={**STRICT, "boundscheck": True})
+    with pointing_at_source(function):
+        return linker.callback(_price_or_nan, types.float64(types.float64))
 
 
 def _computed_price(prices: PriceData, resource: int, units: float) -> float:

@@ -1,5 +1,6 @@
 """Games whose payoffs come from a user's compiled function."""
 
+import dataclasses
 import inspect
 import reprlib
 from collections.abc import Callable, Sequence
@@ -13,6 +14,8 @@ from numpy.typing import ArrayLike
 from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Floats, Native, Profile
 from tremble.games.computed import Computed
+from tremble.native.decorated import Declared, plain
+from tremble.native.snapshots import Snapshot
 
 #: Up to this many profiles, the payoff range is found by trying them all.
 _MOST_SCANNED = 2**16
@@ -20,6 +23,8 @@ _MOST_SCANNED = 2**16
 
 class Function(Computed):
     """A game given by a function that Numba can compile, with or without ``@numba.njit``.
+
+    The game holds the values that the function and its helpers read at the moment when it is made.
 
     Parameters
     ----------
@@ -56,6 +61,10 @@ class Function(Computed):
         super().__init__(actions, name or self.function.__name__, player_names, action_names)
         self._declare(payoff_range)
         self.check_cost = sum(self.actions)
+        given = plain(function)
+        # The types of its arguments are Tremble's to choose.
+        given = dataclasses.replace(given, signatures=()) if isinstance(given, Declared) else given
+        self.snapshot = Snapshot(given)
 
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
@@ -67,7 +76,7 @@ class Function(Computed):
     def _compiled(self) -> Any:
         from tremble.games import function_kernels
 
-        return function_kernels.compile_payoffs(self.function, self.fills)
+        return function_kernels.compile_payoffs(self.snapshot.function(), self.fills)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
@@ -81,7 +90,7 @@ class Function(Computed):
         where = f"{self.function.__name__} at the profile {reprlib.repr(profile)}"
         payoffs = np.zeros(self.players)
         try:
-            returned = self.function(np.array(profile), *[payoffs] * self.fills)
+            returned = self.snapshot.function()(np.array(profile), *[payoffs] * self.fills)
             payoffs = finite_array("its result", payoffs if self.fills else returned)
         except Exception as error:
             return TrembleError(f"{where} failed: {type(error).__name__}: {error}")
@@ -89,7 +98,8 @@ class Function(Computed):
             return TrembleError(f"{where} gave {payoffs.size} payoffs for {self.players} players.")
         if self._allowed[0] <= payoffs.min() and payoffs.max() <= self._allowed[1]:
             return TrembleError(
-                f"{where} failed when compiled, though not in Python. Numba freezes globals at first use."
+                f"{where} failed when compiled, though not in Python. Compiled integers overflow at 64 bits, "
+                "and an integer to a negative power is 0."
             )
         return TrembleError(f"{where} gave {self._outside_text(payoffs)}.")
 

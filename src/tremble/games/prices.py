@@ -3,6 +3,7 @@
 import numbers
 import reprlib
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Floats
+from tremble.native.snapshots import Snapshot
 
 
 class Price:
@@ -84,11 +86,26 @@ class Lookup(Price):
 
 
 class FunctionPrice(Price):
-    """A user's function of one load."""
+    """A user's function of one load. A game calls it only while being made, and may compile a copy later."""
 
     def __init__(self, function: Callable[[float], float]) -> None:
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
+        self._snapshot: Snapshot | None = None
+
+    def held(self) -> Any:
+        """The function with the values that it read when this was first asked."""
+        self._snapshot = self._snapshot or Snapshot(self.function)
+        return self._snapshot.function()
+
+    @cached_property
+    def compiled(self) -> Any:
+        from tremble.games import congestion_kernels
+
+        return congestion_kernels.compile_price(self.held())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
 
     def __call__(self, loads: Floats) -> Floats:
         values = np.empty(len(loads))
@@ -100,6 +117,8 @@ class FunctionPrice(Price):
         return values
 
     def bounds(self, least: Floats, most: float) -> tuple[Floats, Floats]:
+        # A game asks for bounds while it is being made, and only if it will compile the function.
+        self.held()
         # Sampling can bound only a monotone function.
         loads = np.linspace(least.min(), most, 4097)
         sampled = self(loads)
@@ -122,6 +141,8 @@ def suffix_bounds(values: Floats) -> tuple[Floats, Floats]:
 
 def as_price(given: Any) -> Price:
     """A `Price` from itself, a constant, or a function of the load."""
+    if isinstance(given, FunctionPrice):
+        return FunctionPrice(given.function)
     if isinstance(given, Price):
         return given
     if isinstance(given, numbers.Real):

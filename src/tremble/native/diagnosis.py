@@ -11,9 +11,9 @@ import numba
 from numba.core import errors
 
 from tremble.errors import TrembleError
+from tremble.native.decorated import Declared
 
-_OURS = Path(__file__).parents[1]
-_LIBRARIES = (Path(numba.__file__).parent, _OURS / "engine", _OURS / "native", _OURS / "games")
+_LIBRARIES = (Path(numba.__file__).parent, Path(__file__).parents[1])
 _NOISE = ("Failed in", "During:", "File ", "Internal error", "Enable logging")
 
 
@@ -23,18 +23,24 @@ def pointing_at_source(function: Callable[..., Any]) -> Iterator[None]:
     try:
         yield
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        function = function.function if isinstance(function, Declared) else function
         text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
         # Numba reports the innermost call first.
         found = re.findall(r'File "([^"]+)", line (\d+)', text)
-        places = [(file, int(line)) for file, line in found if not _in_library(file)]
-        file, line = (
-            places[0] if places else (function.__code__.co_filename, function.__code__.co_firstlineno)
-        )
+        code = getattr(function, "__code__", None)
+        own_file = code.co_filename if code else None
+        places = [(file, int(line)) for file, line in found if file == own_file or not _in_library(file)]
+        if code:
+            places.append((code.co_filename, code.co_firstlineno))
+        shown = ""
+        if places:
+            file, line = places[0]
+            shown = f" {file}, line {line}:\n    {linecache.getline(file, line).strip()}"
         reasons = [row.strip() for row in text.splitlines() if row.strip() and not row.startswith(_NOISE)]
         reason = " ".join(reasons[:2]) if reasons[0].endswith(":") else reasons[0]
+        name = getattr(function, "__qualname__", type(function).__name__)
         raise TrembleError(
-            f"Numba cannot compile {function.__qualname__}. {file}, line {line}:\n"
-            f"    {linecache.getline(file, line).strip()}\n{reason.replace('>>> ', '')[:300]}"
+            f"Numba cannot compile {name}.{shown}\n{reason.replace('>>> ', '')[:300]}"
         ) from error
 
 

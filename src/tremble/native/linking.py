@@ -2,39 +2,61 @@
 
 Numba's own disk cache watches only the file of the outermost function, so an edit to a helper or a constant
 elsewhere would leave stale code running. Here each function is copied with its globals bound to compiled
-versions, and the copy is named after a digest of all the code and constants that it can reach. Numba names
-cache files after the function, so changed code can only miss the cache.
+versions, and the copy is named after a digest of all the code and constants that it can reach. Cache files
+are named after the function, so changed code can only miss the cache. Code that reaches any other kind of
+value is never cached on disk.
 """
 
-import functools
+import collections
+import enum
 import hashlib
-import pickle
 import warnings
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+import weakref
+from collections.abc import Mapping
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.extending import _Intrinsic
+import numpy as np
+from numba.core import sigutils
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 
-from tremble.native.reach import (
-    Function,
-    codes,
-    is_own,
-    members,
-    names_in,
-    operands,
-    plain,
-    reached,
-    read_globals,
+from tremble.errors import TrembleError
+from tremble.native import decorated, reach
+from tremble.native.caching import keep_on_disk, sources_digest
+from tremble.native.decorated import Declared
+from tremble.native.fingerprints import (
+    SCALARS,
+    code_digest,
+    fingerprint_or_none,
+    installed_name,
+    is_plain_array,
 )
+from tremble.native.libraries import is_tremble
+from tremble.native.reach import Function, is_own, reached
+from tremble.native.snapshots import frozen, is_compiled_by_numba, require_current
 
 #: No fast-math anywhere: one profile must give the same bits on every path.
 STRICT = {"nogil": True, "error_model": "numpy"}
 #: Without reference counts, passing arrays is free, and nothing can allocate.
 BARE = {**STRICT, "_nrt": False}
+
+# LLVM never frees machine code, so each callback is loaded once and then shared.
+_callbacks: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+_kept: list[Any] = []
+#: Code that points into large arrays keeps them alive, so only the latest outlasts its users.
+_latest_large: collections.deque[Any] = collections.deque(maxlen=1)
+#: Values that are in a key by their id, which must then never be used again.
+_unknown: dict[int, object] = {}
+
+
+class Key(NamedTuple):
+    """A fingerprint of machine code."""
+
+    digest: str
+    #: Whether it means the same in another process.
+    lasting: bool
 
 
 class Linker:
@@ -45,7 +67,7 @@ class Linker:
     replacements
         Functions to swap wherever they are called, such as a random primitive for its sampler.
     key
-        Whatever else the machine code depends on.
+        Whatever else the machine code depends on, which may be another linker's `Key`.
     """
 
     def __init__(
@@ -57,138 +79,157 @@ class Linker:
     ) -> None:
         self._replacements = dict(replacements or {})
         self._options = dict(options)
-        self._key = (key, sorted(options.items()))
-        self._compiled: dict[Function, Any] = {}
+        self._key = key
+        self._compiled: dict[Declared, Any] = {}
 
-    def digest(self, function: Function) -> str:
+    def key(self, function: Function) -> Key:
         """A fingerprint of the machine code that ``function`` will become."""
-        facts = [_compiled_sources(), self._key, *fingerprint(function, self._resolve)]
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+        facts: list[object] = [sources_digest(), self._key, sorted(self._options.items())]
+        lasting = self._key.lasting if isinstance(self._key, Key) else True
+        numbers: dict[Function, int] = {}
+        for value in reached(function, self._resolve):
+            unknown = []
+            if is_own(value):
+                # The number tells apart closures that share their code.
+                number, inputs = numbers.setdefault(value, len(numbers)), reach.inputs_of(value)
+                facts.append((number, code_digest(value.__code__), [name for name, _ in inputs]))
+                unknown = _overloaded_in(value)
+            elif (constant := _constant(value)) is not None:
+                facts.append(constant)
+            else:
+                unknown = [value]
+            for each in unknown:
+                if is_compiled_by_numba(each):
+                    require_current(each)
+                facts.append(id(_unknown.setdefault(id(each), each)))
+                lasting = False
+        return Key(hashlib.sha256(repr(facts).encode()).hexdigest()[:24], lasting)
 
     def assigned_attributes(self, function: Function) -> set[str]:
         """The attribute names that ``function``, or anything that it calls, assigns to."""
         helpers = filter(is_own, reached(function, self._resolve))
-        return {name for helper in helpers for name in operands(helper.__code__, "STORE_ATTR")}
+        return {name for helper in helpers for name in reach.operands(helper.__code__, "STORE_ATTR")}
 
     def inline(self, function: Function) -> Any:
         """A dispatcher for use inside other compiled code."""
-        if function not in self._compiled:
-            copy = self._copy(function)
+        declared = function if isinstance(function, Declared) else Declared(function)  # type: ignore[arg-type]
+        if declared not in self._compiled:
+            copy = self._copy(declared.function, self.key(declared))
             # Registered before its globals are bound, so that recursion ends.
-            self._compiled[function] = self._as_helper(copy)
-            self._bind(function, copy)
-        return self._compiled[function]
+            helper = self._compiled[declared] = self._as_helper(copy, declared)
+            reach.bind(copy, declared.function, self._link)
+            for signature in declared.signatures:
+                (helper.add if declared.elementwise else helper.compile)(signature)
+            if declared.signatures:
+                helper.disable_compile()
+        return self._compiled[declared]
 
     def compiled_helpers(self) -> list[Any]:
         """Numba's result for each version of each function that has been compiled through `inline`."""
-        return [each for dispatcher in self._compiled.values() for each in dispatcher.overloads.values()]
+        dispatchers = [helper for declared, helper in self._compiled.items() if not declared.elementwise]
+        return [each for dispatcher in dispatchers for each in dispatcher.overloads.values()]
 
-    def _as_helper(self, copy: FunctionType) -> Any:
-        return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **self._options)(
-            copy
-        )
+    def _as_helper(self, copy: FunctionType, declared: Declared) -> Any:
+        if declared.elementwise:
+            return numba.vectorize(locals=dict(declared.locals))(copy)
+        # Numba calls a function that it picks from a tuple through a wrapper, and only if it has a signature.
+        bare = not declared.signatures
+        return numba.njit(
+            forceinline=True,
+            no_cpython_wrapper=bare,
+            no_cfunc_wrapper=bare,
+            locals=dict(declared.locals),
+            **self._options,
+        )(copy)
 
     def entry(self, function: Function) -> Any:
         """A dispatcher that Python calls, cached on disk."""
-        copy = self._bind(function, self._copy(function))
-        return numba.njit(cache=can_cache(copy), no_cfunc_wrapper=True, **self._options)(copy)
+        if numba.config.DISABLE_JIT:
+            # Entries are made on import, and much can be done without calling them.
+            return _require_compiler
+        return self._decorate(function, numba.njit(no_cfunc_wrapper=True, **self._options))
 
     def callback(self, function: Function, signature: Any) -> Any:
         """A C function, cached on disk. Its ``address`` is valid while the result is kept."""
+        _require_compiler()
+        name = f"{self.key(function).digest} {signature}"
         options = {name: value for name, value in self._options.items() if name != "nogil"}
-        copy = self._bind(function, self._copy(function))
-        with warnings.catch_warnings():
-            # A user's function that reads a large global array cannot be cached, which costs only time.
-            warnings.filterwarnings("ignore", "Cannot cache compiled function")
-            return numba.cfunc(signature, cache=can_cache(copy), **options)(copy)
+        with global_compiler_lock:
+            if (callback := _callbacks.get(name)) is not None:
+                return callback
+            types = sigutils.normalize_signature(signature)
+            callback = self._decorate(function, lambda copy: CFunc(copy, types, {}, options))
+            with warnings.catch_warnings():
+                # A user's function that reads a large global array cannot be cached, which costs only time.
+                warnings.filterwarnings("ignore", "Cannot cache compiled function")
+                callback.compile()
+            _callbacks[name] = callback
+            (_latest_large if callback._library.has_dynamic_globals else _kept).append(callback)
+        return callback
 
-    def _copy(self, function: Function) -> FunctionType:
-        cells = tuple(CellType() for _ in function.__closure__ or ())
-        namespace = {"__name__": __name__, "__builtins__": __builtins__}
-        copy = FunctionType(function.__code__, namespace, None, function.__defaults__, cells)
-        copy.__qualname__ = f"{function.__name__}_{self.digest(function)}"
-        return copy
+    def _decorate(self, function: Function, decorator: Function, cached: bool = True) -> Any:
+        key = self.key(function)
+        compiled = decorator(reach.bind(self._copy(function, key), function, self._link))
+        if cached and key.lasting:
+            keep_on_disk(compiled)
+        return compiled
 
-    def _bind(self, function: Function, copy: FunctionType) -> FunctionType:
-        names = names_in(function.__code__)
-        copy.__globals__.update({name: self._link(value, names) for name, value in read_globals(function)})
-        for source, cell in zip(function.__closure__ or (), copy.__closure__ or (), strict=True):
-            cell.cell_contents = self._link(source.cell_contents, names)
+    def _copy(self, function: Function, key: Key) -> FunctionType:
+        copy = reach.unbound_copy(function, __name__)
+        copy.__qualname__ = f"{function.__name__}_{key.digest}"
         return copy
 
     def _resolve(self, value: Any) -> Any:
-        value = plain(value)
-        return self._replacements.get(value, value) if isinstance(value, FunctionType | _Intrinsic) else value
+        value = decorated.plain(value)
+        if isinstance(value, FunctionType) or decorated.is_intrinsic(value):
+            return decorated.plain(self._replacements.get(value, value))
+        return value
 
     def _link(self, value: Any, names: list[str]) -> Any:
         value = self._resolve(value)
-        if not is_own(value):
-            return value
-        if isinstance(value, FunctionType):
-            return self.inline(value)
-        stand_in = ModuleType(value.__name__)
-        for name, member, rest in members(value, names):
-            setattr(stand_in, name, self._link(member, rest))
-        return stand_in
+        if is_plain_array(value):
+            # Numba reads a large array where it lies, so a change to the original would change the code.
+            return frozen(value)
+        if isinstance(value, tuple):
+            return reach.converted_tuple(value, names, self._link)
+        if isinstance(value, ModuleType) and is_own(value):
+            return reach.converted_module(value, names, self._link)
+        return self.inline(value) if isinstance(value, Declared) or is_own(value) else value
 
 
-def can_cache(function: Function) -> bool:
-    """Whether any of Numba's cache folders is writable. Asked to cache without one, it refuses to compile."""
-    try:
-        FunctionCache(function)
-    except RuntimeError:
-        return False
-    return True
+def _require_compiler(*_: object) -> None:
+    if numba.config.DISABLE_JIT:
+        raise TrembleError(
+            "NUMBA_DISABLE_JIT is set, and Tremble's engines run only as compiled code. Unset it. To debug "
+            "a payoff function in Python, give it to games.BlackBox."
+        )
 
 
-def fingerprint(function: Function, resolve: Callable[[Any], Any] = plain) -> list[object]:
-    """The code and constants that ``function`` can reach."""
-    return [
-        (_code_text(value.__code__), _constant(value.__defaults__)) if is_own(value) else _constant(value)
-        for value in reached(function, resolve)
-    ]
-
-
-@functools.cache
-def _code_text(code: CodeType) -> str:
-    """What the code does, without where it is stored."""
-    parts = [
-        (part.co_code, part.co_names, part.co_varnames, part.co_exceptiontable, _constant(part.co_consts))
-        for part in codes(code)
-    ]
-    return repr(parts)
+def _overloaded_in(function: FunctionType) -> list[object]:
+    """Library functions and methods that it names, and that someone else has taught Numba."""
+    # Libraries overload such names as len for types of their own, which Tremble's code never meets.
+    names = [] if is_tremble(reach.home_of(function)) else reach.names_in(function.__code__)
+    return [overload.target for overload in decorated.overloads() if overload.name in names]
 
 
 def _constant(value: Any) -> object:
-    """A stable stand-in for a value that Numba freezes into the code."""
+    """A stand-in for a value that Numba freezes into the code, or None unless it is of a known kind."""
+    if decorated.is_overloaded(value):
+        return None
     if isinstance(value, tuple):
-        return getattr(value, "_fields", None), [_constant(item) for item in value]
-    if isinstance(value, CodeType):
-        return value.co_name
-    if isinstance(value, frozenset):
-        return sorted(map(repr, value))
-    if isinstance(value, type) and hasattr(value, "__members__"):
-        return [(name, member.value) for name, member in value.__members__.items()]
-    if isinstance(value, type) and hasattr(value, "_fields"):
-        return value.__name__, value._fields
-    if hasattr(value, "__array_interface__") and not isinstance(value, type):
-        # A long array's repr leaves entries out.
-        return hashlib.sha256(pickle.dumps(value)).hexdigest()
-    if isinstance(value, ModuleType) or hasattr(value, "__qualname__"):
-        return getattr(value, "__module__", None), value.__name__
-    return repr(value)
-
-
-@functools.cache
-def _compiled_sources() -> str:
-    """The parts that hold compiled code are in every key.
-
-    Intrinsics emit code that no bytecode shows, and Numba fails on a cache that names a moved class.
-    """
-    root = Path(__file__).parents[1]
-    files = [
-        file
-        for part in ("native", "engine", "games", "exact")
-        for file in sorted((root / part).rglob("*.py"))
-    ]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+        # Its items are reached in their turn.
+        return len(value), getattr(value, "_fields", None)
+    if isinstance(value, Declared):
+        return str(value.signatures), str(value.locals), value.elementwise
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if decorated.is_intrinsic(value):
+        # Tremble's own are covered by the digest of its sources.
+        return (value.__module__, value.__name__) if is_tremble(value.__module__) else None
+    if isinstance(value, type) and issubclass(value, tuple | Exception):
+        fields = getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
+        return fingerprint_or_none((value.__module__, value.__name__, fields))
+    is_data = isinstance(value, np.generic | np.dtype | enum.Enum | enum.EnumType) or type(value) in SCALARS
+    if is_data or is_plain_array(value) or decorated.is_numba_type(value):
+        return fingerprint_or_none(value)
+    return None if is_compiled_by_numba(value) else installed_name(value)

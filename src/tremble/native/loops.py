@@ -12,12 +12,6 @@ from numba.extending import intrinsic
 
 #: Passes per vector instruction.
 LANES = 16
-#: LLVM's options, with the value for rule kernels and the default.
-_TUNING = {
-    "vectorizer-maximize-bandwidth": ("true", "false"),
-    "unroll-threshold-aggressive": (3000, 300),
-    "unswitch-threshold": (1000, 50),
-}
 
 
 class _DistinctNode(ir.values.MDValue):
@@ -59,20 +53,32 @@ def independent_loop(builder: Any, count: Any, *hints: list[Any]) -> Iterator[An
     latch.terminator.set_metadata("llvm.loop", identity)
 
 
+def _tuning() -> dict[str, tuple[object, object]]:
+    """LLVM's options, each with its value for rule kernels and the one that restores LLVM's behaviour."""
+    tuning: dict[str, tuple[object, object]] = {
+        "unroll-threshold-aggressive": (3000, 300),
+        "unswitch-threshold": (1000, 50),
+    }
+    # Once given, this one overrides the processor's own choice for good. On x86 that is false. On ARM, true.
+    if binding.get_process_triple().startswith("x86"):
+        tuning["vectorizer-maximize-bandwidth"] = ("true", "false")
+    return tuning
+
+
 @contextmanager
 def eager_vectorising() -> Iterator[None]:
     """Within this block, LLVM fills registers with the narrowest type, and unrolls and unswitches more.
 
     A width given on the loop itself would do the first, but LLVM prints a remark whenever it cannot comply.
+    The options belong to the process, so no other thread may compile until they are restored.
     """
-
     with global_compiler_lock:
         try:
-            for option, (eager, _) in _TUNING.items():
+            for option, (eager, _) in _tuning().items():
                 binding.set_option("tremble", f"-{option}={eager}")
             yield
         finally:
-            for option, (_, default) in _TUNING.items():
+            for option, (_, default) in _tuning().items():
                 binding.set_option("tremble", f"-{option}={default}")
 
 

@@ -1,44 +1,56 @@
 """What a plain function can reach: its helpers, and the constants and module members that they read."""
 
+import contextlib
 import dis
 import functools
-import sys
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from tremble.native.decorated import Declared, is_overloaded, plain
+from tremble.native.libraries import is_known_to_numba
+
 Function = Callable[..., Any]
-_KNOWN_TO_NUMBA = {"numba", "numpy", "scipy", *sys.stdlib_module_names}
+#: From a value, and the names that the code reading it uses, to what takes its place.
+Convert = Callable[[Any, list[str]], Any]
 
 
-def plain(value: Any) -> Any:
-    """The Python function inside a Numba one, or else the value itself."""
-    return (
-        value.py_func if type(value).__module__.startswith("numba") and hasattr(value, "py_func") else value
-    )
+def home_of(value: FunctionType | ModuleType) -> str:
+    """The name of the module that holds the code. ``__module__`` may be borrowed by `functools.wraps`."""
+    return str((vars(value) if isinstance(value, ModuleType) else value.__globals__).get("__name__"))
 
 
 def is_own(value: Any) -> bool:
     """Whether this is a function or module that Numba does not already know."""
-    if isinstance(value, FunctionType):
-        return str(value.__module__).partition(".")[0] not in _KNOWN_TO_NUMBA
-    return isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _KNOWN_TO_NUMBA
+    return (
+        isinstance(value, FunctionType | ModuleType)
+        and not is_known_to_numba(home_of(value))
+        and not is_overloaded(value)
+    )
 
 
-def reached(
-    value: Any, resolve: Callable[[Any], Any] = plain, names: Any = (), path: tuple[Any, ...] = ()
-) -> Iterator[Any]:
-    """``value`` if it is no module of one's own, and then all that it reaches, in a fixed order."""
-    value = resolve(value)
-    if isinstance(value, ModuleType) and is_own(value):
-        for _, member, rest in members(value, names):
-            yield from reached(member, resolve, rest, path)
-        return
-    yield value
-    if is_own(value) and value not in path:
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        for used in [*(used for _, used in read_globals(value)), *cells]:
-            yield from reached(used, resolve, names_in(value.__code__), (*path, value))
+def reached(value: Any, resolve: Callable[[Any], Any] = plain) -> Iterator[Any]:
+    """``value``, and then all that it reaches, in a fixed order. Each function is followed once."""
+    followed = set()
+
+    def follow(value: Any, names: list[str]) -> Iterator[Any]:
+        value = resolve(value)
+        if isinstance(value, ModuleType) and is_own(value):
+            for _, member, rest in members(value, names):
+                yield from follow(member, rest)
+            return
+        yield value
+        if isinstance(value, Declared):
+            yield from follow(value.function, names)
+        elif isinstance(value, tuple):
+            for item in value:
+                yield from follow(item, names)
+        elif is_own(value) and value not in followed:
+            followed.add(value)
+            for _, used in inputs_of(value):
+                yield from follow(used, names_in(value.__code__))
+
+    return follow(value, [])
 
 
 def codes(code: CodeType) -> Iterator[CodeType]:
@@ -61,8 +73,30 @@ def names_in(code: CodeType) -> list[str]:
 
 
 def read_globals(function: Function) -> list[tuple[str, Any]]:
-    known = function.__globals__
-    return [(name, known[name]) for name in operands(function.__code__, "LOAD_GLOBAL") if name in known]
+    known, code = function.__globals__, function.__code__
+    names = operands(code, "LOAD_GLOBAL") | operands(code, "LOAD_NAME")
+    return [(name, known[name]) for name in names if name in known]
+
+
+def read_cells(function: Function) -> Iterator[tuple[str, Any]]:
+    """The variables of enclosing functions that have a value so far."""
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            yield name, cell.cell_contents
+
+
+def inputs_of(function: Function) -> list[tuple[str, Any]]:
+    """All that a function reads besides its arguments, by name."""
+    code = function.__code__
+    defaults = zip(
+        code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False
+    )
+    return [
+        *read_globals(function),
+        *read_cells(function),
+        *defaults,
+        *(function.__kwdefaults__ or {}).items(),
+    ]
 
 
 def members(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any, list[str]]]:
@@ -70,3 +104,36 @@ def members(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any, li
     for name in names:
         if name in vars(module):
             yield name, vars(module)[name], [other for other in names if other != name]
+
+
+def unbound_copy(function: Function, module: str) -> FunctionType:
+    """The function's code alone. `bind` is a second step, so that a function can reach itself."""
+    cells = tuple(CellType() for _ in function.__closure__ or ())
+    namespace = {"__name__": module, "__builtins__": __builtins__}
+    return FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells)
+
+
+def bind(copy: FunctionType, function: Function, convert: Convert) -> FunctionType:
+    """Give ``copy`` a converted form of all that ``function`` reads."""
+    names = names_in(function.__code__)
+    copy.__globals__.update({name: convert(value, names) for name, value in read_globals(function)})
+    cells = dict(zip(copy.__code__.co_freevars, copy.__closure__ or (), strict=True))
+    for name, value in read_cells(function):
+        cells[name].cell_contents = convert(value, names)
+    if function.__defaults__:
+        copy.__defaults__ = tuple(convert(value, names) for value in function.__defaults__)
+    if function.__kwdefaults__:
+        copy.__kwdefaults__ = {name: convert(value, names) for name, value in function.__kwdefaults__.items()}
+    return copy
+
+
+def converted_module(module: ModuleType, names: list[str], convert: Convert) -> ModuleType:
+    # Under the module's own name, it would be pickled as a reference to the original.
+    stand_in = ModuleType(f"copy of {module.__name__}")
+    for name, member, rest in members(module, names):
+        setattr(stand_in, name, convert(member, rest))
+    return stand_in
+
+
+def converted_tuple(items: tuple[Any, ...], names: list[str], convert: Convert) -> tuple[Any, ...]:
+    return getattr(type(items), "_make", tuple)(convert(item, names) for item in items)

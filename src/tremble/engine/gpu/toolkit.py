@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import sys
 import threading
 import warnings
 from importlib.metadata import version
@@ -15,11 +16,14 @@ from tremble.engine import streams
 from tremble.errors import TrembleError
 from tremble.extras import require_extra
 from tremble.native import elementary
+from tremble.native.decorated import Declared
 from tremble.native.intrinsics import call_with_float
-from tremble.native.linking import Linker, can_cache
+from tremble.native.linking import Linker
 from tremble.rules.primitives import Player
 
 if importlib.util.find_spec("numba_cuda") is None:
+    if sys.platform == "darwin":
+        raise TrembleError("device='cuda' needs an NVIDIA GPU, which macOS cannot use. Use device='cpu'.")
     require_extra("numba_cuda", "cuda")
 import numba.cuda
 
@@ -114,18 +118,22 @@ class DeviceLinker(Linker):
         # A primitive becomes a sampler, which may itself have a form for the device.
         return super()._resolve(super()._resolve(value))
 
-    def _as_helper(self, copy: FunctionType) -> Any:
+    def _as_helper(self, copy: FunctionType, declared: Declared) -> Any:
+        if declared != Declared(declared.function):
+            raise TrembleError(
+                f"On the GPU, the helper {copy.__name__} cannot have a signature, locals or @vectorize. "
+                "Write it as a plain function, or use device='cpu'."
+            )
         # The simulator runs plain Python as it is.
         return copy if SIMULATED else cuda.jit(device=True, forceinline=True)(copy)
 
     def kernel(self, function: Any, threads: int) -> Any:
         """A kernel for blocks of this many threads, cached on disk."""
         if SIMULATED:
-            return cuda.jit(self._bind(function, self._copy(function)))
+            return self._decorate(function, cuda.jit, cached=False)
         # Numba cannot key its cache on a closure, so the kernel is called from a function that has none.
         self._replacements[_body] = function
-        entry = self._bind(_entry, self._copy(_entry))
-        return cuda.jit(cache=can_cache(entry), launch_bounds=threads)(entry)
+        return self._decorate(_entry, cuda.jit(launch_bounds=threads))
 
 
 def configured(kernel: Any, blocks: int, threads: int) -> Any:
