@@ -1,8 +1,12 @@
 import os
+import sys
 import time
 from collections import Counter
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
+from types import ModuleType
 
+import cloudpickle
 import numpy as np
 import psutil
 import pytest
@@ -10,7 +14,7 @@ from distributed import Client, LocalCluster
 from support import MARKET, ROOT, STAG
 
 import tremble as tr
-from tremble.rules import BestOfTwo
+from tremble.rules import BestOfTwo, Rule
 from tremble.studies import workers
 
 SETTINGS = {"steps": 50, "runs": 3, "seed": 1, "burn_in": 10}
@@ -38,6 +42,97 @@ def test_each_cell_is_a_plain_simulation(threads):
             cell.drop_vars("error").equals(alone)
             and tr.summarize(cell).measures == tr.summarize(alone).measures
         )
+
+
+BONUS = np.zeros(2)
+
+
+def pays_bonus(profile):
+    return BONUS * profile
+
+
+def counting_plant():
+    calls = []
+    return lambda profile: calls.append(1) or len(calls) * BONUS
+
+
+class FollowsBonus(Rule):
+    act = staticmethod(lambda me: int(BONUS[0] > 5))
+    learn = staticmethod(lambda me, action, payoff: None)
+
+
+#: Each makes a game, and has a rule, of which one reads `BONUS`.
+READERS = {
+    "function": (lambda: tr.games.Function(pays_bonus, [2, 2], payoff_range=(0, 100)), "best-of-two"),
+    "black box": (lambda: tr.games.BlackBox(pays_bonus, [2, 2], deterministic=True), "best-of-two"),
+    "plant with a state": (lambda: tr.games.BlackBox(counting_plant(), [2, 2]), "best-of-two"),
+    "rule": (lambda: STAG, FollowsBonus()),
+    "schedule": (lambda: STAG, BestOfTwo(lambda step: 1 / max(BONUS[0], 1))),
+}
+
+
+def assert_cells_are_plain_calls(reader, **options):
+    build, rule = READERS[reader]
+
+    def make(bonus):
+        BONUS[:] = bonus
+        return build()
+
+    swept = tr.sweep(make, rule, {"noise": [None, "uniform:1"], "bonus": [1, 100]}, **options, **SETTINGS)
+    for noise in (None, "uniform:1"):
+        for bonus in (1, 100):
+            alone = tr.simulate(make(bonus), rule, noise=noise, **SETTINGS)
+            cell = swept.sel(noise=noise or "none", bonus=bonus, drop=True)
+            assert cell["mean_welfare"].equals(alone["mean_welfare"])
+    assert not swept["mean_welfare"][0, 0].equals(swept["mean_welfare"][0, 1])
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_cells_are_plain_calls_though_making_a_game_sets_a_global(reader):
+    assert_cells_are_plain_calls(reader, threads=6)
+
+
+def test_a_store_knows_the_global_that_each_cell_was_made_with(tmp_path):
+    def sweep(power):
+        def make(bonus):
+            BONUS[:] = bonus**power
+            return tr.games.BlackBox(pays_bonus, [2, 2])
+
+        return tr.sweep(make, "best-of-two", {"bonus": [3, 1]}, store=tmp_path, **SETTINGS)
+
+    assert sweep(1).identical(sweep(1))
+    with pytest.raises(tr.TrembleError, match=r"code\.black box"):
+        sweep(2)
+
+
+def test_a_plant_that_is_drawn_at_random_is_the_same_for_every_rule():
+    made = []
+
+    def make(size):
+        made.append(level := np.random.default_rng(len(made)).random())
+        return tr.games.BlackBox(lambda profile: level, [size])
+
+    swept = tr.sweep(make, "best-of-two", {"exploration": [0.1, 0.2, 0.3], "size": [2, 3]}, **SETTINGS)
+    np.testing.assert_allclose(swept["mean_welfare"].mean("run"), [made[:2]] * 3)
+    assert len(made) == 4
+
+
+def test_only_the_users_own_modules_travel_to_a_cluster(tmp_path, monkeypatch):
+    """As with environment modules, the packages lie outside site-packages."""
+    (tmp_path / "solver-1.0.dist-info").mkdir()
+    (tmp_path / "solver-1.0.dist-info/RECORD").write_text("solver.py,sha256=abc,10\n")
+    files = {
+        "solver": "solver.py",
+        "built": "built/__init__.py",
+        "built.core": "built/core.so",
+        "own": "own.py",
+    }
+    for name, file in files.items():
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+        sys.modules[name].__file__ = str(tmp_path / file.replace(".so", EXTENSION_SUFFIXES[0]))
+    monkeypatch.setattr(np, "__file__", str(tmp_path / "numpy/__init__.py"))
+    with workers._sending_own_code():
+        assert cloudpickle.list_registry_pickle_by_value() & {"numpy", *files} == {"own"}
 
 
 def test_games_of_different_sizes_are_padded(tmp_path):
@@ -265,6 +360,7 @@ def test_a_cluster_stops_an_abandoned_cell_and_mixes_no_versions(tmp_path, monke
         while running() and time.monotonic() < deadline:
             time.sleep(0.1)
         assert not running()
+        assert_cells_are_plain_calls("plant with a state", client=client)
         monkeypatch.setattr(workers, "__version__", "99.0")
         with pytest.raises(tr.TrembleError, match=r"the client has 99\.0"):
             tr.sweep(STAG, "best-of-two", {"exploration": [0.1]}, client=cluster, **SETTINGS)

@@ -1,5 +1,6 @@
 """From the values of a sweep to a plan for each cell."""
 
+import functools
 import inspect
 import itertools
 import math
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tremble import games
+from tremble.engine.identity import as_made
 from tremble.engine.joining import is_taken
 from tremble.engine.plan import Plan, make_plan
 from tremble.errors import TooLargeError, TrembleError, unknown_name
@@ -66,19 +68,39 @@ def plan_cells(game: Any, rule: Any, axes: Axes, settings: Mapping[str, Any]) ->
         name for rules in axes.get("rule", [rule]) for each in rules_in(rules) for name in each.keywords()
     ]
     for_rule, for_game = _owners(axes, of_rules, of_game)
-    made: dict[tuple[int, ...], Game] = {}
-    for index in np.ndindex(*map(len, axes.values())):
+    by_game: dict[tuple[int, ...], dict[int, dict[str, Any]]] = {}
+    for cell, index in enumerate(np.ndindex(*map(len, axes.values()))):
         position = dict(zip(axes, index, strict=True))
-        chosen = {name: axes[name][k] for name, k in position.items()}
         key = tuple(position[name] for name in for_game.values())
-        noise = {"noise": chosen["noise"]} if "noise" in axes else {}
-        try:
-            if key not in made:
-                made[key] = make_game(**{parameter: chosen[name] for parameter, name in for_game.items()})
+        by_game.setdefault(key, {})[cell] = {name: axes[name][k] for name, k in position.items()}
+
+    def plans_of_one_game(cells: Mapping[int, dict[str, Any]]) -> Iterator[tuple[int, Plan | str]]:
+        first = next(iter(cells.values()))
+        make = functools.partial(
+            make_game, **{parameter: first[name] for parameter, name in for_game.items()}
+        )
+        made = None
+        for cell, chosen in cells.items():
             values = {parameter: chosen[name] for parameter, name in for_rule.items()}
-            yield make_plan(made[key], with_values(chosen.get("rule", rule), values), **{**settings, **noise})
-        except Exception as error:
-            yield failure_text(error)
+            noise = {"noise": chosen["noise"]} if "noise" in axes else {}
+            try:
+                made = make() if made is None else made
+                plan = make_plan(made, with_values(chosen.get("rule", rule), values), **{**settings, **noise})
+                yield cell, plan if isinstance(game, Game) else as_made(plan, make)
+            except Exception as error:
+                yield cell, failure_text(error)
+
+    # Making a game may change what other code reads, so all its cells are planned before the next is made.
+    return _in_order(itertools.chain.from_iterable(map(plans_of_one_game, by_game.values())))
+
+
+def _in_order(numbered: Iterable[tuple[int, Plan | str]]) -> Iterator[Plan | str]:
+    early, due = {}, 0
+    for cell, plan in numbered:
+        early[cell] = plan
+        while due in early:
+            yield early.pop(due)
+            due += 1
 
 
 def _game_maker(game: Any) -> tuple[Callable[..., Game], list[str] | None]:

@@ -2,20 +2,24 @@
 
 import contextlib
 import pickle
-import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
+from tremble.engine.identity import MadePlan
 from tremble.engine.joining import Outcome
 from tremble.engine.plan import Plan
 from tremble.engine.simulation import available_cores, run_plan
 from tremble.errors import TrembleError
 from tremble.extras import require_extra
 from tremble.games import BlackBox
+from tremble.native.libraries import library_of
 from tremble.version import __version__
 
 #: Cells' numbers with their outcomes, as they finish. Closing it stops the work that is left.
@@ -26,18 +30,48 @@ def failure_text(error: BaseException) -> str:
     return str(error) if isinstance(error, TrembleError) else f"{type(error).__name__}: {error}"
 
 
-def _attempt(plan: Plan, **engine: Any) -> Outcome:
+def _attempt(plan: Plan | str, **engine: Any) -> Outcome:
+    if isinstance(plan, str):
+        return plan
     try:
         return run_plan(plan, **engine)
     except Exception as error:
         return failure_text(error)
 
 
+def _needs_its_turn(plan: Plan) -> bool:
+    """Whether the plan must run by itself, straight after its game is made."""
+    return isinstance(plan.game, BlackBox) or (isinstance(plan, MadePlan) and not plan.is_current())
+
+
+def _in_turn(plans: Mapping[int, Plan]) -> Iterator[tuple[int, Plan | str]]:
+    """Each plan, or why it has failed, at a moment when its code reads what it would in a plain call."""
+    by_game: dict[object, dict[int, MadePlan]] = {}
+    for cell, plan in plans.items():
+        if isinstance(plan, MadePlan):
+            by_game.setdefault(plan.make_game, {})[cell] = plan
+        else:
+            yield cell, plan
+    for cells in by_game.values():
+        game = None
+        for cell, plan in cells.items():
+            used = game is not None and not game.can_be_probed and not plan.is_current()
+            try:
+                # Making may write a file too, which no digest shows, so a black box is always made again.
+                if used or (game is None and _needs_its_turn(plan)):
+                    again = plan.make_game()
+                    # The first is kept where it can be, since the making may have been random.
+                    game = again if isinstance(again, BlackBox) and not plan.is_current() else plan.game
+                yield cell, plan.with_game(game or plan.game)
+            except Exception as error:
+                yield cell, failure_text(error)
+
+
 def locally(plans: Mapping[int, Plan], threads: int | None, device: str) -> Arrivals:
     cores = threads or available_cores()
     at_once = cores // max((plan.runs for plan in plans.values()), default=1)
-    if at_once <= 1 or device != "cpu" or any(isinstance(plan.game, BlackBox) for plan in plans.values()):
-        yield from ((cell, _attempt(plan, threads=cores, device=device)) for cell, plan in plans.items())
+    if at_once <= 1 or device != "cpu" or any(map(_needs_its_turn, plans.values())):
+        yield from ((cell, _attempt(plan, threads=cores, device=device)) for cell, plan in _in_turn(plans))
         return
     # Each cell has too few runs to fill the cores, so several run side by side.
     abandoned = threading.Event()
@@ -73,21 +107,23 @@ def _attempt_on_worker(version: str, packed: bytes, threads: int, device: str) -
 
 
 @contextlib.contextmanager
-def _sending_own_code(cloudpickle: Any) -> Iterator[None]:
+def _sending_own_code() -> Iterator[None]:
     """Within this block, code that is not installed travels whole, since workers cannot import it."""
-    installed = (
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        sysconfig.get_path("stdlib"),
-        sysconfig.get_path("platstdlib"),
-    )
-    own = [
-        module
+    loaded = {
+        name: vars(module)["__file__"]
         for name, module in list(sys.modules.items())
-        if name.partition(".")[0] not in ("tremble", "__main__", "__mp_main__")
-        and getattr(module, "__name__", None) == name
-        and name not in cloudpickle.list_registry_pickle_by_value()
-        and not (vars(module).get("__file__") or installed[0]).startswith(installed)
+        if isinstance(module, ModuleType)
+        and vars(module).get("__name__") == name
+        and vars(module).get("__file__")
+    }
+    # Machine code cannot travel, so workers must have any package that holds some.
+    staying = {
+        name.partition(".")[0] for name, file in loaded.items() if file.endswith(tuple(EXTENSION_SUFFIXES))
+    }
+    own = [
+        sys.modules[name]
+        for name in loaded.keys() - cloudpickle.list_registry_pickle_by_value()
+        if name.partition(".")[0] not in {"__main__", "__mp_main__", *staying} and library_of(name) is None
     ]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
@@ -100,17 +136,17 @@ def _sending_own_code(cloudpickle: Any) -> Iterator[None]:
 
 def on_cluster(plans: Mapping[int, Plan], client: Any, threads: int | None, device: str) -> Arrivals:
     """``client`` is a Dask client, or what one connects to. Dask reruns the cells of a worker that dies."""
-    distributed, cloudpickle = require_extra("distributed", "dask"), require_extra("cloudpickle", "dask")
+    distributed = require_extra("distributed", "dask")
     with contextlib.ExitStack() as stack:
         if not isinstance(client, distributed.Client):
             try:
                 client = stack.enter_context(distributed.Client(client, timeout=20, set_as_default=False))
             except (OSError, ValueError, TypeError) as error:
                 raise TrembleError(f"Cannot reach a Dask scheduler at {client}: {error}") from None
-        with _sending_own_code(cloudpickle):
+        with _sending_own_code():
             try:
-                packed = {cell: cloudpickle.dumps(plan) for cell, plan in plans.items()}
-            except (TypeError, pickle.PicklingError) as error:
+                packed = {cell: cloudpickle.dumps(plan) for cell, plan in _in_turn(plans)}
+            except (TypeError, ValueError, pickle.PicklingError) as error:
                 raise TrembleError(f"The game or rule cannot be sent to the cluster: {error}") from None
         # Not pure: a black box may answer differently, and a failed cell must really run again.
         futures = {
