@@ -3,6 +3,8 @@
 Run it on a GPU, or with NUMBA_ENABLE_CUDASIM=1. With --ptx it only compiles.
 """
 
+import contextlib
+import itertools
 import os
 import sys
 import warnings
@@ -60,6 +62,30 @@ class Raises(Strays):
         if me.step == 7 and flip(me, 0.5):
             raise ValueError
         return 0
+
+
+class RaisesAtOnce(Strays):
+    """In `start` or at the first step, and for one player in two."""
+
+    @staticmethod
+    def start(me):
+        if flip(me, 0.3):
+            raise ValueError
+
+    @staticmethod
+    def act(me):
+        if me.step == 0 and flip(me, 0.3):
+            raise ValueError
+        return 0
+
+
+FAVOURITE = 0
+
+
+class Loyal(Strays):
+    @staticmethod
+    def act(me):
+        return FAVOURITE
 
 
 class Overruns(Strays):
@@ -125,11 +151,59 @@ def check_splitting():
 
 def check_faults():
     faults = {Overruns: "index outside", Strays: "out of range at step 7"}
-    # The simulator passes a thread's exception on by itself.
-    for rule, message in (faults | ({} if toolkit.SIMULATED else {Raises: "exception between"})).items():
+    for rule, message in faults.items():
         short_trial = mock.patch.object(launching, "_TRIAL_STEPS", 5)
         with pytest.raises(tr.TrembleError, match=message), laid_out(False), short_trial:
             tr.simulate(TABLE, rule(), 20, 5, 1, device="cuda")
+
+
+@contextlib.contextmanager
+def as_harsh_as_a_gpu():
+    """Shared memory starts as rubbish, and a thread whose rule raises only stops."""
+    from numba.cuda.simulator.kernel import BlockThread
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+    run, allocate = BlockThread.run, FakeCUDAShared.array
+
+    def run_until_raised(thread):
+        run(thread)
+        thread._manager.block_state[thread.threadIdx.x] = False
+        if thread.exception and type(thread.exception[0]) is ValueError:
+            thread.exception = None
+
+    # The simulator tells shared arrays apart by the line that called it, so that call must stay direct.
+    rubbish = mock.Mock(wraps=np, byte=np.byte, empty=lambda shape, dtype: np.full(shape, 10**9, dtype))
+    with (
+        mock.patch.object(BlockThread, "run", run_until_raised),
+        mock.patch.dict(allocate.__globals__, np=rubbish),
+    ):
+        yield
+
+
+def check_raising():
+    """The other threads must stay inside their arrays, so that the error can be reported."""
+    market = tr.games.demand_market(6, 3)
+    for game, rule in itertools.product((TABLE, GRAPH, market), (Raises, RaisesAtOnce)):
+        harsh = as_harsh_as_a_gpu() if toolkit.SIMULATED else contextlib.nullcontext()
+        no_trial = mock.patch.object(launching, "_try_on_cpu")
+        with pytest.raises(tr.TrembleError, match="exception between"), laid_out(False), no_trial, harsh:
+            tr.simulate(game, rule(), 30, 4, 1, burn_in=0, device="cuda")
+
+
+def check_a_stopped_clock():
+    done = []
+    clock = mock.patch.object(launching, "time", mock.Mock(perf_counter=lambda: 0.0))
+    with clock, mock.patch.object(launching, "_FIRST_STEPS", 1), laid_out(False):
+        tr.simulate(TABLE, "best-of-two", 40, 1, 1, burn_in=0, device="cuda", progress=done.append)
+    assert [round(40 * share) for share in done] == [1, 11, 20, 40]
+
+
+def check_a_changed_global():
+    global FAVOURITE
+    for action in (0, 1):
+        FAVOURITE = action
+        with laid_out(False):
+            assert (tr.simulate(TABLE, Loyal(), 2, 1, 1, device="cuda")["final_actions"] == action).all()
 
 
 def check_all():
@@ -143,6 +217,9 @@ def check_all():
             list(pool.map(check, [*numbers] * 2, [False] * len(numbers) + [True] * len(numbers)))
     check_splitting()
     check_faults()
+    check_raising()
+    check_a_stopped_clock()
+    check_a_changed_global()
 
 
 def ptx_for(game, rule, **settings):

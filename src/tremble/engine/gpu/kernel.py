@@ -12,6 +12,8 @@ from tremble.engine.gpu.players import phases_for
 from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, Shape, record
 from tremble.engine.gpu.toolkit import DeviceLinker, cuda
 from tremble.engine.totals import EQUILIBRIUM_COUNT, FIRST_EQUILIBRIUM, GAIN_SUM, LAST_GAIN
+from tremble.native.linking import Key
+from tremble.rules.contract import PHASES
 
 
 def _judge(verdicts: Any, gain: float, step: int, launch: Launch) -> None:
@@ -44,9 +46,13 @@ def _clipped(sensors: Any) -> float:
     return total
 
 
-@functools.cache
 def kernel_for(shape: Shape) -> Any:
-    """The linked kernel."""
+    """The linked kernel, for the values that the rule's functions read now."""
+    return _kernel_for(shape, *(DeviceLinker().key(shape.rule.function(phase)) for phase in PHASES))
+
+
+@functools.cache
+def _kernel_for(shape: Shape, *phases: Key) -> Any:
     bring_in, prepare, decide, respond, keep, find_gain, put_away = phases_for(shape)
     price, load_type, is_table = shape.game.price, shape.game.load_type, shape.game.is_table
     player_type, sensor_type = shape.player, record(SENSOR_STATE, SENSOR_PARAMETERS)
@@ -76,12 +82,15 @@ def kernel_for(shape: Shape) -> Any:
         own = cuda.local.array(each, player_type), cuda.local.array(each, sensor_type), thread
         held, load_sum = cuda.local.array(held_size, load_type), cuda.local.array(held_size, np.float64)
         verdicts, strayed = cuda.local.array(4, np.float64), cuda.local.array(1, np.bool_)
-        bring_in(own, setup, job, launch, run)
+        # A thread whose rule raises stops there. The others go on, and use its actions and loads as indices.
+        for player in range(thread, action_shape[2], threads):
+            all_actions[0, slot, player] = all_actions[1, slot, player] = 0
         for k in range(priced):
             resource = u32(thread + k * threads)
             if resource < resources:
                 loads[resource] = 0
                 load_sum[k] = job.load_sum[run, resource] if launch.adds_to_sums else 0.0
+        bring_in(own, setup, job, launch, run)
         for k in range(4):
             blank = math.inf if k == FIRST_EQUILIBRIUM else 0.0
             verdicts[k] = job.verdicts[run, k] if launch.begin else blank
@@ -138,7 +147,9 @@ def kernel_for(shape: Shape) -> Any:
                 if keeps_welfare and thread == 0:
                     job.welfare[run, point] = _total(values)
                 if judged:
-                    cuda.syncthreads()
+                    # A stopped thread's loads are never cleared, so they outgrow the list of prices.
+                    if cuda.syncthreads_count(1) < cuda.blockDim.x:
+                        return
                     find_gain(own, data, setup, actions, loads, values)
                     cuda.syncthreads()
                     if thread == 0:

@@ -29,6 +29,8 @@ from tremble.rules import BUILT_IN
 _RESULTS = (*SERIES, "final_actions", "mean_payoff", "mean_welfare", "mean_load", "clipped_share")
 _MOST_PART_BYTES = 2**32
 _LAUNCH_SECONDS = 0.2
+#: A launch is at most this many times as long as the last, whose time a coarse clock may read as 0.
+_MOST_GROWTH = 10
 _TRIAL_STEPS = 2000
 #: The first launch has at most these decisions and steps. Each later one is sized by the one before.
 _FIRST_DECISIONS, _FIRST_STEPS = 2**27, 1000
@@ -141,9 +143,10 @@ class Launcher:
             launch = to_device(self.launch(first_run, step, end))
             with pointing_at_source(shape.rule.act):
                 kernel(*shared, job, launch)
-            began = time.monotonic()
+            began = time.perf_counter()
             self._require_success(launch, blocks * shape.threads_per_block)
-            self._length, step = (end - step) * _LAUNCH_SECONDS / max(time.monotonic() - began, 1e-4), end
+            seconds = max(time.perf_counter() - began, _LAUNCH_SECONDS / _MOST_GROWTH)
+            self._length, step = (end - step) * _LAUNCH_SECONDS / seconds, end
             if end == plan.halfway > plan.burn_in:
                 for name in ("load", "welfare"):
                     _fetch(getattr(job, f"mean_{name}"), out[f"early_{name}"])
