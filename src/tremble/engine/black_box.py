@@ -46,6 +46,8 @@ def run(plan: Plan, game: BlackBox, progress: Progress | None) -> xr.Dataset:
             raise
         played[:] = batch.blocks.actions
 
+    if game.reset:
+        game.reset()
     while batch.step < plan.steps:
         batch.advance(plan.steps, ask)
         if progress:

@@ -32,6 +32,8 @@ class BlackBox(Computed):
         profiles that were not played.
     payoff_range
         The least and greatest payoff, which rules with a limited range need. A payoff outside it is an error.
+    reset
+        For a plant with a state of its own: puts it back as new. It is called before each simulation.
     """
 
     kind = "black-box"
@@ -45,12 +47,16 @@ class BlackBox(Computed):
         batched: bool = False,
         deterministic: bool = False,
         payoff_range: tuple[float, float] | None = None,
+        reset: Callable[[], object] | None = None,
         name: str | None = None,
         player_names: Sequence[str] | None = None,
         action_names: Sequence[str] | Sequence[Sequence[str]] | None = None,
     ) -> None:
         if not callable(function):
             raise TrembleError(f"Expected a callable, not {reprlib.repr(function)}.")
+        if reset is not None and not callable(reset):
+            raise TrembleError(f"reset must be a callable with no arguments, not {reprlib.repr(reset)}.")
+        self.reset = reset
         self.function, self.batched, self.can_be_probed = function, bool(batched), bool(deterministic)
         self._function_name = getattr(function, "__name__", type(function).__name__)
         super().__init__(actions, name or self._function_name, player_names, action_names)
@@ -60,6 +66,8 @@ class BlackBox(Computed):
         self._cache: dict[bytes, Floats] = {}
         #: How many profiles the function has been asked about.
         self.evaluations = 0
+        #: If set, it is told the profiles and payoffs of each call.
+        self.listener: Callable[[NDArray[np.int32], Floats], None] | None = None
 
     def evaluate(self, profiles: ArrayLike) -> Floats:
         rows = self._checked_profiles(profiles)
@@ -103,6 +111,8 @@ class BlackBox(Computed):
                 raise ValueError(f"it returned {self._outside_text(payoffs[bad])}")
         except Exception as error:
             raise self._failure(rows, error) from error
+        if self.listener:
+            self.listener(rows, payoffs)
         return payoffs
 
     def _failure(self, rows: NDArray[np.int32], cause: Exception) -> BlackBoxError:
