@@ -36,6 +36,12 @@ def draw(kind, random):
             return structure.game
 
 
+def percent(estimate):
+    """With the wider side of the interval, rounded up."""
+    margin = max(estimate.high - estimate.value, estimate.value - estimate.low)
+    return f"{100 * estimate.value:.0f} ± {np.ceil(100 * margin):.0f}"
+
+
 def measure():
     random, columns, scores = np.random.default_rng(0), [], {"equilibrium": [], "welfare": []}
     for kind in ("potential", "coordination", "weakly acyclic"):
@@ -47,11 +53,13 @@ def measure():
             best = [game.payoffs.sum(axis=-1).max() for game in games]
             columns.append(kind.capitalize() if noise is None else "with noise")
             scores["equilibrium"].append(
-                [mean_of([each[rule].equilibrium.value for each in found]) for rule in RULES]
+                [mean_of([each[rule].equilibrium.value for each in found], 0, 1) for rule in RULES]
             )
             scores["welfare"].append(
                 [
-                    mean_of([each[rule].welfare.value / top for each, top in zip(found, best, strict=True)])
+                    mean_of(
+                        [each[rule].welfare.value / top for each, top in zip(found, best, strict=True)], 0, 1
+                    )
                     for rule in RULES
                 ]
             )
@@ -62,7 +70,7 @@ def measure():
             (
                 tr.rules.get(rule).traits.family,
                 f"`{rule}`",
-                *(f"{100 * e.value:.0f} ± {100 * (e.high - e.value):.0f}" for e in row),
+                *map(percent, row),
             )
             for rule, row in zip(RULES, zip(*cells, strict=True), strict=True)
         ]

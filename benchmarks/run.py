@@ -7,6 +7,7 @@ import platform
 import analysis
 import engine
 import families
+import intervals
 import library
 import live
 import numba
@@ -30,6 +31,7 @@ SECTIONS = {
     "exact": analysis.against_peers,
     "largest": analysis.largest,
     "families": families.measure,
+    "intervals": intervals.measure,
 }
 if unknown := set(arguments.sections) - SECTIONS.keys():
     parser.error(f"no section {unknown.pop()}; choose from {', '.join(SECTIONS)}")

@@ -105,6 +105,16 @@ def test_only_studies_of_one_game_share_axes():
         return {axes.get_ylim() for axes in tr.plot(runs).axes if axes.get_ylabel() == "welfare"}
 
     assert len(limits(MARKET, MARKET)) == 1 and len(limits(MARKET, STAG)) == 2
+    assert len(limits(Table(STAG.payoffs), Table(100 * STAG.payoffs))) == 2
+
+
+def test_a_plot_names_what_it_shows():
+    runs = tr.simulate(STAG, "exp3", 5, 2, seed=1, record="strategies")
+    assert "player 1's mixed strategy" in texts(tr.plot(runs.isel(player=[1])))
+    swept = tr.sweep(STAG, "exp3", {"exploration": [0.1, 0.2]}, 5, 2, seed=1)
+    assert tr.plot({"Trial": swept}).get_suptitle().startswith("Trial: exp3")
+    with pytest.raises(tr.TrembleError, match="no results"):
+        tr.plot({})
 
 
 def test_alpha_rank_keeps_its_column_beside_many_classes():

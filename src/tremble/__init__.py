@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from tremble.games import is_equilibrium, pure_nash
     from tremble.live.agent import Agent
     from tremble.report.plots import plot
-    from tremble.report.summary import summarize
     from tremble.rules import schedules
     from tremble.studies.analysis import analyze
     from tremble.studies.comparison import compare
+    from tremble.studies.summarizing import summarize
     from tremble.studies.sweeps import sweep
     from tremble.studies.tuning import tune
 
@@ -48,7 +48,7 @@ _HOMES = {
     "save_game": "files.games",
     "save_results": "files.results",
     "simulate": "engine.simulation",
-    "summarize": "report.summary",
+    "summarize": "studies.summarizing",
 }
 
 __all__ = [

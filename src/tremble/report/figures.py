@@ -79,16 +79,21 @@ def side_legend(
     )
 
 
-def compress(axes: Axes, axis: str = "y") -> None:
-    """Make an axis logarithmic on both sides of zero, and fit it to the data."""
+def compress(axes: Axes, unit: float, axis: str = "y") -> None:
+    """Make an axis logarithmic beyond ``unit`` on both sides of zero, and fit it to the data."""
     low, high = getattr(axes.dataLim, f"interval{axis}")
-    getattr(axes, f"set_{axis}scale")("symlog", linthresh=1.0, linscale=0.7)
-    limits = low * (1.4 if low < 0 else 0.7) - 0.2, high * (1.4 if high > 0 else 0.7) + 0.2
+    getattr(axes, f"set_{axis}scale")("symlog", linthresh=unit, linscale=0.7)
+    # Matplotlib's own ticks suppose that the values reach 1.
+    powers = unit * 10.0 ** np.arange(np.log10(max(-low, high, unit) / unit) + 2)
+    getattr(axes, f"set_{axis}ticks")([*-powers, 0, *powers])
+    limits = low * (1.4 if low < 0 else 0.7) - 0.2 * unit, high * (1.4 if high > 0 else 0.7) + 0.2 * unit
     getattr(axes, f"set_{axis}lim")(limits)
 
 
 def compress_if_wide(axes: Axes, values: Any, axis: str = "y") -> None:
     """Compress an axis whose largest values would otherwise flatten the rest."""
-    sizes = np.ma.masked_invalid(abs(np.asarray(values))).compressed()
-    if sizes.size and sizes.max() > 30 * max(sizes.min(), 1.0):
-        compress(axes, axis)
+    sizes = abs(np.asarray(values, dtype=np.float64))
+    sizes = sizes[sizes > 0]
+    if sizes.size and sizes.max() > 30 * (small := np.quantile(sizes, 0.1, method="lower")):
+        # Few enough powers of ten for their labels to fit.
+        compress(axes, 10 ** np.floor(np.log10(max(small / 10, sizes.max() / 1e4))), axis)

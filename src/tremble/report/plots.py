@@ -1,5 +1,6 @@
 """Plots of simulations."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, cast
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from tremble.errors import TrembleError
 from tremble.report.figures import (
     abbreviated,
     compress,
@@ -77,10 +79,11 @@ def _equilibrium(axes: Axes, results: xr.Dataset) -> None:
 def _strategies(axes: Axes, results: xr.Dataset) -> None:
     own = results["strategies"].isel(player=0)
     shown = largest(own.mean(["run", "step"]), _MOST_LINES)
-    names = results["player_0"].values if "player_0" in results.coords else np.arange(own.sizes["action"])
+    axis = f"player_{int(own['player'])}"
+    names = results[axis].values if axis in results.coords else np.arange(own.sizes["action"])
     shown = shown[shown < len(names)]
     side_legend(axes, [band(axes, own.isel(action=k)) for k in shown], list(names[shown]), "action")
-    axes.set_ylabel("player 0's mixed strategy")
+    axes.set_ylabel(f"player {int(own['player'])}'s mixed strategy")
 
 
 def _bars(axes: Axes, rows: list[tuple[str, Estimate]], label: str) -> None:
@@ -134,9 +137,11 @@ def plot(results: xr.Dataset | Mapping[str, xr.Dataset]) -> Figure:
     """A figure of one simulation or sweep, or of several side by side under their labels."""
     labelled = isinstance(results, Mapping) and not isinstance(results, xr.Dataset)
     studies = cast("Mapping[str, xr.Dataset]", results if labelled else {"": results})
+    if not studies:
+        raise TrembleError("There are no results to plot.")
     only = next(iter(studies.values())) if len(studies) == 1 else None
     if isinstance(only, xr.Dataset) and "swept" in only.attrs and "error" in only and only["error"].ndim:
-        return sweep_figure(only)
+        return sweep_figure(only, next(iter(studies)))
     studies = {label: one_simulation(study) for label, study in studies.items()}
     panels = [
         panel
@@ -159,7 +164,8 @@ def plot(results: xr.Dataset | Mapping[str, xr.Dataset]) -> Figure:
             for panel, axes in zip(panels, column, strict=True):
                 panel(axes, study)
             column[0].set_title(_title(label, study, 60), fontsize="small")
-        if len({study.attrs["game"] for study in studies.values()}) == 1:
+        first, *others = (json.loads(study.attrs["scenario"])["game"] for study in studies.values())
+        if all(game == first for game in others):
             _align_rows(grid)
     if {loads, _strategies, _welfare, _gain} & set(panels) and any(
         s.sizes["run"] > 1 for s in studies.values()
@@ -172,9 +178,9 @@ def _align_rows(grid: np.ndarray[tuple[int, ...], np.dtype[np.object_]]) -> None
     """Give each row one vertical axis, so that studies of one game can be compared by eye."""
     for row in grid:
         if not any(axes.yaxis_inverted() for axes in row):
-            compressed = any(axes.get_yscale() == "symlog" for axes in row)
-            for axes in row if compressed else []:
-                compress(axes)
+            units = [axes.yaxis.get_transform().linthresh for axes in row if axes.get_yscale() == "symlog"]
+            for axes in row if units else []:
+                compress(axes, min(units))
             limits = [axes.get_ylim() for axes in row]
             for axes in row:
                 axes.set_ylim(np.min(limits), np.max(limits))

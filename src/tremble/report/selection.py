@@ -1,9 +1,14 @@
 """The part of a Dataset that describes one simulation, after a user has selected from it."""
 
+import json
+from typing import Any
+
+import numpy as np
 import xarray as xr
 
 from tremble.engine.dataset import OCCUPANCIES, VARIABLES
 from tremble.errors import TrembleError
+from tremble.rules import BUILT_IN
 
 _ESSENTIAL = ("final_actions", "mean_payoff", "mean_welfare")
 #: A variable is of no use without these others.
@@ -37,6 +42,25 @@ def one_simulation(results: xr.Dataset) -> xr.Dataset:
         if not all(other in results for other in others):
             results = results.drop_vars(name, errors="ignore")
     return results
+
+
+def recorded_game(results: xr.Dataset) -> dict[str, Any] | None:
+    """The game as the scenario describes it. None in a sweep over games, which records only the first."""
+    scenario = json.loads(results.attrs["scenario"])
+    rules = scenario["rule"] if isinstance(scenario["rule"], list) else [scenario["rule"]]
+    swept = json.loads(results.attrs.get("swept", "[]"))
+    not_of_the_game = {"rule", "noise"}.union(*rules)
+    if "rule" in swept and results.attrs["game"] != "swept":
+        not_of_the_game.update(*(rule.parameters for rule in BUILT_IN))
+    return scenario["game"] if all(name.removeprefix("rule.") in not_of_the_game for name in swept) else None
+
+
+def profile_label(results: xr.Dataset, index: int) -> str:
+    """The name of a profile of ``occupancy``, from its row-major index."""
+    occupancy = results["occupancy"]
+    actions = np.unravel_index(index, occupancy.shape[1:])
+    labels = (str(occupancy[dim].values[k]) for dim, k in zip(occupancy.dims[1:], actions, strict=True))
+    return f"({', '.join(labels)})"
 
 
 def _is_whole(name: str, variable: xr.DataArray) -> bool:

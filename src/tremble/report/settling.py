@@ -17,12 +17,14 @@ _RESAMPLES = 200
 def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
     """From a (run, step) series. None if it is still moving in the last third of the steps."""
     steps, values = welfare["step"].values, welfare.transpose("run", "step").values
+    # In this unit no square overflows or vanishes.
+    values = values / (abs(values).max() or 1)
     # Windows grow by a tenth each, so that fast and slow rules are timed to the same relative precision.
     starts = np.unique(np.geomspace(1, len(steps) + 1, 80).astype(np.int64)[:-1]) - 1
     windows = np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=len(steps))
     gaps = windows - values[:, -max(1, len(steps) // 10) :].mean(axis=1, keepdims=True)
     mean, level = gaps.mean(axis=0), abs(values[:, -1].mean())
-    error = gaps.std(axis=0) / np.sqrt(len(gaps)) + 1e-12 * (abs(values).max() or 1)
+    error = gaps.std(axis=0) / np.sqrt(len(gaps)) + 1e-12
     # The largest of many noisy gaps would overstate the whole change.
     farthest = np.argmax(abs(mean) - 2 * error)
 
@@ -32,7 +34,7 @@ def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
 
     surely_outside = np.flatnonzero(abs(mean) > tolerance(mean) + 3 * error)
     if not surely_outside.size:
-        return Estimate(0.0, 0.0, 0.0) if len(gaps) > 1 else Estimate(0.0)
+        return Estimate(0.0)
     last = surely_outside[-1]
     ends = np.append(steps[starts], np.inf)
 
@@ -63,4 +65,4 @@ def as_text(time: Estimate | None) -> str:
         return "not settled"
     if time.value == 0:
         return "no change"
-    return f"{time.value:,.0f}" + (f" ({time.low:,.0f}–{time.high:,.0f})" if time.low != time.high else "")
+    return f"{time.value:,.0f}" + (f" ({time.low:,.0f}–{time.high:,.0f})" if time.low is not None else "")

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.games.base import Floats
 from tremble.report import terminal
+from tremble.report.estimates import Estimator, Ranges
 from tremble.report.mixing import Mixing, judge_mixing
 from tremble.report.page import Caution, Grid, Heading, Page, counted
-from tremble.report.selection import one_simulation
-from tremble.report.statistics import Estimate, largest, mean_of, median_time, proportion_of
+from tremble.report.selection import one_simulation, profile_label
+from tremble.report.statistics import Estimate, largest, median_time, proportion_of
 
 _MOST_ROWS = 12
 _MEASURES = {
@@ -24,6 +26,14 @@ _MEASURES = {
     "final_gain": "Gain at the last step",
     "clipped_share": "Share of measurements clipped",
 }
+
+
+@dataclass(frozen=True)
+class LongRun:
+    """Exact long-run values: each profile's share of the time, and the measures that follow from them."""
+
+    law: Floats
+    measures: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,8 @@ class Summary:
     load: list[tuple[str, Estimate]]
     mixing: Mixing
     notes: list[str]
+    #: Exact long-run values where they are cheap, by the name of a measure or the label of a profile.
+    exact: dict[str, float]
 
     def describe(self) -> dict[str, Any]:
         """Plain data, as ``--json`` prints it."""
@@ -61,22 +73,27 @@ class Summary:
             Heading(f"{self.rule} on {self.game}"),
             f"{counted(self.runs, 'run')} of {counted(self.steps, 'step')}{averaged}{noise}, "
             f"seed {self.seed}. Equilibrium checks: {self.equilibrium_checks}.",
-            self._grid("", "Across runs", [(_MEASURES[name], each) for name, each in self.measures.items()]),
+            self._grid("", "Across runs", list(self.measures.items()), self.exact),
         ]
         if self.occupancy:
             cut = f" (top {_MOST_ROWS})" * (len(self.occupancy) == _MOST_ROWS)
-            page.append(self._grid(f"Profile{cut}", "Share of time", self.occupancy))
+            page.append(self._grid(f"Profile{cut}", "Share of time", self.occupancy, self.exact))
         if self.load:
             cut = f" (top {_MOST_ROWS} of {len(self.load):,})" * (len(self.load) > _MOST_ROWS)
-            page.append(self._grid(f"Resource{cut}", "Mean load", heaviest(self.load)))
+            page.append(self._grid(f"Resource{cut}", "Mean load", heaviest(self.load), {}))
         mixing = self.mixing.text if self.mixing.depends_on_start is False else Caution(self.mixing.text)
         return [*page, *map(Caution, self.notes), mixing]
 
-    def _grid(self, title: str, quantity: str, rows: list[tuple[str, Estimate]]) -> Grid:
-        width = 3 if self.runs > 1 else 2
-        return Grid(
-            [title, quantity, "95% interval"][:width], [(name, *each.cells)[:width] for name, each in rows]
-        )
+    def _grid(
+        self, title: str, quantity: str, rows: list[tuple[str, Estimate]], exact: dict[str, float]
+    ) -> Grid:
+        columns = {title: [name if title else _MEASURES[name] for name, _ in rows]}
+        columns[quantity] = [each.cells[0] for _, each in rows]
+        if self.runs > 1:
+            columns["95% interval"] = [each.cells[1] or "unknown" for _, each in rows]
+        if exact:
+            columns["Exact long run"] = [f"{exact[name]:,.6g}" if name in exact else "" for name, _ in rows]
+        return Grid(list(columns), list(zip(*columns.values(), strict=True)))
 
     def __str__(self) -> str:
         return terminal.as_text(self.page())
@@ -84,48 +101,45 @@ class Summary:
     __repr__ = __str__
 
 
-def _measures(results: xr.Dataset) -> dict[str, Estimate]:
+def _measures(results: xr.Dataset, estimator: Estimator) -> dict[str, Estimate]:
     """The headline numbers of a simulation."""
     found: dict[str, Estimate | None] = {
-        "mean_welfare": mean_of(results["mean_welfare"]),
-        "mean_payoff": mean_of(results["mean_payoff"].mean("player")),
+        name: estimator.mean(name)
+        for name in ("mean_welfare", "mean_gain", "equilibrium_share", "final_gain", "clipped_share")
+        if name in results
     }
+    found["mean_payoff"] = estimator.mean("mean_payoff", results["mean_payoff"].mean("player"))
     if "final_gain" in results:
         found["final_equilibrium"] = proportion_of(results["final_gain"].values <= results.attrs["tolerance"])
-        found["final_gain"] = mean_of(results["final_gain"], 0)
     if "equilibrium_share" in results:
-        found["mean_gain"] = mean_of(results["mean_gain"], 0)
-        found["equilibrium_share"] = mean_of(results["equilibrium_share"], 0, 1)
         found["reached_equilibrium"] = proportion_of(results["first_equilibrium"].notnull().values)
         found["first_equilibrium"] = median_time(results["first_equilibrium"])
-    if "clipped_share" in results:
-        found["clipped_share"] = mean_of(results["clipped_share"], 0, 1)
     return {name: estimate for name in _MEASURES if (estimate := found.get(name))}
 
 
-def top_profiles(results: xr.Dataset) -> list[tuple[str, Estimate]]:
-    """The most played profiles."""
+def _shown_profiles(results: xr.Dataset, law: Floats | None) -> list[int]:
+    """The profiles that are most played, in the runs or in the exact long run."""
+    means = results["occupancy"].values.mean(axis=0).ravel()
+    shown = largest(means if law is None else np.maximum(means, law.ravel()), _MOST_ROWS).tolist()
+    return sorted(shown, key=lambda index: -means[index] if len(means) > _MOST_ROWS else index)
+
+
+def top_profiles(results: xr.Dataset, law: Floats | None = None) -> list[tuple[str, Estimate]]:
     if "occupancy" not in results:
         return []
-    occupancy = results["occupancy"]
-    shares = occupancy.values.reshape(len(occupancy), -1)
-    rows = []
-    for index in largest(shares.mean(axis=0), _MOST_ROWS):
-        profile = np.unravel_index(index, occupancy.shape[1:])
-        labels = [
-            str(occupancy[dim].values[action])
-            for dim, action in zip(occupancy.dims[1:], profile, strict=True)
-        ]
-        rows.append((f"({', '.join(labels)})", mean_of(shares[:, index], 0, 1)))
-    return rows
+    shares, estimator = results["occupancy"].values.reshape(results.sizes["run"], -1), Estimator.of(results)
+    return [
+        (profile_label(results, index), estimator.mean("occupancy", shares[:, index]))
+        for index in _shown_profiles(results, law)
+    ]
 
 
 def mean_loads(results: xr.Dataset) -> list[tuple[str, Estimate]]:
     if "mean_load" not in results:
         return []
-    loads = results["mean_load"]
+    loads, estimator = results["mean_load"], Estimator.of(results)
     return [
-        (str(name), mean_of(runs, 0))
+        (str(name), estimator.mean("mean_load", runs))
         for name, runs in zip(loads["resource"].values, loads.values.T, strict=True)
     ]
 
@@ -134,9 +148,14 @@ def heaviest(loads: list[tuple[str, Estimate]]) -> list[tuple[str, Estimate]]:
     return [loads[k] for k in largest([load.value for _, load in loads], _MOST_ROWS)]
 
 
-def summarize(results: xr.Dataset) -> Summary:
-    """Means with 95% confidence intervals across runs, and whether the runs still depend on their start."""
+def summarize(results: xr.Dataset, ranges: Ranges | None = None, long_run: LongRun | None = None) -> Summary:
+    """The summary of the runs, and of what is known of their game. `tremble.summarize` finds that out."""
     results = one_simulation(results)
+    law, exact = None, {}
+    if long_run:
+        law = long_run.law
+        shares = {profile_label(results, k): float(law.flat[k]) for k in _shown_profiles(results, law)}
+        exact = long_run.measures | shares
     attrs = results.attrs
     checks = "last step only" if "final_gain" in results else "none"
     if "equilibrium_share" in results:
@@ -149,10 +168,11 @@ def summarize(results: xr.Dataset) -> Summary:
         int(attrs["burn_in"]),
         results.sizes["run"],
         int(attrs["seed"]),
-        _measures(results),
+        _measures(results, Estimator.of(results, ranges)),
         checks + (f", to a tolerance of {attrs['tolerance']:g}" if attrs["tolerance"] else ""),
-        top_profiles(results),
+        top_profiles(results, law),
         mean_loads(results),
-        judge_mixing(results),
+        judge_mixing(results, law),
         str(attrs["notes"]).splitlines(),
+        exact,
     )

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,16 +12,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tremble.errors import TrembleError
+from tremble.report.estimates import Estimator, counted_part, recorded_ranges
 from tremble.report.figures import compress_if_wide, literal, new_figure, side_legend
 from tremble.report.page import Caution, Grid, Heading, Page
-from tremble.report.statistics import Estimate, mean_of
+from tremble.report.selection import recorded_game
+from tremble.report.statistics import Estimate
 
-#: Each score's name in words, and the least and most that it can be.
 _SCORES = {
-    "mean_welfare": ("welfare", -math.inf, math.inf),
-    "equilibrium_share": ("time at equilibrium", 0, 1),
-    "final_gain": ("gain at the last step", 0, math.inf),
+    "mean_welfare": "welfare",
+    "equilibrium_share": "time at equilibrium",
+    "final_gain": "gain at the last step",
 }
+_NO_INTERVAL = "A score with no interval was the same in every run, which does not show that it always is."
 _MOST_ROWS, _MOST_LINES, _MOST_NOTES = 60, 10, 10
 
 
@@ -43,19 +45,24 @@ def _cells(results: xr.Dataset) -> list[_Cell]:
     names, errors = _swept(results), results["error"].values.ravel().tolist()
     if "run" not in results.dims or not _SCORES.keys() & results.keys():
         raise TrembleError("This part of a sweep has no scores to show. Keep the axis run and mean_welfare.")
-    samples = {
-        score: results[score].transpose(*names, "run").values.reshape(len(errors), -1)
-        for score in _SCORES
-        if score in results
-    }
-    return [
-        _Cell(
-            dict(zip(names, values, strict=True)),
-            errors[cell],
-            {score: mean_of(runs[cell], *_SCORES[score][1:]) for score, runs in samples.items()},
-        )
-        for cell, values in enumerate(itertools.product(*(results[name].values.tolist() for name in names)))
-    ]
+    variables, steps = counted_part(results.transpose(*names, "run", ...))
+    ranges, cells = recorded_ranges(recorded_game(results)), []
+    combinations = itertools.product(*(results[name].values.tolist() for name in names))
+    for place, values, error in zip(np.ndindex(results["error"].shape), combinations, errors, strict=True):
+        # A cell lacks what is wholly NaN, and is padded with NaN to the largest game's profiles.
+        own = {
+            name: np.nan_to_num(each[place])
+            for name, each in variables.items()
+            if np.isfinite(each[place]).any()
+        }
+        estimator = Estimator(own, steps, ranges)
+        estimates = {score: estimator.mean(score) for score in _SCORES if score in results}
+        cells.append(_Cell(dict(zip(names, values, strict=True)), error, estimates))
+    return cells
+
+
+def _lack_intervals(results: xr.Dataset, estimates: Iterable[Estimate]) -> bool:
+    return results.sizes["run"] > 1 and any(e.low is None and not np.isnan(e.value) for e in estimates)
 
 
 def _game(results: xr.Dataset) -> str:
@@ -102,9 +109,11 @@ def sweep_page(results: xr.Dataset) -> Page:
         Heading(f"{len(cells):,} cells on {_game(results)}"),
         f"{results.sizes['run']:,} runs of {attrs['steps']:,} steps each, averaged from step "
         f"{attrs['burn_in']:,}, seed {attrs['seed']}. ± gives 95% intervals.{shortened}",
-        Grid([*cells[0].values, *(_SCORES[name][0].capitalize() for name in cells[0].scores)], rows),
+        Grid([*cells[0].values, *(_SCORES[name].capitalize() for name in cells[0].scores)], rows),
         *map(Caution, notes[:_MOST_NOTES]),
     ]
+    if _lack_intervals(results, (e for cell in cells[:_MOST_ROWS] for e in cell.scores.values())):
+        page.append(Caution(_NO_INTERVAL))
     if len(notes) > _MOST_NOTES:
         page.append(Caution(f"--json lists all {len(notes):,} notes."))
     if failures := [(cell.label(), cell.error) for cell in cells if cell.error]:
@@ -115,7 +124,7 @@ def sweep_page(results: xr.Dataset) -> Page:
     return page
 
 
-def sweep_figure(results: xr.Dataset) -> Figure:
+def sweep_figure(results: xr.Dataset, label: str = "") -> Figure:
     """Scores along one swept name, with a line for each combination of the others."""
     names = _swept(results)
     # A name with one value makes no line, and numbers make a better axis than labels do.
@@ -127,15 +136,21 @@ def sweep_figure(results: xr.Dataset) -> Figure:
     scores = [name for name in _SCORES if name in results][:2]
     figure, [row] = new_figure(1, len(scores), height=3.4)
     for axes, name in zip(row, scores, strict=True):
-        drawn = _draw(axes, results[along], [[cell.scores[name] for cell in line] for line in shown.values()])
-        axes.set(xlabel=literal(along), ylabel=_SCORES[name][0])
+        estimates = [[cell.scores[name] for cell in line] for line in shown.values()]
+        drawn = _draw(axes, results[along], estimates)
+        if name != "equilibrium_share":
+            compress_if_wide(axes, [[each.value for each in line] for line in estimates])
+        axes.set(xlabel=literal(along), ylabel=_SCORES[name])
     if len(names) > 1:
         title = f"first {len(shown)} of {len(lines)}" if len(lines) > len(shown) else None
         side_legend(row[-1], drawn, list(shown), title, 60)
     runs, failed = results.sizes["run"], sum(bool(cell.error) for cell in cells)
     basis = f"means of {runs:,} runs, with 95% intervals" if runs > 1 else "one run"
     missing = f"; {failed:,} of {len(cells):,} cells have no results" if failed else ""
-    figure.suptitle(f"{literal(_subject(results), 90)}\n{basis}{missing}", fontsize="medium")
+    subject = f"{label}: {_subject(results)}" if label else _subject(results)
+    figure.suptitle(f"{literal(subject, 90)}\n{basis}{missing}", fontsize="medium")
+    if _lack_intervals(results, (cell.scores[n] for line in shown.values() for cell in line for n in scores)):
+        figure.supxlabel(_NO_INTERVAL, fontsize="small")
     return figure
 
 
@@ -148,7 +163,7 @@ def _draw(axes: Axes, along: xr.DataArray, lines: list[list[Estimate]]) -> list[
     order = np.argsort(along.values) if numeric else np.arange(along.size)
     x = along.values[order] if numeric else order
     ends = np.array([[(e.value, e.low, e.high) for e in line] for line in lines], dtype=np.float64)[:, order]
-    means, drawn = ends[..., 0], []
+    drawn = []
     for k, (mean, low, high) in enumerate(ends.swapaxes(1, 2)):
         # Points over one label stand side by side, so that their intervals do not hide each other.
         shift = 0 if numeric else (k - (len(lines) - 1) / 2) * min(0.12, 0.6 / len(lines))
@@ -156,7 +171,6 @@ def _draw(axes: Axes, along: xr.DataArray, lines: list[list[Estimate]]) -> list[
         drawn.append(
             axes.errorbar(x + shift, mean, abs(mean - [low, high]), fmt=style, markersize=4, capsize=2)
         )
-    compress_if_wide(axes, means)
     if not numeric:
         labels = [literal(label, 24, 2) for label in along.values]
         axes.set_xticks(x, labels, rotation=30, ha="right", fontsize="small")

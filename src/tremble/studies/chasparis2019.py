@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 from tremble import exact, games
 from tremble.engine.simulation import simulate
 from tremble.exact.automaton import AutomatonStability, automaton_stability
+from tremble.report.estimates import Estimator
 from tremble.report.exact_plots import draw_tree
 from tremble.report.figures import new_figure, side_legend
 from tremble.report.page import Picture
@@ -71,7 +72,7 @@ def _small_exploration(runs: int, seed: int) -> Part:
         shares = results["occupancy"].values.reshape(runs, -1)
         laws.append(shares.mean(axis=0))
         # With the signs fixed, the L1 distance is a mean over runs, and so has an interval.
-        gaps.append(mean_of((shares - limit) @ np.sign(laws[-1] - limit), least=0))
+        gaps.append(mean_of((shares - limit) @ np.sign(laws[-1] - limit), 0, 2))
     lines = left.plot(rates, laws, marker="o")
     for line, share in zip(lines, limit, strict=True):
         left.axhline(share, color=line.get_color(), linestyle="--", linewidth=0.9)
@@ -115,7 +116,8 @@ def _resistance(runs: int, seed: int) -> Part:
     )
     named, true = found.published_stable[0], found.stable[0]
     shares = [
-        mean_of(played["occupancy"].values[:, profile[0], profile[1]], 0, 1) for profile in (true, named)
+        Estimator.of(played).mean("occupancy", played["occupancy"].values[:, profile[0], profile[1]])
+        for profile in (true, named)
     ]
     claims = [
         Claim(

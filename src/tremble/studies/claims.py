@@ -39,7 +39,9 @@ def verdict(holds: object) -> str:
 
 def rising(*estimates: Estimate) -> str:
     """Whether sampled values rise in this order, as far as their confidence intervals can tell."""
-    spans = [(e.value, e.value) if e.low is None or e.high is None else (e.low, e.high) for e in estimates]
+    spans = [(e.low, e.high) for e in estimates if e.low is not None and e.high is not None]
+    if len(spans) < len(estimates):
+        return UNCLEAR
     pairs = list(itertools.pairwise(spans))
     if all(first[1] < second[0] for first, second in pairs):
         return HOLDS

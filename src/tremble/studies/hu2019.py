@@ -9,6 +9,7 @@ import xarray as xr
 from tremble import exact, games
 from tremble.engine.simulation import simulate
 from tremble.report import plots
+from tremble.report.estimates import Estimator
 from tremble.report.exact_plots import convergence_figure
 from tremble.report.figures import new_figure, side_legend
 from tremble.report.page import Picture
@@ -59,11 +60,12 @@ def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reprod
         results = simulate(
             market, rule, 2000, runs, seed + index, noise=noise, burn_in=1500, record=["load", "gain"]
         )
-        loads = [mean_of(column) for column in results["mean_load"].values.T]
+        estimator = Estimator.of(results)
+        loads = [estimator.mean("mean_load", column) for column in results["mean_load"].values.T]
         found[name] = _Market(
             results["load"].isel(resource=0).copy(),
             loads,
-            mean_of(results["equilibrium_share"], 0),
+            estimator.mean("equilibrium_share"),
         )
         if name.startswith("figure"):
             pictures[name] = _loads_picture(results, name, words)

@@ -1,0 +1,75 @@
+"""How often 95% intervals hold the exact mean, and how wide they are beside Student's."""
+
+import numpy as np
+from harness import table
+from scipy import stats
+
+import tremble as tr
+from tremble.exact.evolution import _Walker
+from tremble.exact.model import Model
+from tremble.exact.process import Process
+from tremble.report.estimates import Estimator, ranges_in
+
+STEPS, SAMPLES = 2000, 400
+RATES = (1e-6, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
+#: A game, a rule and a start.
+CASES = [
+    ("prisoners-dilemma", "best-of-two", (1, 1)),
+    ("coordination", "best-of-two", (0, 0)),
+    ("stag-hunt", "simple-experimentation", (1, 1)),
+    ("climbing", "best-of-two", (1, 1)),
+    ("cycle", "noisy-best-reply", (0, 0)),
+]
+
+
+def exact_occupancy(game, rule, start):
+    """The mean of the exact laws at each step, which is what the runs estimate."""
+    walker = _Walker(Process(Model(game, rule), [start]), 1, STEPS, None)
+    total = np.eye(game.gains.size)[np.ravel_multi_index(start, game.actions)]
+    for step in range(1, STEPS):
+        walker.advance_to(step)
+        total += walker.profile_law()
+    return total / STEPS
+
+
+def trial(game, results, law, runs, evidence="occupancy"):
+    """The lowest coverage of any quantity, by us and by Student, and the median ratio of widths."""
+    shares = results["occupancy"].values.reshape(-1, law.size)
+    quantities = [
+        ("mean_welfare", results["mean_welfare"].values, law @ game.payoffs.sum(axis=-1).ravel()),
+        ("mean_gain", results["mean_gain"].values, law @ game.gains.ravel()),
+        ("equilibrium_share", results["equilibrium_share"].values, law @ (game.gains == 0).ravel()),
+        *(("occupancy", shares[:, k], law[k]) for k in range(law.size)),
+    ]
+    ours, students, ratios = np.zeros(len(quantities)), np.zeros(len(quantities)), []
+    ranges, t = ranges_in(game), stats.t.ppf(0.975, runs - 1) / runs**0.5
+    for part in (slice(k * runs, (k + 1) * runs) for k in range(SAMPLES)):
+        seen = {name: results[name].values[part] for name in (evidence, "mean_welfare")}
+        estimator = Estimator(seen, STEPS, ranges)
+        for row, (name, values, truth) in enumerate(quantities):
+            found, margin = estimator.mean(name, values[part]), t * values[part].std(ddof=1)
+            rounding = 1e-12 * abs(truth)
+            ours[row] += found.low - rounding <= truth <= found.high + rounding
+            students[row] += abs(found.value - truth) <= margin + rounding
+            if name == "mean_welfare":
+                ratios.append((found.high - found.low) / (2 * margin) if margin > rounding else np.inf)
+    return ours.min() / SAMPLES, students.min() / SAMPLES, np.median(ratios)
+
+
+def measure():
+    rows = []
+    for name, rule_name, start in CASES:
+        game = tr.load_game(name)
+        for rate in RATES:
+            rule = tr.rules.get(rule_name, exploration=rate)
+            law = exact_occupancy(game, rule, start)
+            many = tr.simulate(game, rule, STEPS, SAMPLES * 100, 1, start=start, record="summary")
+            trials = [trial(game, many, law, runs) for runs in (10, 30, 100)]
+            # A game with too many profiles for occupancy has only its welfare to show how often play moves.
+            series = tr.simulate(game, rule, STEPS, SAMPLES * 30, 2, start=start, record="welfare")
+            trials.append(trial(game, series, law, 30, "welfare"))
+            cells = ("{:.0%} ({:.0%}) × {:.3g}".format(*each) for each in trials)
+            rows.append((name, rule_name, f"{rate:g}", *cells))
+    title = "Lowest coverage of any mean (Student's), × the width of welfare's interval beside Student's"
+    columns = ["Game", "Rule", "Exploration", "10 runs", "30 runs", "100 runs", "30 runs, no occupancy"]
+    table(title, columns, rows)

@@ -1,0 +1,171 @@
+"""A simulation's means, with intervals that allow for what its runs may have missed.
+
+`benchmarks/intervals.py` measures their coverage against exact laws.
+"""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from tremble import games
+from tremble.errors import TrembleError
+from tremble.games import Game, Table
+from tremble.games.base import Floats
+from tremble.report.statistics import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of
+
+#: The least and the most that a quantity can be.
+Range = tuple[float, float]
+Ranges = Mapping[str, Range]
+
+_SHARES = ("occupancy", "equilibrium_share", "clipped_share")
+_IN_ANY_GAME: dict[str, Range] = {
+    **dict.fromkeys(_SHARES, (0.0, 1.0)),
+    **dict.fromkeys(("mean_gain", "final_gain", "mean_load"), (0.0, math.inf)),
+}
+_ANY = (-math.inf, math.inf)
+#: After this many expected coincidences of two moves, the runs have seen what those lead to.
+_ENOUGH_COINCIDENCES = 60
+#: After this many runs have seen an event, they show how large it can be.
+_ENOUGH_RUNS = 10
+_MOST_FITTED = 200
+
+
+def _ranges_within(payoffs: Range, players: int) -> Ranges:
+    """What each measure can be, in a game whose payoffs lie in this range."""
+    low, high = payoffs
+    gains = dict.fromkeys(("mean_gain", "final_gain"), (0.0, high - low))
+    return {"mean_welfare": (players * low, players * high), "mean_payoff": payoffs, **gains}
+
+
+def ranges_in(game: Game) -> Ranges:
+    """What each measure can be in this game."""
+    ranges = dict(_ranges_within(game.payoff_range, game.players))
+    if isinstance(game, Table):
+        welfare = game.payoffs.sum(axis=-1)
+        ranges["mean_welfare"] = float(welfare.min()), float(welfare.max())
+        ranges["mean_gain"] = ranges["final_gain"] = float(game.gains.min()), float(game.gains.max())
+    return ranges
+
+
+def recorded_ranges(described: Mapping[str, Any] | None) -> Ranges:
+    """The ranges that a game's description gives away: by its name, its payoffs or its declared range."""
+    if described is None:
+        return {}
+    if "payoff_range" in described:
+        return _ranges_within(tuple(described["payoff_range"]), len(described["actions"]))
+    with contextlib.suppress(TrembleError):
+        if "kind" not in described:
+            parameters = dict(described)
+            return ranges_in(games.get(parameters.pop("name"), **parameters))
+        if described["kind"] == Table.kind and isinstance(described["payoffs"], list):
+            return ranges_in(Table(described["payoffs"]))
+    return {}
+
+
+def _doubt_from_ties(values: Floats) -> float:
+    """From 1 if all runs agree, to 0 if many differ from the commonest value."""
+    agreeing = int(np.unique(values, return_counts=True)[1].max())
+    others = values.size - agreeing
+    return max(0.0, 1 - others / _ENOUGH_RUNS) if agreeing > others else 0.0
+
+
+class Estimator:
+    """Means across the runs of one simulation.
+
+    ``variables`` have runs on their first axis, and cover only the ``steps`` that are counted. ``ranges``
+    give a scale where all runs agree.
+    """
+
+    def __init__(self, variables: Mapping[str, Floats], steps: int, ranges: Ranges) -> None:
+        self._variables, self._steps, self._ranges = variables, steps, ranges
+
+    @classmethod
+    def of(cls, results: xr.Dataset, ranges: Ranges | None = None) -> "Estimator":
+        return cls(*counted_part(results), ranges or {})
+
+    def mean(self, name: str, samples: ArrayLike | None = None, error: float = ONE_SIDE) -> Estimate:
+        """The mean of a variable, or of ``samples`` taken from it. It is NaN if it was not recorded."""
+        values = self._values(name, samples)
+        if all_agree(values):
+            return mean_of(values, *self._range(name), error=error)
+        return mean_of(values, *_IN_ANY_GAME.get(name, _ANY), reach=self.reach(name, values), error=error)
+
+    def reach(self, name: str, samples: ArrayLike | None = None) -> float:
+        """How far beyond the runs that were seen another might lie, or 0 if nothing tells."""
+        values = self._values(name, samples)
+        if all_agree(values):
+            least, most = self._range(name)
+            return most - least if most - least < math.inf else 0.0
+        few_differ = _doubt_from_ties(values)
+        if name in _SHARES:
+            return max(self._doubt, few_differ)
+        if name == "final_gain" or not self._doubt or self._pays_at_random:
+            return float(np.ptp(values)) * few_differ
+        # The two most different runs tell how much the quantity would change if all of a run's play did.
+        apart = max(self._share_apart(int(values.argmin()), int(values.argmax())), 1 / self._steps)
+        return float(np.ptp(values)) * max(self._doubt / apart, few_differ)
+
+    def _values(self, name: str, samples: ArrayLike | None) -> Floats:
+        return np.asarray(self._variables.get(name, math.nan) if samples is None else samples, np.float64)
+
+    def _range(self, name: str) -> Range:
+        if name == "mean_load":
+            return 0.0, self._total_load or math.inf
+        return self._ranges.get(name) or _IN_ANY_GAME.get(name, _ANY)
+
+    @cached_property
+    def _total_load(self) -> float:
+        """No resource carries more than all of them do together."""
+        return float(self._variables["mean_load"].sum(axis=1).max())
+
+    @cached_property
+    def _doubt(self) -> float:
+        """From 1 if moves are too rare for the runs to have seen two coincide, to 0 if they saw many.
+
+        One move is mostly undone at once. Two together can change the rest of a run, and may matter as much
+        to a mean although no run saw it happen.
+        """
+        if (shares := self._variables.get("occupancy")) is not None:
+            away = 1 - shares.reshape(len(shares), -1).max(axis=1)
+        elif (welfare := self._variables.get("welfare")) is not None and welfare.size:
+            away = (welfare != np.median(welfare, axis=1, keepdims=True)).mean(axis=1)
+        else:
+            return 0.0
+        return max(0.0, 1 - len(away) * self._steps * float(np.median(away)) ** 2 / _ENOUGH_COINCIDENCES)
+
+    @cached_property
+    def _pays_at_random(self) -> bool:
+        """Whether welfare differs between runs by more than their play explains, as a noisy plant's does."""
+        if "occupancy" not in self._variables or "mean_welfare" not in self._variables:
+            return False
+        shares, welfare = (self._variables[name][:_MOST_FITTED] for name in ("occupancy", "mean_welfare"))
+        shares = shares.reshape(len(shares), -1)
+        shares, welfare = shares[:, shares.any(axis=0)], welfare / (abs(welfare).max() or 1)
+        unexplained = welfare - shares @ np.linalg.lstsq(shares, welfare)[0]
+        return bool(abs(unexplained).max() > 0.01 * np.ptp(welfare) + ROUNDING)
+
+    def _share_apart(self, first: int, second: int) -> float:
+        """About what share of their time two runs, which are the least alike, spent differently."""
+        if (shares := self._variables.get("occupancy")) is not None:
+            return float(abs(shares[first] - shares[second]).sum() / 2)
+        return self._share_apart_by_welfare
+
+    @cached_property
+    def _share_apart_by_welfare(self) -> float:
+        welfare = self._variables["welfare"]
+        return float(np.ptp(welfare.mean(axis=1)) / np.ptp(welfare)) if np.ptp(welfare) else 1.0
+
+
+def counted_part(results: xr.Dataset) -> tuple[dict[str, Floats], int]:
+    """The variables that means need, without the burn-in, and the number of steps that are left."""
+    burn_in = int(results.attrs["burn_in"])
+    variables = {name: results[name].values for name in ("mean_welfare", *_IN_ANY_GAME) if name in results}
+    if "welfare" in results and "step" in results["welfare"].dims:
+        variables["welfare"] = results["welfare"].values[..., np.searchsorted(results["step"], burn_in) :]
+    return variables, int(results.attrs["steps"]) - burn_in
