@@ -1,5 +1,6 @@
 import dataclasses
 import html.parser
+import itertools
 import os
 import shutil
 import subprocess
@@ -49,13 +50,69 @@ def test_compare_admits_a_tie_and_obeys_a_refusal_to_rescale():
     assert found.tied_with_best == ["b"] and list(found.skipped) == ["c"]
 
 
+@pytest.mark.parametrize(
+    ("objective", "reason"),
+    [("equilibrium", "no pure equilibrium"), ("welfare", "same welfare"), ("gain", "same gain")],
+)
+def test_no_rule_wins_matching_pennies(objective, reason):
+    game = tr.load_game("matching-pennies")
+    found = tr.compare(game, ["best-of-two", "greedy-q"], 50, 8, seed=1, objective=objective)
+    assert found.best is None and found.describe()["best"] is None and len(found.tied_with_best) == 2
+    assert reason in found.verdict and "no pure equilibrium" in " ".join(str(found).split())
+    tuned = tr.tune(game, "greedy-q", 50, 8, seed=1, objective=objective)
+    assert tuned.rule == get("greedy-q") and not tuned.trials and reason in tuned.no_winner
+    assert "no pure equilibrium" in " ".join(str(tuned).split())
+
+
+def test_a_tolerance_can_make_equilibria():
+    game, rules = tr.load_game("biased-pennies"), ["best-of-two", "greedy-q"]
+    found = tr.compare(
+        game, rules, 50, 8, seed=1, objective="equilibrium", tolerance=game.table().gains.min()
+    )
+    assert found.best and not found.lacks_equilibrium
+
+
+def test_rules_that_all_score_nothing_have_no_winner():
+    rules = [get("best-of-two", exploration=rate) for rate in (0.5, 0.9)]
+    found = tr.compare(MARKET, rules, 20, 4, seed=1, objective="equilibrium")
+    assert found.best is None and "all scored the same" in found.verdict
+
+
+def test_a_lead_within_sampling_error_is_no_win():
+    found = tr.compare(STAG, [get("best-of-two", exploration=rate) for rate in (0.3, 0.301)], 50, 8, seed=1)
+    assert found.best == found.entries[0].label and found.verdict.startswith("No clear winner")
+
+
+def test_order_and_names_change_no_answer():
+    still = [get(name, exploration=1e-12) for name in ("best-of-two", "simple-experimentation")]
+    rules, answers = [*still, get("best-of-two", exploration=0.8)], set()
+    for order in itertools.permutations(rules):
+        found = tr.compare(STAG, dict(zip("abc", order, strict=True)), 50, 40, seed=1, start=[0, 0])
+        answers.add((found[found.best].rule, *(found[label].rule for label in found.tied_with_best)))
+    assert answers == {tuple(still)}
+    first, second = (
+        tr.tune(STAG, "greedy-q", 40, 4, seed=1, trials=3, over=over).trials
+        for over in itertools.permutations(["exploration", "step_size"])
+    )
+    assert first == second
+
+
+def test_record_is_obeyed_and_other_keywords_are_refused():
+    found = tr.compare(STAG, ["greedy-q"], 20, 2, seed=1, record="actions")
+    alone = tr.simulate(STAG, "greedy-q", 20, 2, seed=1, record="actions")
+    assert found["greedy-q"].results["actions"].equals(alone["actions"])
+    assert "actions" in tr.tune(STAG, "greedy-q", 20, 2, 1, trials=1, record=["actions"]).scenario.simulate()
+    with pytest.raises(tr.TrembleError, match="keyword 'rule'"):
+        tr.compare(STAG, rule="greedy-q")
+
+
 def test_the_truly_best_of_many_rules_is_seldom_ruled_out():
     found, random = tr.compare(STAG, ["best-of-two"], 10, 20, seed=1), np.random.default_rng(1)
 
     def keeps_the_first():
         samples = random.normal(size=(22, 20))
         entries = [
-            dataclasses.replace(found.entries[0], label=str(k), samples=xr.DataArray(samples[k]))
+            dataclasses.replace(found.entries[0], label=str(k), samples=xr.DataArray(samples[k]), reach=0)
             for k in np.argsort(-samples.mean(axis=1))
         ]
         ranked = dataclasses.replace(found, entries=entries)

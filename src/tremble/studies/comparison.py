@@ -4,26 +4,37 @@ import itertools
 import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import special
 
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game
 from tremble.report import settling, terminal
+from tremble.report.estimates import Estimator, ranges_in
 from tremble.report.figures import compress_if_wide, literal, new_figure, side_legend
 from tremble.report.mixing import judge_mixing
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, yes_no
-from tremble.report.statistics import Estimate
+from tremble.report.statistics import ONE_SIDE, ROUNDING, Estimate, surely_positive
 from tremble.rules import BUILT_IN, BestOfTwo, Rule
 from tremble.rules.registry import as_rule
-from tremble.studies.scoring import OBJECTIVES, checked_objective, fitted, part_of, quietly
+from tremble.studies.plant_state import PlantWatch
+from tremble.studies.scoring import (
+    NO_EQUILIBRIUM,
+    OBJECTIVES,
+    checked_objective,
+    fitted,
+    lacks_equilibrium,
+    part_of,
+    quietly,
+    recording,
+    why_no_winner,
+)
 
 _SCORES = {
     "welfare": "Welfare",
@@ -54,6 +65,10 @@ class Entry:
     #: The objective in each run, and the mean welfare at each step.
     samples: xr.DataArray
     curve: xr.DataArray
+    #: How far beyond ``samples`` another run might lie.
+    reach: float
+    #: The whole simulation, if ``record`` was given.
+    results: xr.Dataset | None
 
     @property
     def shown(self) -> str:
@@ -75,6 +90,10 @@ class Comparison:
     skipped: dict[str, str]
     settings: Mapping[str, Any]
     equilibrium_checks: str
+    #: Why no rule can be better than another on this game, if that is so.
+    no_winner: str | None
+    #: Whether the game is known to have no pure equilibrium.
+    lacks_equilibrium: bool
 
     def __getitem__(self, label: str) -> Entry:
         entries = {entry.label: entry for entry in self.entries}
@@ -87,9 +106,24 @@ class Comparison:
         return [entry for entry in self.entries if not entry.rule.traits.full_information] or self.entries
 
     @property
-    def best(self) -> str:
-        """The best payoff-based rule. A full-information baseline counts only if there is no other."""
-        return self._contenders[0].label
+    def _leaders(self) -> list[Entry]:
+        """The contenders that have the highest score."""
+        scores = [float(entry.samples.mean()) for entry in self._contenders]
+        return [
+            entry
+            for entry, score in zip(self._contenders, scores, strict=True)
+            if math.isclose(score, scores[0], rel_tol=ROUNDING)
+        ]
+
+    @property
+    def best(self) -> str | None:
+        """The leading payoff-based rule. A full-information baseline counts only if there is no other.
+
+        None if the game lets no rule score better than another, or if different rules all scored the same.
+        """
+        first, *level = self._leaders
+        all_level = len(level) + 1 == len(self._contenders) and any(e.rule != first.rule for e in level)
+        return None if self.no_winner or all_level else first.label
 
     @property
     def tied_with_best(self) -> list[str]:
@@ -97,14 +131,34 @@ class Comparison:
 
         However many rules there are, the truly best is among these and ``best`` at least 39 times in 40.
         """
+        if self.best is None:
+            return [entry.label for entry in self._contenders]
         first, *others = self._contenders
-        runs = first.samples.size
-        if runs < 2 or not others:
-            return [entry.label for entry in others]
-        # The best of many owes some of its lead to luck, so the chance of error is shared out (Bonferroni).
-        reach = special.stdtrit(runs - 1, 1 - 0.025 / len(others)) / math.sqrt(runs)
-        gaps = {entry.label: first.samples.values - entry.samples.values for entry in others}
-        return [label for label, gap in gaps.items() if abs(gap.mean()) <= reach * gap.std(ddof=1)]
+        sign = OBJECTIVES[self.objective].sign
+        return [
+            entry.label
+            for entry in others
+            if not surely_positive(
+                sign * (first.samples.values - entry.samples.values),
+                max(first.reach, entry.reach),
+                # The best of many owes some of its lead to luck, so the error is shared out (Bonferroni).
+                ONE_SIDE / len(others),
+            )
+        ]
+
+    @property
+    def verdict(self) -> str:
+        """Which rule won, if any did, in words."""
+        words, leaders = OBJECTIVES[self.objective].words, self._leaders
+        if self.best is None:
+            return f"No rule is best for {words}: {self.no_winner or 'they all scored the same'}."
+        close = [label for label in self.tied_with_best if label not in {e.label for e in leaders}]
+        within = f" Within sampling error: {', '.join(close)}." if close else ""
+        if len(leaders) > 1:
+            return f"Tied for {words}: {', '.join(entry.shown for entry in leaders)}.{within}"
+        if close:
+            return f"No clear winner for {words}, though {leaders[0].shown} leads.{within}"
+        return f"Best for {words}: {leaders[0].shown}."
 
     @property
     def scores(self) -> xr.Dataset:
@@ -133,7 +187,15 @@ class Comparison:
         ]
         head = {
             name: getattr(self, name)
-            for name in ("game", "objective", "best", "tied_with_best", "equilibrium_checks")
+            for name in (
+                "game",
+                "objective",
+                "best",
+                "tied_with_best",
+                "verdict",
+                "lacks_equilibrium",
+                "equilibrium_checks",
+            )
         }
         return {**head, **self.settings, "rules": rules, "skipped": self.skipped}
 
@@ -160,7 +222,8 @@ class Comparison:
             axes.errorbar(value[row], row, xerr=bars[:, [row]], marker="o", markersize=4, color=colour)
         axes.set(xlabel=OBJECTIVES[name].words, yticks=range(len(value)), yticklabels=[])
         axes.set_ylim(len(value) - 0.5, -0.5)
-        compress_if_wide(axes, value, "x")
+        if name != "equilibrium":
+            compress_if_wide(axes, value, "x")
 
     def _draw_curves(self, axes: Axes) -> None:
         leaders, colours, dashes = self.entries[:_MOST_CURVES], iter(_COLOURS), itertools.cycle(_DASHES)
@@ -171,13 +234,14 @@ class Comparison:
         axes.set(xscale="log", xlabel="steps played", ylabel="mean welfare, smoothed")
         compress_if_wide(axes, np.array([entry.curve for entry in leaders]))
         axes.spines[["top", "right"]].set_visible(False)
-        title = f"best {len(leaders)}" if len(self.entries) > len(leaders) else None
+        title = (
+            f"{'best' if self.best else 'first'} {len(leaders)}" if len(self.entries) > len(leaders) else None
+        )
         side_legend(axes, list(axes.lines), [entry.shown for entry in leaders], title, 44)
         axes.get_legend().set_in_layout(False)  # type: ignore[union-attr]
 
     def page(self, pictures: bool = False) -> Page:
-        settings, tied = self.settings, self.tied_with_best
-        ties = f" Within sampling error of it: {', '.join(tied)}." if tied else ""
+        settings = self.settings
         noise = f", noise {settings['noise']}" if settings["noise"] != "none" else ""
         rows = [
             [
@@ -190,17 +254,22 @@ class Comparison:
         ]
         page: Page = [
             Heading(f"{len(self.entries)} rules on {self.game}"),
-            f"Best for {OBJECTIVES[self.objective].words}: {self._contenders[0].shown}.{ties}",
+            self.verdict,
             f"{settings['runs']:,} runs of {settings['steps']:,} steps, averaged from step "
             f"{settings['burn_in']:,}{noise}, seed {settings['seed']}. Scores are in the game's own units, "
-            f"with 95% intervals. Equilibrium checks: {self.equilibrium_checks}. {settling.DEFINITION}",
+            f"with 95% intervals, and hold for this budget. Equilibrium checks: {self.equilibrium_checks}. "
+            f"{settling.DEFINITION}",
             Grid(["Rule", *_SCORES.values(), "Theorem applies"], rows),
         ]
         if pictures:
             caption = "Scores with 95% intervals. Full-information baselines are grey."
             page.append(Picture(self.figure(), caption))
+        if self.lacks_equilibrium and self.objective != "equilibrium":
+            page.append(Caution(NO_EQUILIBRIUM))
         if unmixed := ", ".join(entry.label for entry in self.entries if entry.depends_on_start):
-            caution = f"These scores hold for this budget, and are not long-run averages, for: {unmixed}."
+            caution = (
+                f"Runs still depend on their start, so that more steps may change the score, for: {unmixed}."
+            )
             page.append(Caution(caution))
         if notes := [(entry.label, " ".join(entry.notes)) for entry in self.entries if entry.notes]:
             page += [Heading("What the rules saw"), Grid(["Rule", "Note"], notes)]
@@ -247,6 +316,7 @@ def compare(
     ``rules`` defaults to all the built-in ones; a mapping gives them labels. ``objective`` is ``welfare``,
     ``equilibrium`` or ``gain``, averaged after ``burn_in``, which defaults to half the steps. Other keywords
     are those of `simulate`. Unless ``rescale`` or ``clip`` is given, each is used for the rules that need it.
+    With ``record``, each entry keeps its ``results``.
     """
     goal = checked_objective(objective)
     labelled = _labelled(rules)
@@ -254,9 +324,12 @@ def compare(
     seed = secrets.randbits(32) if seed is None else seed
     burn_in = steps // 2 if burn_in is None else burn_in
     settings |= {"steps": steps, "runs": runs, "seed": seed, "burn_in": burn_in}
-    settings["record"] = ["welfare", "gain"] if game.can_be_probed or objective != "welfare" else ["welfare"]
+    asked = settings.pop("record", None)
+    needed = ["welfare", "gain"] if game.can_be_probed or objective != "welfare" else ["welfare"]
     # This rule takes any game and payoff, so an error here is in the settings, and no rule's fault.
-    fitted(game, BestOfTwo(0.5), settings)
+    fitted(game, BestOfTwo(0.5), settings | {"record": needed})
+    settings["record"] = recording(asked, *needed)
+    watch = PlantWatch(game)
     structure, entries, skipped = Structure(game), [], {}
     for index, (label, rule) in enumerate(labelled.items()):
         try:
@@ -265,14 +338,27 @@ def compare(
             skipped[label] = str(error)
             continue
         own["progress"] = part_of(progress, index, len(labelled))
-        results = quietly(game, rule, own)
-        entries.append(_entry(label, rule, results, structure, goal.variable))
+        with watch.simulation():
+            results = quietly(game, rule, own)
+        entry = _entry(label, rule, results, structure, goal.variable)
+        entries.append(replace(entry, results=None) if asked is None else entry)
     if not entries:
         raise TrembleError(f"No rule can run on {game.name}. {next(iter(skipped.values()))}")
-    entries.sort(key=lambda entry: -goal.sign * float(entry.samples.mean()))
+    # Equal scores are ordered by the rules themselves, and not by where the caller put them.
+    entries.sort(key=lambda e: (-goal.sign * float(e.samples.mean()), repr(e.rule), e.label))
     shared = {name: results.attrs[name] for name in ("steps", "burn_in", "seed", "noise")}
     checks = results["gain"].attrs["method"] if "gain" in results else "none"
-    return Comparison(game.name, objective, entries, skipped, shared | {"runs": results.sizes["run"]}, checks)
+    tolerance = results.attrs["tolerance"]
+    return Comparison(
+        game.name,
+        objective,
+        entries,
+        skipped,
+        shared | {"runs": results.sizes["run"]},
+        checks,
+        why_no_winner(structure, objective, tolerance),
+        lacks_equilibrium(structure, tolerance),
+    )
 
 
 def _labelled(rules: Any) -> dict[str, Rule]:
@@ -291,22 +377,26 @@ def _labelled(rules: Any) -> dict[str, Rule]:
 def _entry(label: str, rule: Rule, results: xr.Dataset, structure: Structure, variable: str) -> Entry:
     # A baseline's first note says that it is one, which its label already does.
     notes = [
-        note.removeprefix(f"{rule.name} ").capitalize()
+        note.removeprefix(f"{rule.name} ")
         for note in results.attrs["notes"].splitlines()[rule.traits.full_information :]
     ]
+    notes = [note[:1].upper() + note[1:] for note in notes]
     if "clipped_share" in results:
         notes.append(f"{float(results['clipped_share'].mean()):.2%} of measurements were clipped.")
     theorem = structure.covers(rule)
     if theorem.holds is not False and results.attrs["noise"] != "none" and not rule.traits.tolerates_noise:
         theorem = Finding(False, "it needs payoffs without noise")
+    estimator = Estimator.of(results, ranges_in(structure.game))
     return Entry(
         label,
         rule,
-        **{name: objective.estimate(results) for name, objective in OBJECTIVES.items()},
+        **{name: estimator.mean(objective.variable) for name, objective in OBJECTIVES.items()},
         time_to_settle=settling.time_to_settle(results["welfare"]),
         theorem=theorem,
         depends_on_start=judge_mixing(results).depends_on_start,
         notes=notes,
         samples=results[variable],
         curve=results["welfare"].mean("run"),
+        reach=estimator.reach(variable),
+        results=results,
     )

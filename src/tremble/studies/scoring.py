@@ -1,19 +1,21 @@
 """Running a rule under a shared budget, adapting payoffs to it only where it needs that."""
 
 import inspect
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from tremble.engine.plan import make_plan
 from tremble.engine.simulation import run_plan, simulate
-from tremble.errors import PayoffRangeError, unknown_name
+from tremble.errors import PayoffRangeError, TrembleError, unknown_name
+from tremble.exact.structure import Structure
 from tremble.games import Game
-from tremble.report.statistics import Estimate, mean_of
+from tremble.report.statistics import ROUNDING
 from tremble.rules import Rule
 
+NO_EQUILIBRIUM = "This game has no pure equilibrium, so no rule can settle at one."
 _ENGINE_KEYWORDS = ("threads", "device", "progress")
 
 
@@ -23,18 +25,12 @@ class Objective(NamedTuple):
     #: +1 if more is better, and else −1.
     sign: int
     words: str
-    least: float = -math.inf
-    most: float = math.inf
-
-    def estimate(self, results: xr.Dataset) -> Estimate:
-        """The mean across runs, which is NaN if it was not recorded."""
-        return mean_of(results.get(self.variable, math.nan), self.least, self.most)
 
 
 OBJECTIVES = {
     "welfare": Objective("mean_welfare", 1, "welfare"),
-    "equilibrium": Objective("equilibrium_share", 1, "share of time at an equilibrium", 0, 1),
-    "gain": Objective("mean_gain", -1, "gain from the best deviation", 0),
+    "equilibrium": Objective("equilibrium_share", 1, "share of time at an equilibrium"),
+    "gain": Objective("mean_gain", -1, "gain from the best deviation"),
 }
 
 
@@ -44,11 +40,42 @@ def checked_objective(name: str) -> Objective:
     return OBJECTIVES[name]
 
 
+def lacks_equilibrium(structure: Structure, tolerance: float) -> bool:
+    """Whether the game is known to have no pure equilibrium."""
+    return structure.listed and bool(structure.table.gains.min() > tolerance)
+
+
+def why_no_winner(structure: Structure, objective: str, tolerance: float) -> str | None:
+    """Why all play has the same score, if the game is small enough to show that."""
+    if not structure.listed:
+        return None
+    table = structure.table
+    if objective == "equilibrium":
+        if lacks_equilibrium(structure, tolerance):
+            return "the game has no pure equilibrium"
+        return "every profile is an equilibrium" if table.gains.max() <= tolerance else None
+    values = structure.welfare if objective == "welfare" else table.gains
+    if np.ptp(values) <= ROUNDING * abs(table.payoffs).max():
+        return f"every profile has the same {OBJECTIVES[objective].words}"
+    return None
+
+
+def recording(asked: str | Sequence[str] | None, *needed: str) -> str | list[str]:
+    """What a study needs to record, with what its caller asked for."""
+    if asked is None:
+        return needed[0] if len(needed) == 1 else list(needed)
+    names = asked.split(",") if isinstance(asked, str) else asked
+    if not isinstance(names, Collection):
+        raise TrembleError(f"record must be a name or a list of names, not {asked!r}.")
+    return list(dict.fromkeys([*needed, *names]))
+
+
 def plan_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide a result, without those that decide only how it is computed."""
-    known = [name for name in inspect.signature(simulate).parameters if not name.startswith("checkpoint")]
+    keywords = list(inspect.signature(simulate).parameters)[2:]
+    known = [name for name in keywords if not name.startswith("checkpoint")]
     for name in sorted(settings.keys() - known):
-        raise unknown_name("keyword", name, known[2:])
+        raise unknown_name("keyword", name, known)
     return {name: value for name, value in settings.items() if name not in _ENGINE_KEYWORDS}
 
 

@@ -40,7 +40,8 @@ def ranges_of(
         if parameter.whole and math.ceil(ends[0]) > ends[1]:
             raise TrembleError(f"{name} is a whole number, and the range {span} holds none.")
         ranges[name] = float(ends[0]), float(ends[1])
-    return ranges
+    # The search draws values in this order, which must not be the caller's.
+    return {name: ranges[name] for name in rule.parameters if name in ranges}
 
 
 def _default_range(parameter: Parameter, value: Schedule, steps: int) -> Range:

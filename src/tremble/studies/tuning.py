@@ -7,18 +7,32 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from tremble.disk import FilePath
 from tremble.errors import TrembleError, whole_number
+from tremble.exact.structure import Structure
 from tremble.extras import require_extra
 from tremble.files.scenario import Scenario
-from tremble.games import Game
+from tremble.games import BlackBox, Game
 from tremble.report import terminal
+from tremble.report.estimates import Estimator, ranges_in
 from tremble.report.page import Caution, Grid, Heading, Page
-from tremble.report.statistics import Estimate, mean_of
+from tremble.report.statistics import Estimate, surely_positive
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
-from tremble.studies.scoring import OBJECTIVES, checked_objective, fitted, plan_settings, quietly
+from tremble.studies.plant_state import PlantWatch
+from tremble.studies.scoring import (
+    NO_EQUILIBRIUM,
+    OBJECTIVES,
+    checked_objective,
+    fitted,
+    lacks_equilibrium,
+    plan_settings,
+    quietly,
+    recording,
+    why_no_winner,
+)
 from tremble.studies.search_space import Range, ranges_of, suggest
 
 _FINALISTS = 5
@@ -43,6 +57,8 @@ class Tuning:
     seed: int
     trials: list[tuple[Rule, float]]
     notes: list[str]
+    #: Why no values can be better than others on this game, if that is so. Nothing is then searched.
+    no_winner: str | None
 
     def save(self, path: FilePath) -> None:
         """Write the scenario."""
@@ -60,6 +76,7 @@ class Tuning:
             "trials": len(self.trials),
             "run": dict(self.scenario.settings),
             "notes": self.notes,
+            "no_winner": self.no_winner,
         }
 
     def page(self) -> Page:
@@ -74,12 +91,16 @@ class Tuning:
         values = [(name, str(value)) for name, value in self.rule.given.items()]
         kind = " (a full-information baseline)" if self.rule.traits.full_information else ""
         improved = any(self.rule is tried for tried, _ in self.trials)
+        outcome = "Nothing that was tried beat the values that the search began from."
+        search = f"The best of {len(self.trials)} trials, from seed {self.seed}. It is scored"
+        if self.no_winner:
+            outcome, search = f"There is nothing to tune: {self.no_winner}.", "The values given are scored"
         return [
             Heading(f"{self.rule.name} tuned for {game.name}{kind}"),
-            *([] if improved else ["Nothing that was tried beat the values that the search began from."]),
+            *([] if improved else [outcome]),
             *([Grid(["Parameter", "Value"], values)] if values else []),
             Grid(columns, rows),
-            f"The best of {len(self.trials)} trials, from seed {self.seed}. It is scored on "
+            f"{search} on "
             f"{settings['runs']:,} fresh runs of {settings['steps']:,} steps, averaged from step "
             f"{settings['burn_in']:,}.",
             *map(Caution, self.notes),
@@ -118,19 +139,28 @@ def tune(
     seeds = np.random.SeedSequence(seed).generate_state(4).tolist()
     sampler_seed, search_seed, final_seed, fresh_seed = seeds
     burn_in = steps - max(1, steps // 20) if burn_in is None else burn_in
-    record = "summary" if objective == "welfare" else "gain"
+    record = recording(settings.get("record"), "summary" if objective == "welfare" else "gain")
     settings |= {"steps": steps, "runs": runs, "burn_in": burn_in, "record": record}
     settings = fitted(game, start, settings)
     ranges = ranges_of(game, start, over, steps)
 
+    watch, structure, tolerance = PlantWatch(game), Structure(game), float(settings.get("tolerance", 0))
+    # Welfare alone is no reason to ask a black box about profiles that nobody plays.
+    may_list = objective != "welfare" or not isinstance(game, BlackBox)
+    no_winner = why_no_winner(structure, objective, tolerance) if may_list else None
+
+    def play(candidate: Rule, seed: int) -> xr.Dataset:
+        with watch.simulation():
+            return quietly(game, candidate, settings | {"seed": seed})
+
     def score(candidate: Rule, seed: int) -> float:
-        return float(quietly(game, candidate, settings | {"seed": seed})[goal.variable].mean())
+        return float(play(candidate, seed)[goal.variable].mean())
 
     tried: list[tuple[Rule, float]] = []
     with _quiet_optuna() as optuna:
         sampler = optuna.samplers.TPESampler(seed=sampler_seed)
         study = optuna.create_study(direction="maximize", sampler=sampler)
-        for _ in range(_MOST_DRAWS * trials):
+        for _ in range(0 if no_winner else _MOST_DRAWS * trials):
             trial = study.ask()
             try:
                 candidate = suggest(trial, start, ranges, steps)
@@ -147,20 +177,26 @@ def tune(
                 progress(len(tried) / (trials + _FINALISTS))
             if len(tried) == trials:
                 break
-    if not tried:
+    if not tried and not no_winner:
         raise TrembleError(f"No value in the ranges searched is allowed. {refusal}")
     # The best trial owes some of its lead to luck, so the leaders meet again on other runs.
     finalists = [candidate for candidate, _ in sorted(tried, key=lambda t: -goal.sign * t[1])[:_FINALISTS]]
     best = max([start, *finalists], key=lambda candidate: goal.sign * score(candidate, final_seed))
-    settings["seed"] = fresh_seed
-    fresh, before = quietly(game, best, settings), quietly(game, start, settings)
-    kept = plan_settings(settings)
+    fresh = play(best, fresh_seed)
+    before = fresh if best is start else play(start, fresh_seed)
+    kept = plan_settings(settings | {"seed": fresh_seed})
     scenario = Scenario(game, best, kept.pop("noise", None), kept)
     notes = fresh.attrs["notes"].splitlines()
-    lead = mean_of(goal.sign * (fresh[goal.variable] - before[goal.variable]))
-    if best is not start and (lead.value if lead.low is None else lead.low) <= 0:
+    if may_list and objective != "equilibrium" and lacks_equilibrium(structure, tolerance):
+        notes.append(NO_EQUILIBRIUM)
+    estimators = [Estimator.of(results, ranges_in(game)) for results in (fresh, before)]
+    lead = goal.sign * (fresh[goal.variable].values - before[goal.variable].values)
+    if best is not start and not surely_positive(lead, max(e.reach(goal.variable) for e in estimators)):
         notes.append("The fresh runs do not show that the tuned values are better. Use more runs or trials.")
-    return Tuning(best, objective, goal.estimate(fresh), goal.estimate(before), scenario, seed, tried, notes)
+    if progress:
+        progress(1.0)
+    tuned, baseline = (estimator.mean(goal.variable) for estimator in estimators)
+    return Tuning(best, objective, tuned, baseline, scenario, seed, tried, notes, no_winner)
 
 
 @contextmanager

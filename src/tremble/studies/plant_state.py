@@ -1,0 +1,160 @@
+"""Refusing to set simulations side by side if each leaves a black box changed for the next.
+
+Other payoffs for the same profiles may be noise or state. They are state if the callable's own data has
+changed, random generators apart, or if they moved in one direction, as a plant outside Python may.
+"""
+
+import contextlib
+import hashlib
+import io
+import logging
+import operator
+import pickle
+import random
+import site
+import sys
+import sysconfig
+import threading
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from tremble.errors import TrembleError
+from tremble.games import BlackBox, Game
+from tremble.games.base import Floats
+
+#: This many of the first calls are made again after each simulation.
+_REPEATED_CALLS = 40
+_FALSE_ALARM = 1e-7
+#: These change as they are used, without being a plant's state.
+_NOT_STATE = (
+    np.random.Generator,
+    np.random.RandomState,
+    np.random.BitGenerator,
+    np.random.SeedSequence,
+    random.Random,
+    logging.Logger,
+    io.IOBase,
+    threading.Thread,
+    Game,
+)
+_LIBRARIES = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+
+
+class PlantWatch:
+    """Make one for a study, and run each of its simulations inside `simulation`."""
+
+    def __init__(self, game: Game) -> None:
+        self._plant = game if isinstance(game, BlackBox) and not (game.can_be_probed or game.reset) else None
+        self._first_calls: list[tuple[NDArray[np.int32], Floats]] = []
+        self._state = _state_of(self._plant.function) if self._plant else b""
+
+    @contextlib.contextmanager
+    def simulation(self) -> Iterator[None]:
+        """Raises if the plant is no longer as the study found it."""
+        if self._plant is None:
+            yield
+            return
+        self._plant.listener = self._keep
+        try:
+            yield
+        finally:
+            self._plant.listener = None
+        if self._has_changed(self._plant):
+            raise TrembleError(
+                f"{self._plant.name} keeps a state: it now pays otherwise for the profiles that were played "
+                "first, so each simulation would start where the last one left off. Give BlackBox a reset "
+                "function that makes the plant as new. If what it keeps, such as a log, never affects its "
+                "payoffs, pass reset=lambda: None."
+            )
+
+    def _keep(self, profiles: NDArray[np.int32], payoffs: Floats) -> None:
+        if len(self._first_calls) < _REPEATED_CALLS:
+            self._first_calls.append((profiles.copy(), payoffs.copy()))
+
+    def _has_changed(self, plant: BlackBox) -> bool:
+        changes = [plant.evaluate(profiles) - payoffs for profiles, payoffs in self._first_calls]
+        if not any(change.any() for change in changes):
+            return False
+        if _state_of(plant.function) != self._state:
+            return True
+        # A sign test for each player. The profiles of one call may share their noise, so they count once.
+        means = np.array([change.mean(axis=0) for change in changes])
+        rises, falls = (means > 0).sum(axis=0), (means < 0).sum(axis=0)
+        chance = 2 * special.bdtr(np.minimum(rises, falls), rises + falls, 0.5)
+        return bool(chance.min() < _FALSE_ALARM / plant.players)
+
+
+def _state_of(function: Callable[..., object]) -> bytes:
+    """A digest of the data that a callable can reach."""
+    digest = hashlib.sha256()
+    # Data that cannot be walked leaves the sign test to decide.
+    with contextlib.suppress(RecursionError, pickle.PicklingError):
+        _StatePickler(types.SimpleNamespace(write=digest.update)).dump(function)
+        return digest.digest()
+    return b""
+
+
+class _StatePickler(pickle.Pickler):
+    """Writes the data of a user's functions and classes, where `pickle` would write their names."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is list:
+            return NotImplemented
+        if isinstance(value, type | types.FunctionType | types.GeneratorType):
+            return list, (), None, iter(_reached_by(value))
+        if isinstance(value, (*_NOT_STATE, types.ModuleType)):
+            return list, ()
+        if isinstance(value, types.MethodType):
+            return list, (), None, iter([value.__self__, value.__func__])
+        if isinstance(value, classmethod | staticmethod):
+            return list, (), None, iter([value.__func__])
+        if isinstance(value, Iterator) and not hasattr(value, "__dict__"):
+            return list, (), None, iter([repr(value), operator.length_hint(value)])
+        try:
+            reduced = value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+        except Exception:
+            # It holds something outside Python, such as a connection.
+            reduced = ""
+        if isinstance(reduced, str):
+            return list, (), None, iter([getattr(value, "__dict__", None)])
+        return list, (), None, (list(part) if isinstance(part, Iterator) else part for part in reduced)
+
+
+def _reached_by(code: Any) -> list[Any]:
+    if isinstance(code, types.GeneratorType):
+        return list(code.gi_frame.f_locals.values()) if code.gi_frame else []
+    if isinstance(code, type):
+        if not _is_own(sys.modules.get(code.__module__)):
+            return []
+        # Pickling itself adds `__slotnames__`.
+        members = [member for name, member in vars(code).items() if name != "__slotnames__"]
+        return [*members, *code.__bases__]
+    reached = [code.__defaults__, code.__kwdefaults__, vars(code)]
+    for cell in code.__closure__ or ():
+        with contextlib.suppress(ValueError):
+            reached.append(cell.cell_contents)
+    if _is_own(sys.modules.get(code.__module__)):
+        names = sorted(_names_in(code.__code__))
+        used = [code.__globals__[name] for name in names if name in code.__globals__]
+        modules = [each for each in (*used, *reached) if isinstance(each, types.ModuleType)]
+        reached += used
+        reached += [vars(module).get(name) for module in filter(_is_own, modules) for name in names]
+    return reached
+
+
+def _is_own(module: types.ModuleType | None) -> bool:
+    """Whether a user wrote this module. A plugin is not among the imported ones."""
+    if module is None:
+        return True
+    installed = (vars(module).get("__file__") or "").startswith(_LIBRARIES)
+    return not installed and module.__name__ not in sys.builtin_module_names
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return set(code.co_names).union(*inner)

@@ -1,0 +1,228 @@
+"""Intervals, and what a summary says of the long run, against exact laws."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import COORDINATION, MARKET, PD, STAG, random_game
+
+import tremble as tr
+from tremble.games import BlackBox, Table
+from tremble.report.estimates import Estimator, ranges_in
+from tremble.report.statistics import Estimate, mean_of, median_time, surely_positive
+from tremble.report.sweeps import sweep_facts, sweep_page
+from tremble.rules import BestOfTwo, LogLinear, NoisyBestReply, SimpleExperimentation
+from tremble.studies.claims import UNCLEAR, rising
+
+
+def estimates(summary):
+    return summary.measures | dict(summary.occupancy) | dict(summary.load)
+
+
+@pytest.mark.parametrize(("hits", "runs"), [(0, 2), (1, 100), (3, 40), (99, 100), (1000, 1000)])
+def test_two_values_give_clopper_and_pearsons_interval(hits, runs):
+    found, exact = mean_of(np.arange(runs) < hits, 0, 1, reach=1), stats.binomtest(hits, runs).proportion_ci()
+    # The other side may be Student's, where that is wider.
+    if 2 * hits < runs:
+        assert found.high == pytest.approx(exact.high) and found.low <= exact.low
+    else:
+        assert found.low == pytest.approx(exact.low) and found.high >= exact.high
+
+
+def test_the_bound_is_gaffkes():
+    random = np.random.default_rng(0)
+    for top in (0, 30):
+        samples = random.exponential(size=50)
+        means = random.dirichlet(np.ones(51), 40_000) @ np.append(samples, samples.max() + top)
+        # Sampling moves this share by 0.0008, and the rest is for fitting only three moments.
+        assert (means > mean_of(samples, reach=top).high).mean() == pytest.approx(0.025, abs=0.004)
+
+
+def test_agreement_alone_gives_no_certainty():
+    assert mean_of([3.0] * 50) == Estimate(3.0) and rising(Estimate(1.0), Estimate(2.0)) == UNCLEAR
+    assert median_time([4.0] * 50) == Estimate(4, 3, 5)
+    # Five equal signs have a chance of 1/32, and the bound needs the sixth to outweigh a reversal.
+    assert surely_positive([1.0] * 8, 0) and not surely_positive([1.0] * 5, 0)
+    assert not surely_positive([1e-4] * 100, 1)
+
+
+@pytest.mark.parametrize("evidence", ["occupancy", "welfare"])
+@pytest.mark.parametrize("rate", [1e-6, 1e-3, 0.01, 0.1])
+@pytest.mark.parametrize(
+    ("game", "start"), [(PD, (1, 1)), (COORDINATION, (0, 0))], ids=["pd", "coordination"]
+)
+def test_intervals_cover_rare_events(game, start, rate, evidence):
+    steps, runs, samples = 300, 30, 100
+    # The chain of best-of-two, by hand: a player repeats the better of its last two actions, or explores.
+    moves = np.zeros((4, 4, 4))
+    payoffs = game.payoffs.reshape(4, 2)
+    for old, new in np.ndindex(4, 4):
+        kept = [divmod(new if payoffs[new, i] >= payoffs[old, i] else old, 2)[i] for i in range(2)]
+        moves[old, new] = np.kron(*((1 - rate) * np.eye(2)[action] + rate / 2 for action in kept))
+    pairs = np.diag(np.eye(4)[np.ravel_multi_index(start, (2, 2))])
+    law = np.zeros(4)
+    for _ in range(steps):
+        law += pairs.sum(axis=0) / steps
+        pairs = np.einsum("on,onk->nk", pairs, moves)
+    truths = {"mean_welfare": law @ payoffs.sum(axis=1), "equilibrium_share": law @ (game.gains.ravel() == 0)}
+    results = tr.simulate(game, BestOfTwo(rate), steps, runs * samples, 1, start=start, record="welfare")
+    for name, truth in truths.items():
+        covered, widths = 0, []
+        for part in np.arange(runs * samples).reshape(samples, runs):
+            values = results[name].values[part]
+            seen = {each: results[each].values[part] for each in (evidence, "mean_welfare")}
+            estimator = Estimator(seen, steps, ranges_in(game))
+            found = estimator.mean(name, values)
+            assert found.low < found.high
+            covered += found.low <= truth <= found.high
+            widths.append((found.high - found.low, 2 * stats.t.ppf(0.975, runs - 1) * stats.sem(values)))
+        # 95% gives fewer than this three times in a thousand.
+        assert covered >= 89
+        if rate == 0.1:
+            assert np.median([ours / students for ours, students in widths]) < 1.25
+
+
+def test_runs_that_all_agree_have_intervals_everywhere():
+    settings = {"steps": 50, "runs": 20, "seed": 1, "start": [1, 1]}
+    rule, market = BestOfTwo(1e-12), tr.games.demand_market(2, 2)
+    declared = BlackBox(lambda profile: 1.0, [2, 2], payoff_range=(0, 2))
+    found = [tr.summarize(tr.simulate(game, rule, **settings)) for game in (PD, market, declared)]
+    shown = [each for summary in found for each in estimates(summary).values()]
+    compared = tr.compare(PD, [rule], **settings).entries[0]
+    tuned = tr.tune(PD, rule, trials=1, over={"exploration": (1e-13, 1e-12)}, **settings)
+    for each in (*shown, compared.welfare, compared.equilibrium, compared.gain, tuned.score, tuned.baseline):
+        assert each.low < each.high
+    assert found[0].measures["equilibrium_share"].low == pytest.approx(0.025 ** (1 / 20))
+    assert compared.time_to_settle == Estimate(0)
+
+
+def test_a_sweep_gives_a_plain_calls_intervals():
+    settings = {"steps": 400, "runs": 20, "seed": 1, "start": [1, 1], "burn_in": 50}
+    swept = tr.sweep(PD, "best-of-two", {"exploration": [1e-12, 0.01]}, **settings)
+    for cell in sweep_facts(swept)["cells"]:
+        plain = tr.summarize(tr.simulate(PD, BestOfTwo(**cell["values"]), **settings))
+        for name in ("mean_welfare", "equilibrium_share", "final_gain"):
+            assert Estimate(**cell[name]) == plain.measures[name] and cell[name]["low"] < cell[name]["high"]
+        # The sweep's scenario is its first cell's, whose exact law is no other cell's.
+        summary = tr.summarize(swept.sel(cell["values"]))
+        assert summary.measures == plain.measures and plain.exact and not summary.exact
+
+
+def test_one_games_range_is_not_lent_to_another():
+    def scaled(unit):
+        return Table(PD.payoffs * unit)
+
+    swept = tr.sweep(scaled, BestOfTwo(1e-12), {"unit": [1, 1000]}, 20, 10, seed=1, start=[1, 1])
+    assert sweep_facts(swept)["cells"][1]["mean_welfare"]["low"] is None
+    assert "the same in every run" in str(sweep_page(swept))
+
+
+def test_a_plants_noise_is_not_taken_for_a_rare_event():
+    random = np.random.default_rng(1)
+    plant = BlackBox(lambda profiles: random.normal(size=len(profiles)), [2, 2], batched=True)
+    runs = tr.simulate(plant, BestOfTwo(1e-12), 100, 50, seed=1, start=[0, 0])
+    found = tr.summarize(runs).measures["mean_welfare"]
+    assert found.high - found.low < 1.25 * 2 * stats.t.ppf(0.975, 49) * stats.sem(runs["mean_welfare"].values)
+
+
+@pytest.fixture(scope="module")
+def trap():
+    common = 1.5 - np.indices((10, 10, 10)).sum(axis=0) / 20
+    common[9, 9, 9] = 2
+    return Table(np.stack([common] * 3, axis=-1))
+
+
+def test_trapped_runs_are_shown_the_exact_law(trap):
+    runs = tr.simulate(trap, LogLinear(0.02), 2000, 30, seed=2, burn_in=1000, start=[1, 2, 3])
+    summary = tr.summarize(runs)
+    assert dict(summary.occupancy)["(J, J, J)"].value == 0 and summary.mixing.depends_on_start is True
+    # The law of log-linear learning is Gibbs's.
+    gibbs = np.exp(trap.payoffs[..., 0] / 0.02)
+    assert summary.exact["(A, A, A)"] == pytest.approx(gibbs[0, 0, 0] / gibbs.sum(), rel=1e-9, abs=0)
+    assert summary.exact["mean_welfare"] == pytest.approx(6) and "(J, J, J) has a share of 1." in str(summary)
+    for count in (1, 2, 8):
+        assert tr.summarize(runs.isel(run=slice(count))).mixing.depends_on_start is not False
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [(BestOfTwo(0.3), {}), (LogLinear("0.02 + 1/t^2"), {}), (LogLinear(0.02), {"noise": "uniform:0.01"})],
+    ids=["too large", "schedule", "noise"],
+)
+def test_without_the_exact_law_nothing_clears_the_runs(trap, rule, settings):
+    summary = tr.summarize(tr.simulate(trap, rule, 600, 30, seed=2, burn_in=400, **settings))
+    assert summary.mixing.depends_on_start is not False and not summary.exact
+    assert "Exact" not in str(summary)
+
+
+def test_the_exact_law_follows_groups_rescaling_tolerance_and_selections():
+    game, rules = Table(STAG.payoffs * 7), [BestOfTwo(0.3), LogLinear(0.5)]
+    runs = tr.simulate(game, rules, 500, 20, seed=1, burn_in=100, rescale=True, tolerance=2.5)
+    law, exact = tr.exact.stationary(game, rules, rescale=True).values, tr.summarize(runs).exact
+    assert exact["(A, B)"] == pytest.approx(law[0, 1])
+    assert exact["equilibrium_share"] == pytest.approx(law[game.gains <= 2.5].sum())
+    second = tr.summarize(runs.isel(player=[1])).exact["mean_payoff"]
+    assert second == pytest.approx((law * game.payoffs[..., 1]).sum())
+    assert not tr.summarize(runs.isel(player_0=[1, 0])).exact
+    assert not tr.summarize(tr.simulate(STAG, NoisyBestReply(0), 10, 2, seed=1)).exact
+
+
+def test_a_game_that_is_recorded_by_its_digest_is_summarised():
+    runs = tr.simulate(Table(np.ones((300, 300, 2))), BestOfTwo(0.1), 5, 3, seed=1)
+    assert "sha256" in runs.attrs["scenario"]
+    assert tr.summarize(runs).measures["mean_welfare"] == Estimate(2)
+
+
+#: How each measure follows the payoffs' unit and offset, for two players.
+FOLLOWS = {"mean_welfare": (1, 2), "mean_payoff": (1, 1), "mean_gain": (1, 0), "final_gain": (1, 0)}
+UNITS = [(2.0**-565, 0), (2.0**490, 0), (1, 2.0**16)]
+
+
+def assert_follows(changed, plain, name, unit, offset):
+    power, shifts = FOLLOWS.get(name, (0, 0))
+    back = [(number - shifts * offset) / unit**power for number in (changed.value, changed.low, changed.high)]
+    assert back == pytest.approx([plain.value, plain.low, plain.high], abs=1e-6), name
+
+
+@pytest.mark.parametrize(("unit", "offset"), UNITS)
+@pytest.mark.parametrize(("seed", "rate"), [(0, 0.2), (1, 0.01), (2, 1e-3), (3, 1e-9)])
+def test_a_summary_follows_the_payoffs_units(seed, rate, unit, offset):
+    payoffs = random_game(seed, [(2, 3)]).payoffs
+    plain, changed = (
+        tr.summarize(tr.simulate(Table(each), BestOfTwo(rate), 300, 12, seed, burn_in=20))
+        for each in (payoffs, payoffs * unit + offset)
+    )
+    assert changed.mixing == plain.mixing
+    for name, estimate in estimates(changed).items():
+        if estimate.low is not None:
+            assert_follows(estimate, estimates(plain)[name], name, unit, offset)
+            low, high = estimate.cells[1].split(" to ")
+            assert low != high
+    json.dumps(changed.describe(), allow_nan=False)
+
+
+@pytest.mark.parametrize(("unit", "offset"), UNITS)
+def test_compare_and_tune_follow_the_payoffs_units(unit, offset):
+    rules = [BestOfTwo(0.05), BestOfTwo(0.06), BestOfTwo(0.9), SimpleExperimentation(0.02)]
+    games = [Table(each) for each in (STAG.payoffs, STAG.payoffs * unit + offset)]
+    plain, changed = (tr.compare(game, rules, 400, 30, seed=1) for game in games)
+    assert changed.verdict == plain.verdict
+    for ours, theirs in zip(changed.entries, plain.entries, strict=True):
+        assert_follows(ours.welfare, theirs.welfare, "mean_welfare", unit, offset)
+        # Settling is measured against the final level too, which an offset moves.
+        assert offset or ours.time_to_settle == theirs.time_to_settle
+    plain, changed = (tr.tune(game, "best-of-two", 100, 10, seed=1, trials=4) for game in games)
+    assert (changed.rule, changed.notes) == (plain.rule, plain.notes)
+    assert_follows(changed.score, plain.score, "mean_welfare", unit, offset)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e100])
+def test_plots_follow_the_payoffs_units(unit):
+    runs = tr.simulate(MARKET, BestOfTwo("geometric(0.1, 1e-4, 300)"), 600, 4, seed=1, record="welfare")
+    plain, changed = (
+        next(axes for axes in tr.plot(runs.assign(welfare=each)).axes if axes.get_ylabel() == "welfare")
+        for each in (runs["welfare"], runs["welfare"] * unit)
+    )
+    assert changed.get_yscale() == plain.get_yscale() == "symlog"
+    assert np.divide(changed.get_ylim(), unit) == pytest.approx(plain.get_ylim())

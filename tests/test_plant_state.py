@@ -1,0 +1,175 @@
+"""Studies of black boxes that keep a state, and of those that only seem to."""
+
+import functools
+import itertools
+import logging
+import random
+import threading
+import types
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import tremble as tr
+from tremble.games import BlackBox
+
+TWINS, BUDGET = {"A": "greedy-q", "B": "greedy-q"}, {"steps": 30, "runs": 3, "seed": 1}
+NOISE = np.random.default_rng(0)
+#: So slight beside the noise that only the state itself can give it away.
+WEAR = 1e-6
+calls = 0
+
+
+def worn(count):
+    return NOISE.normal() - WEAR * count
+
+
+def count_globally():
+    global calls
+    calls += 1
+    return calls
+
+
+def in_a_closure():
+    count = 0
+
+    def plant(profile):
+        nonlocal count
+        count += 1
+        return worn(count)
+
+    return plant
+
+
+class Plant:
+    def __init__(self):
+        self.count, self.lock = np.zeros(1), threading.Lock()
+
+    def __call__(self, profile):
+        self.count += 1
+        return worn(self.count[0])
+
+    def reset(self):
+        self.count[:] = 0
+
+
+class Shared:
+    count = 0
+
+    @classmethod
+    def pay(cls, profile):
+        cls.count += 1
+        return worn(cls.count)
+
+
+def logged(profile, log):
+    log.append(profile)
+    return worn(len(log))
+
+
+def drawing_from(counter):
+    return lambda profile: worn(next(counter))
+
+
+def counting():
+    count = 0
+    while True:
+        yield (count := count + 1)
+
+
+def in_a_module():
+    module = types.ModuleType("settings")
+    module.count = 0
+
+    def plant(profile):
+        module.count += 1
+        return worn(module.count)
+
+    return plant
+
+
+def in_a_file():
+    def plant(profile):
+        with Path("wear").open("ab") as file:
+            file.write(b".")
+            return NOISE.normal() - file.tell()
+
+    return plant
+
+
+STATEFUL = {
+    "closure": in_a_closure,
+    "global of a helper": lambda: lambda profile: worn(count_globally()),
+    "object": Plant,
+    "method": lambda: Plant().__call__,
+    "class": lambda: Shared.pay,
+    "partial": lambda: functools.partial(logged, log=[]),
+    "count": lambda: drawing_from(itertools.count()),
+    "iterator": lambda: drawing_from(iter(range(10**6))),
+    "generator": lambda: drawing_from(counting()),
+    "module": in_a_module,
+    "file": in_a_file,
+}
+
+
+@pytest.mark.parametrize("make", STATEFUL.values(), ids=STATEFUL)
+def test_a_plant_that_keeps_a_state_is_refused(make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tr.TrembleError, match=r"keeps a state.*reset"):
+        tr.compare(BlackBox(make(), [2, 2]), TWINS, **BUDGET)
+
+
+def test_tune_refuses_it_too():
+    with pytest.raises(tr.TrembleError, match="keeps a state"):
+        tr.tune(BlackBox(Plant(), [2, 2]), "greedy-q", trials=2, **BUDGET)
+
+
+def test_reset_gives_each_simulation_a_fresh_plant():
+    log = []
+    game = BlackBox(lambda profile: log.append(0) or -len(log), [2, 2], reset=log.clear)
+    found = tr.compare(game, TWINS, 100, 1, seed=1)
+    # Two players are each paid −51 to −100.
+    assert found["A"].welfare.value == found["B"].welfare.value == -151
+    assert found.verdict == "Tied for welfare: A, B."
+    assert {score for _, score in tr.tune(game, "greedy-q", 100, 1, 1, trials=3).trials} == {-196}
+    swept = tr.sweep(game, "greedy-q", {"exploration": [0.1, 0.2]}, 100, 1, seed=1)
+    assert (swept["mean_welfare"] == -101).all()
+    with pytest.raises(tr.TrembleError, match="reset must be a callable"):
+        BlackBox(len, [2], reset=True)
+
+
+class Noisy:
+    def __init__(self):
+        self.random, self.law = np.random.default_rng(1), stats.norm()
+        self.table, self.log = pd.DataFrame(np.eye(2)), logging.getLogger("plant")
+
+    def __call__(self, profile):
+        self.log.debug("asked")
+        return self.table[profile[0]].loc[profile[1]] + self.law.rvs(random_state=self.random)
+
+
+def remembering():
+    log, memo = [], {}
+    return lambda profile: log.append(profile) or memo.setdefault(tuple(profile), float(profile.sum()))
+
+
+STATELESS = {
+    "global generator": lambda: lambda profile: worn(profile[0]),
+    "random module": lambda: lambda profile: random.random(),
+    "own generator": Noisy,
+    "partial": lambda: functools.partial(lambda profile, draw: draw(), draw=random.Random(1).random),
+    "log and cache": remembering,
+}
+
+
+@pytest.mark.parametrize("make", STATELESS.values(), ids=STATELESS)
+def test_noise_and_harmless_memory_are_not_state(make):
+    assert len(tr.compare(BlackBox(make(), [2, 2]), TWINS, **BUDGET).entries) == 2
+
+
+def test_noise_that_a_batch_shares_is_not_state():
+    game = BlackBox(lambda profiles: profiles[:, 0] + NOISE.normal(), [2, 2], batched=True)
+    assert len(tr.tune(game, "greedy-q", 50, 50, seed=1, trials=5).trials) == 5
