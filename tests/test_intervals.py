@@ -168,6 +168,14 @@ def test_the_exact_law_follows_groups_rescaling_tolerance_and_selections():
     assert not tr.summarize(tr.simulate(STAG, NoisyBestReply(0), 10, 2, seed=1)).exact
 
 
+def test_a_game_that_is_not_a_table_has_its_exact_law():
+    game = tr.games.Graphical([(0, 1), (1, 2)], [[2, 0], [0, 1]])
+    summary = tr.summarize(tr.simulate(game, LogLinear(1), 50, 4, seed=1))
+    # Each edge adds 2, 1 or nothing to the potential.
+    weights = np.exp([4, 2, 0, 1, 2, 0, 1, 2])
+    assert summary.exact["(A, A, A)"] == pytest.approx(weights[0] / weights.sum())
+
+
 def test_a_game_that_is_recorded_by_its_digest_is_summarised():
     runs = tr.simulate(Table(np.ones((300, 300, 2))), BestOfTwo(0.1), 5, 3, seed=1)
     assert "sha256" in runs.attrs["scenario"]

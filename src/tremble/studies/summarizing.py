@@ -49,7 +49,7 @@ def _ranges(results: xr.Dataset) -> Ranges:
 def _rebuilt(described: str) -> Game | None:
     """None if the game needs a user's code, or was too large to record."""
     try:
-        return build_game(json.loads(described), Path(), {})
+        return build_game(json.loads(described), (Path(),), {}, None)
     except TrembleError:
         return None
 
