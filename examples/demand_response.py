@@ -9,10 +9,13 @@ from tremble.applications import demand_response
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("loads", nargs="?", default=Path(__file__).parent / "data/appliances.csv")
 parser.add_argument("--prices", help="a table of prices")
-parser.add_argument("--day", help="which day of the prices, as YYYY-MM-DD")
+parser.add_argument("--day", help="which day of the tables, as YYYY-MM-DD")
+parser.add_argument("--timezone", help="the zone of that day, such as Europe/Berlin")
+parser.add_argument("--price-column", help="the heading of the prices")
 arguments = parser.parse_args()
 
-game = demand_response.load(arguments.loads, arguments.prices, day=arguments.day)
+game = demand_response.load(**vars(arguments))
+print(*game.notes, sep="\n")
 rule = tr.rules.SimpleExperimentation(exploration="geometric(0.02, 1e-5, 60000)")
 runs = tr.simulate(game, rule, steps=60_000, runs=16, seed=1, record="summary")
 

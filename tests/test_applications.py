@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import ROOT
+from table_support import read_prices
 
 import tremble as tr
 from tremble.applications import channels, coverage, demand_response, packing, routing, threads, wind
-from tremble.files.load_tables import read_prices
 
 
 @pytest.fixture

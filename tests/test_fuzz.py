@@ -1,16 +1,16 @@
 """Damaged files are read or refused. They never end in a traceback."""
 
 import contextlib
+import functools
 import os
 import random
 import re
 
 import pytest
 from support import DATA, ROOT
+from table_support import EXPORTS, read_appliances, read_prices
 
 import tremble as tr
-from tremble.files.load_tables import read_appliances
-from tremble.files.price_tables import read_prices
 from tremble.files.tntp import read_network, read_trips
 
 TRIES = int(os.environ.get("TREMBLE_FUZZ_TRIES", 200))
@@ -21,6 +21,10 @@ READERS = {
     EXAMPLES / "data/appliances.csv": read_appliances,
     DATA / "turned-loads.csv": read_appliances,
     EXAMPLES / "data/prices.csv": read_prices,
+    EXPORTS / "ev_sessions.csv": tr.load_game,
+    EXPORTS / "payoff_matrix.csv": tr.load_game,
+    EXPORTS / "greenbutton_cost.csv": tr.load_game,
+    EXPORTS / "nordpool_utc_autumn.csv": functools.partial(read_prices, timezone="Europe/Oslo"),
     EXAMPLES / "data/town_net.tntp": read_network,
     EXAMPLES / "data/town_trips.tntp": read_trips,
     DATA / "format-1/agent.json": tr.Agent.load,

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 import tremble as tr
 from tremble import limits
+from tremble.files.table_games import table_game
 from tremble.games import BlackBox, Congestion, Graphical, Table, demand_market
 
 #: What the capped process may take beyond its imports.
@@ -89,6 +91,7 @@ REFUSED = {
     "text": (lambda: tr.load_game(sparse("a.toml", 2**28 + 1)), "256 MiB"),
     "csv": (lambda: tr.load_game(sparse("a.csv", 2**26 + 1)), "64 MiB"),
     "cells": (lambda: tr.load_game(saved("a.csv", "1," * 5000 + "\n1" * 1000)), "5,000,000 cells"),
+    "frame": (lambda: table_game(pd.DataFrame(zeros(5001, 1000), copy=False)), "5,000,000 cells"),
     "workbook": (lambda: tr.load_game(workbook([b" " * 2**20] * 257)), "at most 256"),
     "workbook's cells": (lambda: tr.load_game(workbook([b"<c></c>" * 1001] * 5000)), "5,000,000 cells"),
     "formatted cells": (

@@ -7,12 +7,11 @@ import numpy as np
 import openpyxl
 import pytest
 from support import ROOT
+from table_support import read_appliances, read_prices
 
 import tremble as tr
 from tremble.applications import demand_response
 from tremble.files import tntp
-from tremble.files.load_tables import read_appliances
-from tremble.files.price_tables import read_prices
 from tremble.games.demand_response import Appliances, DemandResponse, Prices
 
 CLEAN = "Appliance,00:00,06:00,12:00,18:00\nGeschirrspüler,0,1.5,0.25,0\nCafé's oven €,1200.5,0,0,3\n"
@@ -96,7 +95,7 @@ def test_bad_loads_name_the_cell(tmp_path, content, message):
 
 def test_an_ambiguous_mark_can_be_settled(tmp_path):
     path = saved(tmp_path, "a;00:00;12:00\nx;1.234;2\n")
-    assert [read_appliances(path, mark).energy[0, 0] for mark in ".,"] == [1.234, 1234]
+    assert [read_appliances(path, decimal=mark).energy[0, 0] for mark in ".,"] == [1.234, 1234]
 
 
 @pytest.mark.parametrize("hours", [[0, 1, *range(3, 24)], list(range(24)), [0, 1, 2, *range(2, 24)]], ids=len)
@@ -118,7 +117,7 @@ def test_days_of_any_length_and_negative_prices(tmp_path, hours, stamp):
 @pytest.mark.parametrize(
     ("text", "day", "message"),
     [
-        ("2030-01-01 00:00,1\n2030-01-02 00:00,1\n", None, "Choose one day"),
+        ("2030-01-01 00:00,1\n2030-01-01 12:00,1\n2030-01-02 00:00,1\n", None, "Choose one day"),
         ("2030-01-01 00:00,1\n2030-01-01 12:00,1\n", "2030-01-05", "no prices for 2030-01-05"),
         ("01/02/2030 00:00,1\n01/02/2030 12:00,1\n", "2030-01-02", "day/month or month/day"),
         ("00:00,1,5\n12:00,2,5\n", None, "one column of prices"),

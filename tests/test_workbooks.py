@@ -6,10 +6,10 @@ from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
+from table_support import offered, read_appliances, read_prices
 
 import tremble as tr
-from tremble.files.load_tables import read_appliances
-from tremble.files.price_tables import read_prices
 
 MINUTES = [0, 360, 720, 1080]
 TIMES = [time(minute // 60) for minute in MINUTES]
@@ -24,8 +24,9 @@ PRICED = list(zip(TIMES, PRICES, strict=True))
 
 @pytest.fixture
 def workbook(tmp_path):
-    def save(*sheets, merged=(), edits=()):
+    def save(*sheets, merged=(), edits=(), epoch=WINDOWS_EPOCH):
         book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+        book.epoch = epoch
         for number, rows in enumerate(sheets, 1):
             sheet = book.create_sheet(f"S{number}")
             for row in rows:
@@ -61,6 +62,8 @@ SAME_LOADS = {
     "turned": turned(LOADS),
     "turned, newest first": turned(columns(LOADS, 0, 4, 3, 2, 1)),
     "turned, times last": turned([*BODY, LOADS[0]]),
+    "turned, times between": turned([BODY[0], LOADS[0], BODY[1]]),
+    "total in German": [*LOADS, ["Gesamt", 7, 1.5, 0.25, 3]],
     "turned, dated title": [[datetime(2030, 1, 1, 9, 30)], ["Latest loads"], [], *turned(LOADS)],
     "turned, with units": turned([["name", None, *TIMES], ["oven", "kWh", *OVEN], ["car", "kWh", *CAR]]),
     "turned, numbered and dated": turned([["row", 1, 2, 3, 4], ["day", *[DAY] * 4], *LOADS]),
@@ -82,9 +85,27 @@ SAME_LOADS = {
 
 @pytest.mark.parametrize("name", SAME_LOADS)
 def test_the_same_loads(workbook, name):
-    found = read_appliances(workbook([["Notes"], ["Saved", datetime(2030, 1, 1)]], SAME_LOADS[name]))
+    notes = [["From", STAMPS[1]], ["To", STAMPS[3]], ["Meter", 7]]
+    found = read_appliances(workbook(notes, SAME_LOADS[name]))
     assert (found.names, found.minutes) == (["oven", "car"], MINUTES)
     assert found.energy.tolist() == [OVEN, CAR]
+
+
+@pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH], ids=["1900", "1904"])
+def test_times_up_to_24_00_in_either_epoch(workbook, epoch):
+    # The last time is the number 1, formatted as a time.
+    path = workbook([["name", *TIMES[1:], time(21)], *BODY], epoch=epoch, edits=[(rb"<v>0.875<", b"<v>1<")])
+    found = read_appliances(path)
+    assert (found.minutes, found.energy.tolist()) == (MINUTES, [OVEN, CAR])
+
+
+def test_payoffs_in_a_workbook(workbook):
+    pairs = [["Dilemma"], [], [None, "C", "D"], ["C", "3,3", "0,5"], ["D", "5,0", "1,1"]]
+    game = tr.load_game(workbook([["Notes"]], pairs))
+    assert game.payoff(["C", "D"]).tolist() == [0, 5]
+    path = workbook(pairs, [[4, 0], [3, 2.5]])
+    assert offered(tr.load_game, path) == [{"sheet": "S1"}, {"sheet": "S2"}]
+    assert tr.load_game(path, sheet="S2").payoff([1, 0]).tolist() == [3, 0]
 
 
 def test_a_column_of_dates_is_part_of_the_name(workbook):
@@ -139,11 +160,10 @@ HOURS = [f"{hour:02}:00" for hour in range(25)]
         ([*LOADS, ["=A2", *OVEN]], "cell A4.*no saved value"),
         ([*LOADS, ["pump", 1, "#DIV/0!", 0, 0]], "cell C4 has '#DIV/0!'"),
         ([*LOADS, ["pump", 1, "1.200", 0, 0]], "could be 1.2 or 1200"),
-        ([*LOADS, ["pump", 1, 0, 0, 0], ["Gesamt", 8, 1.5, 0.25, 3]], "cell A5.*sum of the others"),
+        ([*LOADS, ["pump", 1, 0, 0, 0], ["Mains", 8, 1.5, 0.25, 3]], "'Mains' is the sum of the others"),
         ([["name", None, *TIMES], ["oven", time(6), *OVEN]], "cell B2.*earliest or latest"),
-        (turned([BODY[0], LOADS[0], BODY[1]]), "cell A1.*before the times"),
-        ([["name", *HOURS], ["oven", *[1] * 25]], "cell Z1.*00:00 again"),
-        ([["name", *HOURS[1:24], "00:00"], ["oven", *[1] * 24]], "cell Y1.*starts or the ends"),
+        ([["name", *HOURS], ["oven", *[1] * 25]], "cell Z1.*first time again"),
+        ([["name", *HOURS[1:24], "00:00"], ["oven", *[1] * 24]], "starts or the ends"),
         ([["name", *TIMES, *TIMES], ["oven", *OVEN, *OVEN]], "one day, once"),
     ],
 )
@@ -194,7 +214,7 @@ def test_the_same_prices(workbook, name):
         ([(hour.replace("02:00", "2;00"), 1) for hour in HOURS[:24]], "cell A3.*expected a time"),
         ([(time(0), "n/a"), *PRICED[1:]], "cell B1 has 'n/a'"),
         ([(each, "=1+1") for each in TIMES], "cell B1.*no saved value"),
-        ([(each, 1, 2) for each in TIMES], "one column of prices.*B and C"),
+        ([(each, 1, 2) for each in TIMES], "one column of prices.*'B1', 'C1'"),
     ],
 )
 def test_unclear_prices_name_the_cell(workbook, rows, message):
@@ -204,7 +224,7 @@ def test_unclear_prices_name_the_cell(workbook, rows, message):
 
 def test_loads_and_prices_in_one_workbook(workbook):
     path = workbook(LOADS, PRICED)
-    with pytest.raises(tr.TrembleError, match=r"'S1', 'S2' could each be the table.*loads_sheet"):
+    with pytest.raises(tr.TrembleError, match=r"'S1', 'S2' could each be the table.*\n.*prices_sheet='S1'"):
         tr.load_game(path, prices=path, shift_minutes=360)
     game = tr.load_game(path, prices=path, loads_sheet="S1", prices_sheet="S2", shift_minutes=360, day=None)
     assert (game.base_prices.tolist(), game.original_loads.tolist()) == (PRICES, [7, 1.5, 0.25, 3])

@@ -1,52 +1,165 @@
-"""The games that tables describe, and the keys that say how to read them."""
+"""The games that tables describe."""
 
+import datetime
 import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
+from tremble.disk import FilePath
+from tremble.errors import TrembleError
 from tremble.files import schema
-from tremble.files.load_tables import listed_demand_response, load_demand_response
+from tremble.files.tables.layout import has_times, lay_out, listing
+from tremble.files.tables.listed import Listed, listed_game
+from tremble.files.tables.loads import read_loads
+from tremble.files.tables.payoffs import MatrixSettings, holds_payoffs, read_matrix
+from tremble.files.tables.prices import read_prices
+from tremble.files.tables.sessions import read_sessions, session_columns
+from tremble.files.tables.settings import Question, Settings, answered
+from tremble.files.tables.sheets import Sheet, open_sheets
+from tremble.files.tables.stamps import COMMON_ZONES, parse_day, zone_named
 from tremble.games import Game
+from tremble.games.demand_response import Appliances, DemandResponse, Prices
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "FilePath | pd.DataFrame | pd.Series"
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
+Sheets = dict[str, Sheet]
 
 
-class DemandResponseGame(schema.Section):
-    loads: str
-    prices: str | None = None
-    day: Any = None
-    decimal: str | None = None
-    loads_sheet: str | None = None
-    prices_sheet: str | None = None
-    shift_minutes: int | None = None
-    steepness: schema.Number | None = None
-
-
-class ListedDemandResponseGame(schema.Section):
-    appliances: list[str]
-    times: list[str]
-    loads: list[list[schema.Number]]
-    earliest: list[str] | None = None
-    latest: list[str] | None = None
-    prices: list[schema.Number] | None = None
-    price_times: list[str] | None = None
-    shift_minutes: int | None = None
-    steepness: schema.Number | None = None
-
-
-def table_game(source: Any, /, **keys: Any) -> Game:
-    """The game in a table that was passed as GAME."""
-    given = {"loads": source, **keys}
-    return demand_response_game(
-        {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in given.items() if v is not None},
-        Path(),
+def table_game(source: Source, /, **keys: Any) -> Game:
+    """The game in a table that was passed as GAME: of loads if it has times of day, and else of payoffs."""
+    keys = {key: value for key, value in keys.items() if value is not None}
+    if keys.keys() & Settings.model_fields.keys() - MatrixSettings.model_fields.keys():
+        return load_demand_response(**{"loads": source} | keys)
+    sheets = open_sheets(source, keys.get("sheet"))
+    # Times with no numbers at all are loads that need mending.
+    is_timed = any(
+        has_times(s) or s.cells["stamp"].sum() > holds_payoffs(s.cells).sum() for s in sheets.values()
     )
+    if is_timed and not keys.keys() & {"matrix", "sheet"}:
+        return _demand_response({"loads": (source, sheets)}, keys)
+
+    def read(keys: dict[str, Any]) -> Game:
+        settings = MatrixSettings(**schema.checked(MatrixSettings, keys, "[game]"))
+        with _naming(source):
+            _, sheet = _chosen(sheets, "sheet", settings.sheet, lambda s: holds_payoffs(s.cells).sum() > 3)
+            game, meaning = read_matrix(sheet, settings, Path(source).stem if _is_file(source) else "table")
+        game.notes = (f"Read {_name(source)} as {meaning}: {game.actions[0]} by {game.actions[1]} actions.",)
+        return game
+
+    return answered(read, keys)
 
 
 def demand_response_game(table: dict[str, Any], folder: Path) -> Game:
     """The game of a scenario's ``[game]`` table, whose paths are relative to ``folder``."""
     if isinstance(table.get("loads"), list):
-        return listed_demand_response(**schema.checked(ListedDemandResponseGame, table, "[game]"))
-    arguments = schema.checked(DemandResponseGame, table, "[game]")
-    paths = {key: folder / arguments[key] for key in arguments.keys() & {"loads", "prices"}}
-    return load_demand_response(**arguments | paths)
+        return listed_game(Listed(**schema.checked(Listed, table, "[game]")))
+    if "loads" not in table:
+        raise TrembleError("[game] needs loads: the name of a table.")
+    paths = {key: folder / table[key] for key in ("loads", "prices") if _is_file(table.get(key))}
+    return load_demand_response(**table | paths)
+
+
+def load_demand_response(loads: Source, prices: "Source | None" = None, **settings: Any) -> DemandResponse:
+    """The game of a table of loads, and optionally one of prices. Each is a file, DataFrame or Series.
+
+    ``settings`` say what the tables hold, such as ``day``, ``timezone``, ``price_column`` and
+    ``load_columns``, and give the game's ``shift_minutes`` and ``steepness``. A table that could be read in
+    several ways is refused, with the setting for each. ``game.notes`` says what was read.
+    """
+    keys = {key: _as_setting(value) for key, value in settings.items() if value is not None}
+    schema.checked(Settings, keys, "[game]")
+    if prices is None and (unused := [key for key in keys if key.startswith("price")]):
+        raise TrembleError(f"{unused[0]} chooses among prices, but no prices were given.")
+    sources = {"loads": loads} if prices is None else {"prices": prices, "loads": loads}
+    opened = {role: (each, open_sheets(each, keys.get(f"{role}_sheet"))) for role, each in sources.items()}
+    return _demand_response(opened, keys)
+
+
+def _as_setting(value: object) -> object:
+    """What Python users have at hand, as a scenario would hold it."""
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        return value.item()
+    if isinstance(value, Iterable) and not isinstance(value, str | dict):
+        return [str(each) for each in value]
+    return str(value) if isinstance(value, datetime.tzinfo) else value
+
+
+def _demand_response(opened: dict[str, tuple[Source, Sheets]], keys: dict[str, Any]) -> DemandResponse:
+    settings = Settings(**schema.checked(Settings, keys, "[game]"))
+    for zone in filter(None, (settings.timezone, settings.loads_timezone, settings.prices_timezone)):
+        zone_named(zone)
+    for day in {"day", "loads_day"} & keys.keys():
+        parse_day(keys[day])
+    appliances, prices, notes = answered(lambda keys: _read(opened, Settings(**keys)), keys)
+    game = DemandResponse(appliances, prices, settings.shift(), settings.steepness)
+    game.notes = notes
+    return game
+
+
+def _read(
+    opened: dict[str, tuple[Source, Sheets]], settings: Settings
+) -> tuple[Appliances, Prices | None, tuple[str, ...]]:
+    prices, days, notes = None, [], []
+    for role, (source, sheets) in opened.items():
+        with _naming(source):
+            title, sheet = _chosen(sheets, f"{role}_sheet", getattr(settings, f"{role}_sheet"), has_times)
+            table = lay_out(role, sheet, settings)
+            table.priced = "prices" in opened
+            if role == "prices":
+                prices, day = read_prices(table)
+            elif columns := session_columns(table):
+                appliances, day = read_sessions(table, columns)
+            else:
+                appliances, day = read_loads(table)
+        days.append(day)
+        rows = [f"in rows where {key} is {value}" for key, value in (table.own("rows") or {}).items()]
+        where = f"sheet {title!r} of {_name(source)}" if title else _name(source)
+        notes.append(f"Read {role} from {where}: {'; '.join([*table.remarks, *rows, day.description])}.")
+    if settings.day is not None and parse_day(settings.day) not in [day.date for day in days]:
+        raise TrembleError(f"day is {settings.day}, but no table has that date. Leave it out.")
+    if settings.loads_day is not None and days[-1].date is None:
+        raise TrembleError(f"loads_day is {settings.loads_day}, but the loads have no dates. Leave it out.")
+    # Two dates may differ by summer time in one zone.
+    if abs(days[0].offset - days[-1].offset) > (0 if days[0].date == days[-1].date else 60):
+        raise Question("The loads and the prices go by the clocks of different zones.", timezone=COMMON_ZONES)
+    return appliances, prices, tuple(notes[::-1])
+
+
+def _chosen(sheets: Sheets, key: str, name: object, is_table: Callable[[Sheet], bool]) -> tuple[str, Sheet]:
+    if name is not None and "" in sheets:
+        raise TrembleError(f"{key} chooses a sheet, but this is not a workbook.")
+    titles = list(sheets) if name is None else [str(name)]
+    useful = [title for title in titles if is_table(sheets[title])] if len(titles) > 1 else titles
+    if len(useful) > 1:
+        raise Question(f"The sheets {listing(useful)} could each be the table.", **{key: useful})
+    if not titles:
+        raise TrembleError(f"No sheet is visible. Name one in {key}.")
+    title = useful[0] if useful else max(titles, key=lambda title: sheets[title].cells.size)
+    return title, sheets[title]
+
+
+def _is_file(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _name(source: Source) -> str:
+    return Path(source).name if _is_file(source) else f"a {type(source).__name__}"
+
+
+@contextmanager
+def _naming(source: Source) -> Iterator[None]:
+    """Name the table in any error, and keep a question's candidates."""
+    try:
+        yield
+    except TrembleError as error:
+        name = source if _is_file(source) else f"In {_name(source)}, laid out as by to_csv"
+        error.args = (f"{name}: {error}",)
+        raise

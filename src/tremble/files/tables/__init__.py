@@ -1,0 +1,1 @@
+"""Reading loads, prices and payoffs from CSV files, workbooks and DataFrames."""

@@ -1,0 +1,61 @@
+"""A scenario that holds its loads and prices itself."""
+
+import numpy as np
+
+from tremble.errors import TrembleError, finite_array
+from tremble.files import schema
+from tremble.files.tables.cells import CELL, DAY, Cells
+from tremble.files.tables.days import even_period
+from tremble.files.tables.sheets import rewrite
+from tremble.games.demand_response import Appliances, DemandResponse, Prices
+
+
+class Listed(schema.Section):
+    appliances: list[str]
+    times: list[str]
+    loads: list[list[schema.Number]]
+    earliest: list[str] | None = None
+    latest: list[str] | None = None
+    prices: list[schema.Number] | None = None
+    price_times: list[str] | None = None
+    shift_minutes: int = 60
+    steepness: schema.Number = 1.0
+
+
+def listed_game(listed: Listed) -> DemandResponse:
+    if len(listed.prices or ()) != len(listed.price_times or ()):
+        raise TrembleError("prices needs price_times, with one time for each price.")
+    windows, count = [], len(listed.appliances)
+    for key, texts in (("earliest", listed.earliest), ("latest", listed.latest)):
+        if texts is not None and len(texts) != count:
+            raise TrembleError(f'{key} needs a time, or "", for each of the {count:,} appliances.')
+        minutes = iter(_times(key, [text for text in texts or () if text])["minute"])
+        windows.append([int(next(minutes)) if text else None for text in texts or ()])
+    appliances = Appliances(
+        listed.appliances, _day("times", listed.times), finite_array("loads", listed.loads), *windows
+    )
+    prices = (
+        Prices(_day("price_times", listed.price_times), np.array(listed.prices))
+        if listed.price_times
+        else None
+    )
+    return DemandResponse(appliances, prices, listed.shift_minutes, listed.steepness)
+
+
+def _times(key: str, texts: list[str]) -> Cells:
+    cells = np.zeros(len(texts), CELL)
+    rewrite(cells, texts)
+    if len(wrong := cells["value"][~(cells["minute"] <= DAY)]):
+        raise TrembleError(f"{key} must hold times such as 09:30, not {wrong[0][:40]!r}.")
+    return cells
+
+
+def _day(key: str, texts: list[str]) -> list[int]:
+    cells = _times(key, texts)
+    minutes = cells["minute"].astype(int)
+    try:
+        if texts and minutes.max() < DAY and even_period(cells, minutes):
+            return list(minutes.tolist())
+    except TrembleError:
+        pass
+    raise TrembleError(f"{key} must be the starts of equal periods, in order, and cover one day.")

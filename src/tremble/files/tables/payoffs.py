@@ -1,0 +1,173 @@
+"""A matrix or bimatrix of payoffs, with or without labels."""
+
+import re
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tremble.errors import TrembleError
+from tremble.files import schema
+from tremble.files.tables.cells import PAIR, Cells, numbers, refuse
+from tremble.files.tables.settings import Label, Question
+from tremble.files.tables.sheets import Sheet, rewrite
+from tremble.games import Table
+from tremble.games.base import Floats
+
+_MEANINGS = {
+    "symmetric": "a symmetric game, in which each cell pays the player who chose its row",
+    "zero-sum": "a zero-sum game, in which each cell is what the column player pays the row player",
+    "common": "a game in which each cell pays both players",
+}
+
+
+class MatrixSettings(schema.Section):
+    matrix: Literal["symmetric", "zero-sum", "common"] | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: Label | None = None
+
+
+def holds_payoffs(cells: Cells) -> NDArray[np.bool_]:
+    pairs = [isinstance(value, str) and bool(PAIR.fullmatch(value)) for value in cells["value"].flat]
+    return np.array(cells["number"] | np.array(pairs, bool).reshape(cells.shape))
+
+
+def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Table, str]:
+    """The game, and what it was taken for."""
+    blocks = [_labelled(sheet.cells, rows) for rows in _blocks(sheet.cells)]
+    body, rows, columns = blocks[0]
+    if len(blocks) == 2:
+        second, its_rows, its_columns = blocks[1]
+        if second.shape != body.shape:
+            raise TrembleError(
+                f"The two matrices have shapes {body.shape} and {second.shape}. They must agree."
+            )
+        second = second[_aligned(its_rows, rows)][:, _aligned(its_columns, columns)]
+        both = _payoffs(np.stack([body, second]), settings.decimal, sheet)
+        meaning = "a bimatrix, with the row player's payoffs above the column player's"
+    elif _are_pairs(body, settings, sheet):
+        both = _payoffs(_split_pairs(body), ".", sheet)
+        meaning = "a bimatrix, with the row player's payoff first in each cell"
+    else:
+        matrix = _payoffs(body, settings.decimal, sheet)
+        alike = len(body) == len(body.T) and (not rows or not columns or set(rows) == set(columns))
+        if settings.matrix is None and not alike:
+            problem = "The players have different actions, and each cell has one payoff."
+            raise Question(f"{problem} For two, write cells such as (3, 0).", matrix=list(_MEANINGS))
+        kind = settings.matrix or "symmetric"
+        if kind == "symmetric":
+            matrix = matrix[:, _aligned(columns, rows)] if alike else matrix
+            game = Table.symmetric(matrix, name=name, action_names=rows or columns or None)
+            return game, _MEANINGS[kind]
+        both, meaning = np.stack([matrix, 0 - matrix if kind == "zero-sum" else matrix]), _MEANINGS[kind]
+    if settings.matrix is not None and meaning not in _MEANINGS.values():
+        raise TrembleError("matrix says who gets a cell's one payoff, but this table has two for each.")
+    if set(rows) == set(columns):
+        both, columns = both[:, :, _aligned(columns, rows)], rows
+    names = [
+        labels or [str(k) for k in range(n)] for labels, n in zip((rows, columns), body.shape, strict=True)
+    ]
+    return Table.bimatrix(
+        both[0], both[1], name=name, action_names=names if rows or columns else None
+    ), meaning
+
+
+def _blocks(cells: Cells) -> list[list[int]]:
+    """The rows of one matrix, or of two with blank rows or text between them."""
+    held = holds_payoffs(cells).sum(axis=1)
+    # A title or a note may have one number.
+    full, lines = held > 1, cells["row"][:, 0]
+    # A row with gaps is kept, to be refused.
+    is_wide = (cells["value"] != "").sum(axis=1) >= held.max(initial=0)
+    beside = np.isin(lines - 1, lines[full]) | (np.isin(lines + 1, lines[full]) & is_wide)
+    rows = np.flatnonzero(full | ((held == 1) & beside))
+    if len(rows) < 2:
+        raise TrembleError(
+            "Found no times of day, and no matrix of payoffs. Head columns of loads with times such as "
+            "00:00, 00:15, ..., or give a row of payoffs for each action."
+        )
+    runs = np.split(rows, np.flatnonzero(np.diff(cells["row"][rows, 0]) > 1) + 1)
+    is_square = len(rows) == held.max() and (np.diff(rows) == 1).all()
+    if len(runs) == 2 and len(runs[0]) == len(runs[1]) > 1 and not is_square:
+        return [run.tolist() for run in runs]
+    return [rows.tolist()]
+
+
+def _labelled(cells: Cells, rows: list[int]) -> tuple[Cells, list[str], list[str]]:
+    """A block's payoffs, and the labels of its rows and columns, if it has any."""
+    held = holds_payoffs(cells[rows])
+    left, right = np.flatnonzero(held.any(axis=0))[[0, -1]]
+    above = rows[0] - 1
+    top = cells["value"][rows[0], left : right + 1].astype(str).tolist()
+    is_headed = above >= 0 and (cells["value"][above, left + 1 : right + 1] != "").all()
+    # Past a blank row, text is a title unless the rows have labels too.
+    is_headed = is_headed and (left > 0 or cells["row"][above, 0] + 1 == cells["row"][rows[0], 0])
+    # Labels may be numbers: then the corner is not one, or they count the columns of a square.
+    counts = len(rows) == len(top) + 1 and _counts(top)
+    has_corner = not held[0, left] and held[1:, left].all()
+    blank_corner = (
+        left > 0 and top and cells["value"][rows[0], left - 1] == "" != cells["value"][rows[1], left - 1]
+    )
+    if not is_headed and (counts or has_corner or blank_corner):
+        above, rows, left, is_headed = rows[0], rows[1:], left + has_corner, True
+    elif is_headed:
+        alike = set(cells["value"][above, left + 1 : right + 1]) == set(cells["value"][rows, left])
+        left += alike or cells["value"][above, left] == ""
+    side = cells["value"][rows, left - 1].astype(str).tolist() if left else []
+    heads = cells["value"][above, left : right + 1].astype(str).tolist() if is_headed else []
+    for labels in (side, heads):
+        if totals := [label for label in labels if re.fullmatch(r"(?i)totals?|sum|average|mean", label)]:
+            raise TrembleError(f"{totals[0]!r} may sum up the others. Delete it, or rename the action.")
+        if any(labels) and len(set(labels) - {""}) < len(labels):
+            raise TrembleError(f"Each action needs a label of its own, but they are {labels[:10]}.")
+    # A DataFrame's default labels say nothing beside real ones.
+    side, heads = (
+        [] if _counts(own) and other and not _counts(other) else own
+        for own, other in ((side, heads), (heads, side))
+    )
+    beyond = cells[rows, right + 1 :]
+    refuse(beyond[:, (beyond["value"] != "").all(axis=0)], "expected a payoff.")
+    return cells[rows, left : right + 1], side if any(side) else [], heads
+
+
+def _counts(labels: list[str]) -> bool:
+    return labels == [str(k) for k in range(len(labels))]
+
+
+def _aligned(labels: list[str], wanted: list[str]) -> list[int] | slice:
+    if not (labels and wanted):
+        return slice(None)
+    if set(labels) != set(wanted):
+        raise TrembleError(f"The matrices' labels differ: {wanted[:10]} and {labels[:10]}.")
+    return [labels.index(label) for label in wanted]
+
+
+def _are_pairs(body: Cells, settings: MatrixSettings, sheet: Sheet) -> bool:
+    texts = body["value"].astype(str)
+    pairs = np.array([bool(PAIR.fullmatch(text)) for text in texts.flat]).reshape(body.shape)
+    if (pairs & np.isnan(body[","])).any():
+        return bool(pairs.mean() >= 0.5)
+    # Each cell is a number with a decimal comma, if it is anything. No payoff is written as 02.
+    if not pairs.all() or settings.decimal == "," or any(re.search(r",0\d", text) for text in texts.flat):
+        return False
+    if settings.decimal is None and sheet.delimiter not in ("", ","):
+        problem = f"A cell such as {texts[0, 0]} is two payoffs if the decimal mark is a point, and else one."
+        raise Question(problem, decimal=[".", ","])
+    return True
+
+
+def _split_pairs(body: Cells) -> Cells:
+    found = [PAIR.fullmatch(str(value)) for value in body["value"].flat]
+    refuse(body.ravel()[[pair is None for pair in found]], "expected two payoffs, such as (3, 0).")
+    both = np.stack([body, body])
+    rewrite(both, [pair[player] for player in (1, 2) for pair in found if pair])
+    return both
+
+
+def _payoffs(cells: Cells, decimal: str | None, sheet: Sheet) -> Floats:
+    values = numbers(cells, decimal, sheet.delimiter)
+    large = cells[abs(values) >= 2**53]
+    texts = large["value"].astype(str)
+    rounded = [text.lstrip("+-").isdigit() and int(text) != int(float(text)) for text in texts]
+    refuse(large[np.array(rounded, bool)], "a float64 cannot hold this exactly. Use smaller payoffs.")
+    return values

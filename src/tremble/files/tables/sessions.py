@@ -1,0 +1,107 @@
+"""Charging sessions: a row for each, with its start, its end and its energy."""
+
+import itertools
+import math
+
+import numpy as np
+
+from tremble.errors import TrembleError
+from tremble.files.tables.cells import DAY, has_date, numbers, refuse
+from tremble.files.tables.days import Day
+from tremble.files.tables.headings import suggests
+from tremble.files.tables.layout import Table, find
+from tremble.files.tables.loads import energy_text
+from tremble.files.tables.settings import Question
+from tremble.files.tables.stamps import Stamps, date_at
+from tremble.games.base import Floats
+from tremble.games.demand_response import Appliances
+from tremble.limits import require_memory
+
+
+def session_columns(table: Table) -> list[int]:
+    """The columns of the start and the end, if the rows are sessions rather than a meter's periods."""
+    if table.settings.sessions is not None:
+        if len(columns := find(table.settings.sessions, table.labels)) != 2:
+            raise TrembleError("sessions must name two columns: the start and the end.")
+        return columns
+    if table.across or table.settings.loads_time is not None:
+        return []
+    timed = np.flatnonzero(np.isfinite(table.cells["minute"]).mean(axis=0) >= 0.5).tolist()
+    starts, ends = ([k for k in timed if suggests(table.headings[k], end)] for end in ("start", "end"))
+    pairs = [[start, end] for start, end in itertools.product(starts, ends) if start != end]
+    for start, end in pairs:
+        begins, finishes = Stamps(table, start).minutes, Stamps(table, end).minutes
+        # Each of a meter's periods lasts until the next begins, except where the clocks change.
+        distinct = np.unique(begins)
+        following = distinct[np.minimum(np.searchsorted(distinct, begins) + 1, len(distinct) - 1)]
+        tiled = ((following - finishes + 1) % DAY <= 2)[begins < distinct[-1]]
+        is_even = np.ptp((finishes - begins) % DAY) <= 1
+        if tiled.size > (0 if is_even else 3) and tiled.mean() > (0.4 if is_even else 0.8):
+            return []
+    if len(pairs) > 1:
+        labels = [[table.labels[k] for k in pair] for pair in pairs]
+        raise Question("Several columns could be the start and the end of a session.", sessions=labels)
+    return pairs[0] if pairs else []
+
+
+def read_sessions(table: Table, columns: list[int]) -> tuple[Appliances, Day]:
+    """Each session that starts on the wanted day is an appliance, with its energy spread evenly."""
+    start, end = (Stamps(table, k) for k in columns)
+    start.require_zone()
+    (begins, offsets), (ends, _) = (each.local(each.minutes, each.offsets) for each in (start, end))
+    rows = np.flatnonzero(start.of_wanted_day(begins, len(set(begins // DAY)) == 1))
+    for cells, times in ((start.cells[rows], begins[rows]), (end.cells[rows], ends[rows])):
+        refuse(cells[~cells["stamp"] | np.isnan(times)], "expected a time such as 2024-03-31T09:00.")
+    # An end with no date of its own may be on the next day.
+    lengths = (ends - begins)[rows]
+    lengths = np.where(has_date(end.cells[rows]) | (lengths >= 0), lengths, lengths % DAY)
+    if (abs(lengths) > 20 * DAY).any():
+        end.require_order()
+    refuse(end.cells[rows[lengths < 0]], "a session cannot end before it starts.")
+
+    column = _energy_column(table)
+    cells = table.cells[:, column]
+    totals = numbers(cells[rows], table.settings.decimal, table.sheet.delimiter, cells)
+    refuse(cells[rows[totals < 0]], "a load cannot be negative.")
+    period = math.gcd(15, table.settings.shift())
+    energy = totals[:, None] * _shares(begins[rows] % DAY, lengths, period)
+
+    texts = (table.cells["value"][rows, k].astype(str).tolist() for k in table.naming_columns())
+    unique = (each for each in texts if len(set(each) - {""}) == len(rows))
+    names = next(unique, [f"session {k + 1}" for k in range(len(rows))])
+    total = energy_text(table, [column], energy)
+    table.remarks.insert(0, f"{len(rows):,} sessions of {table.labels[column]!r}, {total}")
+    first, minutes = begins[rows[0]], list(range(0, DAY, period))
+    description = (
+        f"{start.day_text(first)}, {len(minutes)} periods of {period} minutes, each session spread evenly "
+        f"from {start.label!r} to {end.label!r}, {start.zone_text()}"
+    )
+    day = Day(rows, minutes, date_at(first) if start.dated else None, offsets[rows[0]], description)
+    return Appliances(names, minutes, energy), day
+
+
+def _energy_column(table: Table) -> int:
+    amounts = table.amounts()
+    found = [k for k in amounts if suggests(table.headings[k], "energy", "metered")]
+    found = [k for k in found if not suggests(table.headings[k], "money", "register", "start", "end")]
+    if table.settings.load_columns is not None:
+        found = find(table.settings.load_columns, table.labels)
+    if len(found) != 1:
+        choices = [[table.labels[k]] for k in found or amounts]
+        raise Question("One column must hold the energy of each session.", load_columns=choices)
+    return found[0]
+
+
+def _shares(starts: Floats, lengths: Floats, period: int) -> Floats:
+    """(session, period) The share of each session that falls in each period of a day that repeats."""
+    require_memory(
+        40.0 * len(starts) * DAY / period, "These sessions", "Use a multiple of 15 as shift_minutes."
+    )
+    edges = np.arange(0, DAY + 1, period)
+
+    def minutes_before_edges(until: Floats) -> Floats:
+        return np.array(until[:, None] // DAY * edges + np.minimum(until[:, None] % DAY, edges))
+
+    # A session of no length falls in one period.
+    spent = np.diff(minutes_before_edges(starts + np.maximum(lengths, 1e-3)) - minutes_before_edges(starts))
+    return np.array(spent.round(6) / spent.round(6).sum(axis=1, keepdims=True))

@@ -1,0 +1,98 @@
+"""Payoff matrices as people type them."""
+
+import pandas as pd
+import pytest
+from table_support import EXPORTS, offered
+
+import tremble as tr
+from tremble.files.table_games import table_game
+
+DILEMMA = [[[3, 3], [0, 5]], [[5, 0], [1.5, 1.5]]]
+UNEVEN = [[[3, 2], [0, -1], [7, 1]], [[1, 0], [2, 3], [4, 6]]]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(text, **keys):
+        (tmp_path / "game.csv").write_text(text, encoding="utf-8")
+        return tr.load_game(tmp_path / "game.csv", **keys)
+
+    return read
+
+
+def test_a_square_of_numbers_is_a_symmetric_game():
+    game = tr.load_game(EXPORTS / "payoff_matrix.csv")
+    assert (game.name, game.actions, game.payoff([1, 2]).tolist()) == ("payoff_matrix", (3, 3), [1.02, 0.995])
+    assert "symmetric game" in game.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("3,0\n5,1.5", "AB"),
+        ("3;0\n5;1,5", "AB"),
+        ("3\t0\n\n5\t1.5", "AB"),
+        ("Dilemma,2024\n\n3,0\n5,1.5\n\nSource: a book", "AB"),
+        (",C,D\nC,3,0\nD,5,1.5", "CD"),
+        ("Dilemma\nrow\\column,D,C\nC,0,3\nD,1.5,5", "CD"),
+        ("C,D\n3,0\n5,1.5", "CD"),
+        ("C,3,0\nD,5,1.5", "CD"),
+        (",0,1\n0,3,0\n1,5,1.5", "01"),
+        ("0,1\n3,0\n5,1.5", "01"),
+        ("bid,7,2\n2,0,3\n7,1.5,5", "27"),
+        (",08:00,09:00\n08:00,3,0\n09:00,5,1.5", ["08:00", "09:00"]),
+        (',C,D\nC,"3,3","0,5"\nD,"5,0","1.5,1.5"', "CD"),
+        (",D,C\nC,(0, 5),(3, 3)\nD,(1.5, 1.5),(5, 0)", "CD"),
+        (";C;D\nC;3, 3;0, 5\nD;5, 0;1.5, 1.5", "CD"),
+        (",C,D\nC,3;3,0;5\nD,5;0,1.5;1.5", "CD"),
+        ("Row\n,C,D\nC,3,0\nD,5,1.5\n\nColumn\n,D,C\nD,1.5,0\nC,5,3", "CD"),
+        ("3,0\n5,1.5\n\n3,5\n0,1.5", "AB"),
+    ],
+)
+def test_forms_of_one_game(load, text, names):
+    game = load(text)
+    assert game.payoffs.tolist() == DILEMMA
+    assert list(game.labels(0)) == list(game.labels(1)) == list(names)
+
+
+def test_players_with_different_actions(load):
+    game = load(",L,M,R\nU,(3,2),(0,-1),(7,1)\nD,(1,0),(2,3),(4,6)")
+    assert (game.payoffs.tolist(), game.action_names(1)) == (UNEVEN, ("L", "M", "R"))
+    single = ",L,M,R\nU,3,0,7\nD,1,2,4"
+    assert offered(load, single) == [{"matrix": "zero-sum"}, {"matrix": "common"}]
+    assert load(single, matrix="zero-sum").payoff(["U", "R"]).tolist() == [7, -7]
+    assert load(single, matrix="common").payoff(["D", "M"]).tolist() == [2, 2]
+
+
+def test_pairs_or_decimal_commas_are_a_question(load):
+    text = "3,3;0,5\n5,0;1,1"
+    assert offered(load, text) == [{"decimal": "."}, {"decimal": ","}]
+    assert load(text, decimal=".").payoff([0, 1]).tolist() == [0, 5]
+    assert load(text, decimal=",").payoff([0, 1]).tolist() == [0.5, 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("3,0,1\n5,,1\n1,1,1", "cell B2 is empty"),
+        ("3,0\n5,x", "cell B2 has 'x'"),
+        ("3,x\n5,1", "cell B1 has 'x'"),
+        ("3,0,1\n5,1,1\nx,y,1", "cell A3 has 'x'"),
+        ("(3,3),(0,5)\n(5,0),1", "cell B2.*two payoffs"),
+        (",A,A\nA,1,2\nB,3,4", "a label of its own"),
+        (",A,B\nA,1,2\nB,3,4\n\n,A,C\nA,1,2\nB,3,4", "labels differ"),
+        (f"{2**53},0\n{2**53 + 1},1", "cell A2.*exactly"),
+    ],
+)
+def test_bad_matrices(load, text, message):
+    with pytest.raises(tr.TrembleError, match=message):
+        load(text)
+
+
+def test_frames():
+    frame = pd.DataFrame([[0, 3], [1.5, 5]], ["C", "D"], ["D", "C"])
+    assert (table_game(frame).payoffs.tolist(), table_game(frame).action_names(1)) == (DILEMMA, ("C", "D"))
+    assert table_game(pd.DataFrame([[3, 0], [5, 1.5]])).payoffs.tolist() == DILEMMA
+    assert table_game(pd.DataFrame({"C": [3, 5], "D": [0, 1.5]})).payoffs.tolist() == DILEMMA
+    pairs = pd.DataFrame([list(map(tuple, row)) for row in UNEVEN], ["U", "D"], ["L", "M", "R"])
+    assert table_game(pairs).payoffs.tolist() == UNEVEN
