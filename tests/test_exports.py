@@ -360,6 +360,14 @@ def test_a_column_that_is_no_name_is_refused_by_name(saved, headings, cells):
     assert read_appliances(path, skip=headings.split(",")).names == ["car"]
 
 
+@pytest.mark.parametrize("total", ["Total", "Total usage"])
+def test_an_answer_about_one_column_does_not_let_a_total_in(total):
+    columns = {"oven": USE, "car": OTHER, total: np.add(USE, OTHER), "Price": 0.3}
+    frame = pd.DataFrame(columns, [f"{hour}:00" for hour in HOURS])
+    (answer,) = offered(read_appliances, frame)
+    assert read_appliances(frame, **answer).names == ["oven", "car"]
+
+
 def test_ordinary_names_and_profiles_raise_no_doubt(saved):
     names = ["water heater", "washer no 2", "Max's PC", "power tools", "fridge", "freezer", "late car"]
     loads = [USE, OTHER, USE, OTHER, [0.05] * 24, [0.05] * 24, [0] * 21 + [3, 7, 7]]

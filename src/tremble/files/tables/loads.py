@@ -19,10 +19,8 @@ _TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum):?")
 
 def read_loads(table: Table) -> tuple[Appliances, Day]:
     settings, totals = table.settings, bool(table.settings.running_totals)
-    said = settings.load_columns is not None
-    columns = (
-        _likely_loads(table) if settings.load_columns is None else find(settings.load_columns, table.labels)
-    )
+    said = settings.load_columns
+    columns = _likely_loads(table) if said is None else find(said, table.labels)
     columns, day = rows_of_day(table, columns, one_day(table, columns, totals))
     if not columns:
         raise TrembleError("No loads are left. Name them in load_columns.")
@@ -33,7 +31,7 @@ def read_loads(table: Table) -> tuple[Appliances, Day]:
     if totals:
         energy = np.diff(energy).round(9)
         refuse(cells[:, 1:][energy < 0], "a running total cannot fall.")
-    kept = list(range(len(columns))) if said else _without_totals(table, columns, energy)
+    kept = _without_totals(table, columns, energy) if said is None else list(range(len(columns)))
     columns, energy = [columns[k] for k in kept], energy[kept]
     for k in np.flatnonzero((energy < 0).any(axis=1)):
         refuse(cells[kept[k]][energy[k] < 0], "a load cannot be negative.")
@@ -62,8 +60,8 @@ def energy_text(table: Table, columns: list[int], energy: Floats) -> str:
 
 
 def _choice(table: Table, loads: list[str], others: list[str]) -> dict[str, list[str]]:
-    """The shorter way to say which are loads."""
-    return {"load_columns": loads} if len(loads) <= 3 else {"skip": table.settings.skipped() + others}
+    """Naming several loads would end the checks on them, so the others are skipped instead."""
+    return {"load_columns": loads} if len(loads) == 1 else {"skip": table.settings.skipped() + others}
 
 
 def _likely_loads(table: Table) -> list[int]:
@@ -84,6 +82,7 @@ def _likely_loads(table: Table) -> list[int]:
     columns = [k for k in columns if k not in unsaved or not cells["number"][:, k].all()]
     likely = [k for k in columns if k not in named]
     metered = [k for k in likely if suggests(headings[k], "metered")]
+    metered = [k for k in metered if len(likely) == 1 or not suggests(headings[k], "total")]
     if not table.across and len(likely) == len(metered) == 1:
         # A meter's export has one column of use, among others that say what they are.
         columns = likely

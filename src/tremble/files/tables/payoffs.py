@@ -67,9 +67,8 @@ def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Tabl
     names = [
         labels or [str(k) for k in range(n)] for labels, n in zip((rows, columns), body.shape, strict=True)
     ]
-    return Table.bimatrix(
-        both[0], both[1], name=name, action_names=names if rows or columns else None
-    ), meaning
+    game = Table.bimatrix(both[0], both[1], name=name, action_names=names if rows or columns else None)
+    return game, meaning
 
 
 def _blocks(cells: Cells) -> list[list[int]]:
