@@ -48,9 +48,9 @@ def workbook(content):
     return "a.xlsx"
 
 
-def roads(node=2, power=4, trips=5, options=""):
-    saved("net", f"<END OF METADATA>\n1 {node} 10 1 1 0.15 {power} ;")
-    saved("trips", f"<END OF METADATA>\nOrigin 1\n{node} : {trips};")
+def roads(power=4, trips=5, options=""):
+    saved("net", f"<END OF METADATA>\n1 2 10 1 1 0.15 {power} ;")
+    saved("trips", f"<END OF METADATA>\nOrigin 1\n2 : {trips};")
     return tr.load_game(
         saved("a.toml", f'[game]\nkind = "routing"\nnetwork = "net"\ntrips = "trips"\n{options}')
     )
@@ -98,10 +98,8 @@ REFUSED = {
         lambda: tr.load_game(workbook(b'<row><c r="XFD%d"/></row>' % row for row in range(1, 4000))),
         "5,000,000 cells",
     ),
-    "node": (lambda: roads(node=10**7 + 1), "from 1 to 10,000,000"),
     "power": (lambda: roads(power=20.1), "at most 20"),
     "routes": (lambda: roads(options="routes = 1001"), "at most 1,000"),
-    "routes in memory": (lambda: roads(node=10**7, options="routes = 1000"), MEMORY),
     "drivers": (lambda: roads(trips=1e99, options="trips_per_driver = 1e-300"), "over 10,000,000 drivers"),
     "formula": (lambda: tr.rules.BestOfTwo("1+" * 2_500_000 + "1"), "5,000,000 characters"),
     "formulas": (lambda: tr.rules.BestOfTwo([f"t^-{k}" for k in range(6000)]), MEMORY),

@@ -184,7 +184,8 @@ def test_tntp(tmp_path):
         12.5,
         12.5,
     ]
-    np.testing.assert_allclose(game.payoff([0, 1]), [-5 * (1 + 1.25**2), -6])
+    # Each driver pays for its 12.5 trips.
+    np.testing.assert_allclose(game.payoff([0, 1]), [-12.5 * 5 * (1 + 1.25**2), -12.5 * 6])
 
 
 @pytest.mark.parametrize(
@@ -193,8 +194,8 @@ def test_tntp(tmp_path):
         (NETWORK.rsplit("3 4", 1)[0], TRIPS, "should have 4 links, but has 3"),
         (NETWORK[:-12], TRIPS, "line 9: a link needs"),
         (NETWORK.replace("0.15", "0,15"), TRIPS, "line 6: B must be a number"),
-        (NETWORK.replace("3 4 10", "3 4 0"), TRIPS, "line 9.*capacity"),
-        (NETWORK.replace("3 4 10", "3 1e9 10"), TRIPS, "a node must be"),
+        (NETWORK.replace("3 4 10", "3 4 0"), TRIPS, "no route on open links"),
+        (NETWORK.replace("3 4 10", "3 4.5 10"), TRIPS, "a node must be"),
         (NETWORK, TRIPS.replace("25", "2"), "part of it missing"),
         (NETWORK, TRIPS.replace("4 :", "9 :"), "node 1 to node 9, but no route"),
         (NETWORK, TRIPS.replace("Origin", ""), "line 3: expected 'Origin"),

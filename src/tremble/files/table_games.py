@@ -83,7 +83,7 @@ def load_demand_response(loads: Source, prices: "Source | None" = None, **settin
     return _demand_response(opened, keys)
 
 
-def _as_setting(value: object) -> object:
+def _as_setting(value: object) -> Any:
     """What Python users have at hand, as a scenario would hold it."""
     if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
         return value.item()
