@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from tremble.cli import analyzing, choosing, inspecting, listing, serving, simulating, sweeping
+from tremble.cli.guarded import GuardedCommand
 from tremble.errors import TrembleError, TrembleWarning
 from tremble.report.page import printable
 from tremble.version import __version__
@@ -29,7 +30,7 @@ for command in (
     sweeping.sweep,
     serving.agent,
 ):
-    app.command()(command)
+    app.command(cls=GuardedCommand)(command)
 
 
 def _print_version(asked: bool) -> None:

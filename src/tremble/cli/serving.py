@@ -5,12 +5,15 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from tremble.cli.options import Plugins, RuleFlags, assignments, count, count_option, with_flags
 from tremble.errors import TrembleError
+
+if TYPE_CHECKING:
+    from tremble.live.agent import Agent
 
 
 @with_flags
@@ -20,7 +23,7 @@ def agent(
     ],
     learning: RuleFlags,
     scenario: Annotated[
-        Path | None,
+        str | None,
         Option(metavar="FILE", help="Take the rule, actions and scaling of this scenario's --player."),
     ] = None,
     actions: Annotated[
@@ -47,6 +50,7 @@ def agent(
     Send {"op": "ask"}, then {"op": "tell", "step": N, "payoff": X} or {"op": "skip", "step": N}.
     """
     from tremble.disk import remove_leftovers
+    from tremble.disk.locks import sole_writer
     from tremble.files.plugins import load_plugins
     from tremble.files.scenario import Scenario
     from tremble.live import protocol
@@ -66,7 +70,7 @@ def agent(
     given = {name: value for name, value in flags.items() if value is not None}
     replies = sys.stdout
     # Anything that a plugin prints must stay off the protocol's stream.
-    with _locked(state), contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr):
         plugins = load_plugins(*plugin or [])
         base: dict[str, Any] = {}
         if scenario is not None:
@@ -74,30 +78,28 @@ def agent(
                 raise TrembleError("--scenario needs --player, to say which of its players this is.")
             base = Agent.from_scenario(Scenario.load(scenario, plugins=plugins), player).settings
             del base["seed"], base["run"]
-        if os.path.lexists(state):
-            served = Agent.load(state, plugins=plugins)
-            asked = Agent(**_settings(served.settings | base, given, learning, plugins))
-            _require_same(state, served.settings, asked.settings, ["rule", *base, *given])
-        elif actions is None and not base:
-            raise TrembleError(f"{state} does not exist yet, so a new agent needs --actions or --scenario.")
-        else:
-            served = Agent(**_settings(base or {"rule": {"name": "best-of-two"}}, given, learning, plugins))
-            served.save(state)
-        remove_leftovers(state)
-        protocol.serve(served, state, sys.stdin.buffer, replies)
+        with sole_writer(state):
+            served = _resumed_or_new(state, base, given, learning, plugins)
+            remove_leftovers(state)
+            protocol.serve(served, state, sys.stdin.buffer, replies)
 
 
-def _locked(state: Path) -> contextlib.AbstractContextManager[object]:
-    import filelock
+def _resumed_or_new(
+    state: Path, base: dict[str, Any], given: dict[str, Any], learning: RuleFlags, plugins: dict[str, Any]
+) -> "Agent":
+    """``base`` holds a scenario's settings, if there is one, and ``given`` those of the flags."""
+    from tremble.live.agent import Agent, write_state
 
-    from tremble.disk import check_writable
-
-    try:
-        return filelock.FileLock(f"{check_writable(state)}.lock").acquire(timeout=2)
-    except filelock.Timeout:
-        raise TrembleError(f"Another agent is using {state}.") from None
-    except OSError as error:
-        raise TrembleError(f"Cannot lock {state}.lock: {error.strerror}.") from None
+    if os.path.lexists(state):
+        served = Agent.load(state, plugins=plugins)
+        asked = Agent(**_settings(served.settings | base, given, learning, plugins))
+        _require_same(state, served.settings, asked.settings, ["rule", *base, *given])
+        return served
+    if "actions" not in given and not base:
+        raise TrembleError(f"{state} does not exist yet, so a new agent needs --actions or --scenario.")
+    served = Agent(**_settings(base or {"rule": {"name": "best-of-two"}}, given, learning, plugins))
+    write_state(served, state)
+    return served
 
 
 def _settings(

@@ -57,6 +57,10 @@ def simulate(
     check_output(save_scenario, ".toml")
     scenario = learning.applied_to(source.scenario(), source.plugins)
     scenario = run.applied_to(scenario, source.plugins, record=record, every=every)
+
+    from tremble.files.results import repeat_note, save_results
+
+    caution = repeat_note(source.game) if Path(source.game).suffix.lower() == ".nc" else None
     with progress_bar("Simulating") as progress:
         try:
             results = scenario.simulate(
@@ -66,9 +70,10 @@ def simulate(
             _keep_partial(getattr(error, "results", None), out)
             raise
 
-    from tremble.files.results import save_results
     from tremble.report.summary import summarize
 
+    if caution:
+        results.attrs["notes"] = "\n".join([*results.attrs["notes"].splitlines(), caution])
     summary = summarize(results)
     if out:
         save_results(results, out)
@@ -95,7 +100,7 @@ def _keep_partial(results: Any, out: Path | None) -> None:
 
 
 def plot(
-    files: Annotated[list[Path], Argument(help="Results files. Several are drawn side by side.")],
+    files: Annotated[list[Path], Argument(help="Results, checkpoints or stores. Several go side by side.")],
     out: Annotated[
         Path | None, Option("--out", "--plot", metavar="FILE", help=".png, .svg or .pdf. [default: FILE.png]")
     ] = None,

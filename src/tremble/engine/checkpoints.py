@@ -1,92 +1,102 @@
-"""A simulation's whole state in a file, stored run by run so that it resumes on any number of threads."""
+"""Saving a simulation run by run, so that it resumes on any number of threads."""
 
-import json
+import dataclasses
 import os
-import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tremble.disk import FilePath, check_writable, reading, remove_leftovers, replacing
+from tremble.disk import FilePath, remove_leftovers
+from tremble.disk.locks import sole_writer
+from tremble.engine import checkpoint_file
 from tremble.engine.batch import Batch, by_run
-from tremble.engine.identity import identity_of, require_same, require_same_version
+from tremble.engine.dataset import LOADS, as_dataset, cut_short
+from tremble.engine.identity import identity_of, require_same
 from tremble.engine.plan import Plan
-from tremble.engine.recording import Arrays
-from tremble.errors import TrembleError, unknown_format
-from tremble.version import __version__
-
-FORMAT_VERSION = 1
-#: What the zip, NumPy and JSON readers raise between them.
-_DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, RuntimeError
+from tremble.engine.recording import SERIES, Arrays
+from tremble.engine.revisions import require_same_paths, why_paths_differ
+from tremble.errors import TrembleError
 
 
-def _damaged() -> TrembleError:
-    return TrembleError("This is not a whole checkpoint. It is left as it is: move it away to start afresh.")
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A file that only this simulation writes, about every so many ``seconds``."""
+
+    path: FilePath
+    seconds: float
+    plan: Plan
+    identity: dict[str, Any]
+
+    def save(self, batches: list[Batch], arrays: Arrays) -> None:
+        step, views = batches[0].step, [batch.changing_arrays() for batch in batches]
+        state = {name: np.concatenate([by_run(own[name]) for own in views]) for name in views[0]}
+        for batch in batches:
+            batch.finish()
+        # The dataset converts loads in place, and the engine goes on in its own units.
+        results = as_dataset(self.plan, arrays | {name: arrays[name].copy() for name in LOADS})
+        # A series is stored once, as a result, unless that has changed its units.
+        state |= {
+            name: array
+            for name, array in self._filled(arrays, step).items()
+            if name not in SERIES or name in LOADS or name not in results
+        }
+        checkpoint_file.write(self.path, self.identity, cut_short(results, step), state)
+        # Batch.finish adds to this one, and sets the others.
+        arrays["clipped_share"][:] = 0
+
+    def restore(self, batches: list[Batch], arrays: Arrays) -> None:
+        """Put the batches where the file left off, if there is one."""
+        if not os.path.exists(self.path):
+            return
+        with checkpoint_file.opened(self.path) as (header, stored):
+            step = header["step"]
+            if step not in range(1, self.plan.steps + 1):
+                raise checkpoint_file.damaged()
+            for name, array in self._filled(arrays, step).items():
+                saved = stored[name if name in stored or name in LOADS else checkpoint_file.RESULTS + name]
+                # Release 0.1.0 also stored the points that were still to come.
+                array[...] = _shaped(saved[:, : array.shape[1]] if name in SERIES else saved, array.shape)
+            views = [batch.changing_arrays() for batch in batches]
+            for name, first in views[0].items():
+                saved = _shaped(stored[name], (self.plan.runs, first.shape[1], *first.shape[3:]))
+                for batch, own in zip(batches, views, strict=True):
+                    own[name][...] = saved[batch.runs].swapaxes(1, 2)
+        for batch in batches:
+            batch.step = step
+            batch.control.done[0] = step * batch.runs.size
+
+    def _filled(self, arrays: Arrays, step: int) -> Arrays:
+        """Views of what is recorded before ``step``. The rest of a result is worked out from the state."""
+        points = np.searchsorted(self.plan.recording.points, step)
+        early = {name: array for name, array in arrays.items() if name.startswith("early_")}
+        return early | {name: arrays[name][:, :points] for name in SERIES}
 
 
-def saved_header(path: FilePath) -> dict[str, Any] | None:
-    """The step and settings in a checkpoint that this version can resume, or None if there is no file yet."""
-    check_writable(path)
-    if not os.path.exists(path):
-        return None
-    with reading(path):
-        text = str(_read(path, "header")["header"])
-        try:
-            header = dict(json.loads(text))
-        except _DAMAGE:
-            raise _damaged() from None
-        if header.get("format_version") != FORMAT_VERSION:
-            raise unknown_format(header.get("format_version"), FORMAT_VERSION)
-        if not header.keys() >= {"tremble_version", "step", "identity"}:
-            raise _damaged()
-    require_same_version(header["tremble_version"], path)
-    return header
+def _shaped(array: Any, shape: tuple[int, ...]) -> Any:
+    if array.shape != shape:
+        raise checkpoint_file.damaged()
+    return array
 
 
-def _read(path: FilePath, *names: str) -> Arrays:
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as stored:
-            return {name: stored[name] for name in names}
-    except _DAMAGE:
-        raise _damaged() from None
-
-
-def save(path: FilePath, plan: Plan, batches: list[Batch], arrays: Arrays) -> None:
-    header = {
-        "format_version": FORMAT_VERSION,
-        "tremble_version": __version__,
-        "step": batches[0].step,
-        "identity": identity_of(plan),
-    }
-    views = [batch.changing_arrays() for batch in batches]
-    contents: dict[str, Any] = {
-        name: np.concatenate([by_run(own[name]) for own in views]) for name in views[0]
-    }
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.savez(file, allow_pickle=False, header=json.dumps(header), **contents, **arrays)
-
-
-def restore(path: FilePath, plan: Plan, batches: list[Batch], arrays: Arrays) -> None:
-    """Put the batches where the file left off, if there is one."""
-    # A kill in the middle of `save` leaves a file as large as the checkpoint.
-    remove_leftovers(path)
-    if (header := saved_header(path)) is None:
-        return
-    require_same(header["identity"], identity_of(plan), path)
-    shapes = {name: array.shape for name, array in arrays.items()} | {
-        name: (plan.runs, array.shape[1], *array.shape[3:])
-        for name, array in batches[0].changing_arrays().items()
-    }
-    with reading(path):
-        stored = _read(path, *shapes)
-        if any(stored[name].shape != shape for name, shape in shapes.items()):
-            raise _damaged()
-    for name, array in arrays.items():
-        array[...] = stored[name]
-    for batch in batches:
-        batch.step = header["step"]
-        batch.control.done[0] = batch.step * batch.runs.size
-        for name, array in batch.changing_arrays().items():
-            own = stored[name][batch.runs]
-            array[...] = own.swapaxes(1, 2)
+@contextmanager
+def claimed(path: FilePath, seconds: float, plan: Plan, seeded: bool) -> Iterator[Checkpoint]:
+    """The checkpoint, if ``plan`` can go on from it. Unless ``seeded``, the plan takes its seed."""
+    identity = identity_of(plan)
+    with sole_writer(path):
+        if os.path.exists(path):
+            with checkpoint_file.opened(path) as (header, _):
+                saved = header["identity"]
+                if not seeded:
+                    plan = dataclasses.replace(plan, seed=int(saved["run"]["seed"]))
+                    identity["run"]["seed"] = plan.seed
+                other_paths = why_paths_differ(header, saved)
+            try:
+                require_same_paths(other_paths, path)
+                require_same(saved, identity, path)
+            except TrembleError as error:
+                raise TrembleError(f"{error} load_results reads its results so far.") from None
+        # A kill in the middle of a save leaves a file as large as the checkpoint.
+        remove_leftovers(path)
+        yield Checkpoint(path, seconds, plan, identity)

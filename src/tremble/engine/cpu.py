@@ -9,13 +9,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.disk import FilePath
-from tremble.engine import checkpoints
 from tremble.engine.batch import Batch
+from tremble.engine.checkpoints import Checkpoint
 from tremble.engine.cohorts import Cohort, plan_cohorts
 from tremble.engine.events import EventBatch
 from tremble.engine.plan import Plan
-from tremble.engine.recording import SERIES, Arrays, allocate
+from tremble.engine.recording import Arrays, allocate
 from tremble.limits import require_memory
 from tremble.native import teams
 from tremble.native.loops import LANES
@@ -30,16 +29,9 @@ _FEWEST_SHARED_PLAYERS = 10_000
 
 
 def run(
-    plan: Plan,
-    threads: int,
-    progress: Progress | None = None,
-    checkpoint: FilePath | None = None,
-    seconds: float = 0,
+    plan: Plan, threads: int, progress: Progress | None = None, checkpoint: Checkpoint | None = None
 ) -> Arrays:
-    """Everything that the plan records.
-
-    A ``checkpoint`` is resumed, and written about every so many ``seconds``.
-    """
+    """Everything that the plan records. A ``checkpoint`` is resumed, and kept up to date."""
     cohorts = plan_cohorts(plan)
     size = bytes_per_run(plan, cohorts)
     # A checkpoint holds every run at one step, and is copied as it is written.
@@ -69,16 +61,14 @@ def run(
         later = [lambda runs=runs: make(runs).run() for runs in splits[1:]]
         _in_threads([batches.pop().run, *later], threads, stop, report)
         return arrays
-    # The rest of the result is filled in at the end.
-    so_far = {name: array for name, array in arrays.items() if name in SERIES or name.startswith("early_")}
-    checkpoints.restore(checkpoint, plan, batches, so_far)
+    checkpoint.restore(batches, arrays)
     stride, saved_at = 1, time.monotonic()
     while batches[0].step < plan.steps:
         began, end = time.monotonic(), min(batches[0].step + stride, plan.steps)
         _in_threads([partial(batch.play_until, end) for batch in batches], threads, stop, report)
-        stride *= 2 if time.monotonic() - began < seconds / 8 else 1
-        if end == plan.steps or time.monotonic() - saved_at >= seconds:
-            checkpoints.save(checkpoint, plan, batches, so_far)
+        stride *= 2 if time.monotonic() - began < checkpoint.seconds / 8 else 1
+        if end == plan.steps or time.monotonic() - saved_at >= checkpoint.seconds:
+            checkpoint.save(batches, arrays)
             saved_at = time.monotonic()
     for batch in batches:
         batch.finish()

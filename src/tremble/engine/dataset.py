@@ -9,6 +9,7 @@ import xarray as xr
 
 from tremble.engine.plan import Plan
 from tremble.engine.recording import SERIES, Arrays
+from tremble.engine.revisions import REVISION
 from tremble.games import Congestion
 from tremble.rules.groups import baseline_notes, describe_groups, groups_text
 from tremble.version import __version__
@@ -37,7 +38,10 @@ VARIABLES = {
     "early_welfare": ((), "mean welfare over the first half of the counted steps"),
     "early_load": (("resource",), "mean load over the first half of the counted steps"),
 }
-_CHECKED = ("mean_gain", "equilibrium_share", "first_equilibrium")
+#: An engine counts these in the game's whole units, and `as_dataset` converts them in place.
+LOADS = ("load", "mean_load", "early_load")
+#: The variables that need checks for equilibrium along the way.
+CHECKED = ("mean_gain", "equilibrium_share", "first_equilibrium")
 #: The variables that have an axis for each player.
 OCCUPANCIES = {
     "occupancy": "share of the counted steps",
@@ -53,10 +57,10 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
     game, recording = plan.game, plan.recording
     absent = set(SERIES) - recording.names
     absent |= set() if plan.clip else {"clipped_share"}
-    absent |= set() if recording.check_every else set(_CHECKED)
+    absent |= set() if recording.check_every else set(CHECKED)
     absent |= set() if recording.checked[-1] else {"final_gain"}
     if isinstance(game, Congestion):
-        for name in ("load", "mean_load", "early_load"):
+        for name in LOADS:
             game.to_load(arrays[name], in_place=True)
     else:
         absent |= {"mean_load", "early_load"}
@@ -65,11 +69,8 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
         for name, (dims, meaning) in VARIABLES.items()
         if name not in absent
     }
-    for name in {"gain", *_CHECKED} - absent:
-        method = (
-            "every step" if recording.check_every == 1 else f"sampled every {recording.check_every:,} steps"
-        )
-        variables[name][2]["method"] = method
+    for name in {"gain", *CHECKED} - absent:
+        variables[name][2]["method"] = checks_text(recording.check_every)
     coords: dict[str, Any] = {"run": np.arange(plan.runs), "player": np.arange(game.players)}
     if recording.names & set(SERIES):
         coords["step"] = recording.points
@@ -81,6 +82,25 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
             shares = arrays[name].reshape(plan.runs, *game.actions)
             variables[name] = (("run", *axes), shares, {"long_name": meaning})
     return xr.Dataset(variables, coords, _attributes(plan))
+
+
+def checks_text(every: int | None) -> str:
+    """How often equilibrium was checked. None is for a spacing that is not known."""
+    if every is None:
+        return "sampled"
+    return "every step" if every == 1 else f"sampled every {every:,} steps"
+
+
+def cut_short(results: xr.Dataset, step: int) -> xr.Dataset:
+    """Results whose averages were taken after ``step`` of their steps, without what needs the others."""
+    if step == results.attrs["steps"]:
+        return results
+    note = f"The runs stopped after {step:,} of {results.attrs['steps']:,} steps."
+    results = results.drop_vars(
+        ["final_gain", "early_welfare", "early_load", "early_occupancy"], errors="ignore"
+    )
+    results = results.assign_attrs(steps=step, notes="\n".join([*results.attrs["notes"].splitlines(), note]))
+    return results.sel(step=slice(step - 1)) if "step" in results.dims else results
 
 
 def scenario_of(plan: Plan) -> str:
@@ -115,6 +135,7 @@ def _attributes(plan: Plan) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "tremble_version": __version__,
+        "paths_revision": REVISION,
         "game": plan.game.name,
         "rule": groups_text(groups),
         "noise": str(plan.noise or "none")[:200],

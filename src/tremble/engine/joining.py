@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.engine.dataset import NAMES, OCCUPANCIES
+from tremble.engine.revisions import revision_of
 from tremble.errors import TrembleError, TrembleWarning
 from tremble.limits import require_memory
 
@@ -48,6 +49,10 @@ def join(outcomes: Sequence[Outcome], labels: Labels) -> xr.Dataset:
     attrs = [each.attrs for each in cells.values()]
     notes = dict.fromkeys(note for own in attrs for note in own["notes"].splitlines())
     whole = {"scenario": attrs[0]["scenario"], "notes": "\n".join(notes), "swept": json.dumps(list(labels))}
+    versions = dict.fromkeys(own["tremble_version"] for own in attrs)
+    if len(versions) > 1:
+        # A store takes later cells only if their version would have played the earlier ones alike.
+        whole |= {"tremble_version": ", ".join(versions), "paths_revision": max(map(revision_of, attrs))}
     if failed := list(filter(None, errors)):
         problem = f"{len(failed):,} of {len(errors):,} cells failed, and are NaN. The first: {failed[0]}"
         warnings.warn(problem, TrembleWarning, stacklevel=3)

@@ -10,6 +10,7 @@ from tremble.disk import FilePath
 from tremble.engine import black_box, checkpoints, cpu
 from tremble.engine.dataset import as_dataset
 from tremble.engine.plan import Plan, make_plan
+from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, TrembleWarning, finite_number, unknown_name, whole_number
 from tremble.games import BlackBox, Game
 from tremble.noise import Noise
@@ -73,6 +74,7 @@ def simulate(
         ``"cpu"`` or ``"cuda"``.
     checkpoint
         A file that is written about every ``checkpoint_seconds``. If it exists, the runs resume from it.
+        `load_results` reads its results so far.
     threads
         By default, all the cores that this process may use.
     progress
@@ -83,14 +85,12 @@ def simulate(
     xarray.Dataset
         Everything is in the game's own units, and free of noise, except ``measurements``.
     """
-    if checkpoint is not None and seed is None and (header := checkpoints.saved_header(checkpoint)):
-        seed = header["identity"]["run"]["seed"]
     plan = make_plan(
         game,
         rule,
         steps=steps,
         runs=runs,
-        seed=seed,
+        seed=draw_seed() if seed is None else seed,
         burn_in=burn_in,
         noise=noise,
         start=start,
@@ -103,37 +103,42 @@ def simulate(
     )
     for note in plan.notes:
         warnings.warn(note, TrembleWarning, stacklevel=2)
-    return run_plan(plan, threads, device, checkpoint, checkpoint_seconds, progress)
-
-
-def run_plan(
-    plan: Plan,
-    threads: int | None = None,
-    device: str = "cpu",
-    checkpoint: FilePath | None = None,
-    checkpoint_seconds: float = 60.0,
-    progress: cpu.Progress | None = None,
-) -> xr.Dataset:
-    """Hand a checked plan to its engine."""
-    if device not in ("cpu", "cuda"):
-        raise unknown_name("device", device, ["cpu", "cuda"])
-    workers = available_cores() if threads is None else whole_number("threads", threads, 1, 4096)
-    # Far more threads than cores would only wait for one another.
-    workers = min(workers, 8 * available_cores())
-    if checkpoint is not None and (
-        device == "cuda" or plan.method == "events" or isinstance(plan.game, BlackBox)
-    ):
+    if checkpoint is None:
+        return run_plan(plan, threads, device, progress)
+    _require_device(device)
+    if device == "cuda" or plan.method == "events" or isinstance(plan.game, BlackBox):
         raise TrembleError(
             "A checkpoint needs device='cpu' and method='steps', and cannot hold a black box's state."
         )
+    workers, seconds = _workers(threads), finite_number("checkpoint_seconds", checkpoint_seconds)
+    with checkpoints.claimed(checkpoint, seconds, plan, seeded=seed is not None) as kept:
+        return as_dataset(kept.plan, cpu.run(kept.plan, workers, progress, kept))
+
+
+def run_plan(
+    plan: Plan, threads: int | None = None, device: str = "cpu", progress: cpu.Progress | None = None
+) -> xr.Dataset:
+    """Hand a checked plan to its engine."""
+    _require_device(device)
+    workers = _workers(threads)
     if device == "cuda":
         from tremble.engine import gpu
 
         return as_dataset(plan, gpu.run(plan, progress))
     if isinstance(plan.game, BlackBox):
         return black_box.run(plan, plan.game, progress)
-    seconds = finite_number("checkpoint_seconds", checkpoint_seconds)
-    return as_dataset(plan, cpu.run(plan, workers, progress, checkpoint, seconds))
+    return as_dataset(plan, cpu.run(plan, workers, progress))
+
+
+def _require_device(device: str) -> None:
+    if device not in ("cpu", "cuda"):
+        raise unknown_name("device", device, ["cpu", "cuda"])
+
+
+def _workers(threads: int | None) -> int:
+    asked = available_cores() if threads is None else whole_number("threads", threads, 1, 4096)
+    # Far more threads than cores would only wait for one another.
+    return min(asked, 8 * available_cores())
 
 
 def available_cores() -> int:

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from tremble.disk import FilePath
+from tremble.disk.guard import note_input
 from tremble.errors import TrembleError
 
 
@@ -29,6 +30,8 @@ def load_plugins(*sources: FilePath) -> dict[str, Any]:
             raise TrembleError(
                 f"The plugin {source} failed{where}: {type(error).__name__}: {error}"
             ) from error
+        if file := getattr(module, "__file__", None):
+            note_input(file)
         names |= {name: value for name, value in vars(module).items() if not name.startswith("_")}
     return names
 

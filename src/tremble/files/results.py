@@ -1,71 +1,139 @@
-"""Results as NetCDF files."""
+"""Saving results, and loading them from a results file, a checkpoint or a sweep's store."""
 
+import json
+import numbers
 import os
-import sys
+import warnings
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from tremble.disk import FilePath, reading, replacing
+from tremble.disk import FilePath, reading
+from tremble.engine import checkpoint_file
 from tremble.engine.dataset import ATTRIBUTES, FORMAT_VERSION
-from tremble.engine.joining import join
-from tremble.errors import TrembleError, unknown_format
+from tremble.engine.joining import Outcome, join
+from tremble.engine.revisions import why_paths_differ
+from tremble.errors import TrembleError, TrembleWarning, unknown_format
+from tremble.files import netcdf
 from tremble.files.sweep_store import Store
 from tremble.limits import require_memory
 
-#: What xarray's NetCDF readers raise between them.
-_DAMAGE = OSError, ValueError, LookupError, RuntimeError, TypeError, AttributeError
-
-
-def _on_this_machine() -> AbstractContextManager[object]:
-    """With a Dask client open, xarray would ask the cluster to lock a file that is only in memory."""
-    if "distributed" not in sys.modules:
-        return nullcontext()
-    return sys.modules["dask"].config.set(scheduler="synchronous")  # type: ignore[no-any-return]
+#: The attributes that are whole numbers of any size.
+_COUNTS = ("seed", "steps", "burn_in")
+_MOST_INT32, _MOST_EXACT_FLOAT = 2**31 - 1, 2**53
+_ZIP = b"PK"
 
 
 def save_results(results: xr.Dataset, path: FilePath) -> None:
     """Write a NetCDF file that plain xarray opens. An existing file is replaced only by a whole one."""
+    netcdf.write(_narrowed(results), path)
+
+
+def _narrowed(results: xr.Dataset) -> xr.Dataset:
+    """With no count that xarray could not save again as NetCDF-3, whose whole numbers have 32 bits."""
     results = results.copy()
-    for variable in results.variables.values():
-        if variable.dtype.kind in "iuf" and variable.ndim and variable.size:
-            # Without a checksum, HDF5 reads damaged bytes as other numbers.
-            variable.encoding.update(fletcher32=True, contiguous=False)
-    try:
-        # Python writes the bytes: HDF5 can crash the process when it meets a full disk itself.
-        with _on_this_machine():
-            content = results.to_netcdf(engine="h5netcdf")
-    except (ValueError, TypeError) as error:
-        raise TrembleError(f"Cannot write {path} as NetCDF: {error}") from error
-    with replacing(path) as partial:
-        partial.write_bytes(content)
+    for name in _COUNTS:
+        value = results.attrs.get(name)
+        if isinstance(value, numbers.Integral) and int(value) > _MOST_INT32:
+            results.attrs[name] = float(value) if int(value) <= _MOST_EXACT_FLOAT else str(value)
+    if (
+        "step" in results.coords
+        and results["step"].dtype.kind == "i"
+        and (results["step"] > _MOST_INT32).any()
+    ):
+        results = results.assign_coords(step=results["step"].astype(np.float64))
+    return results
+
+
+def _widened(results: xr.Dataset) -> xr.Dataset:
+    """The reverse of `_narrowed`."""
+    for name in _COUNTS:
+        value = results.attrs[name]
+        if (isinstance(value, float) and value.is_integer()) or (
+            isinstance(value, str) and value.isdecimal()
+        ):
+            results.attrs[name] = int(value)
+    if "step" in results.coords and (results["step"] > _MOST_INT32).any() and not (results["step"] % 1).any():
+        results = results.assign_coords(step=results["step"].astype(np.int64))
+    return results
+
+
+def load_results(path: FilePath) -> xr.Dataset:
+    """Results saved by `save_results` or ``--out``, or those so far in a checkpoint or a sweep's store."""
+    if os.path.isdir(path):
+        return _load_store(path)
+    with _opened(path) as results, reading(path):
+        require_memory(results.nbytes, "Loading it", "Read part of it with xarray.open_dataset.")
+        with netcdf.refusing_damage():
+            return _widened(results.load())
+
+
+def _load_store(folder: FilePath) -> xr.Dataset:
+    store = Store(folder)
+    if store.settings is None:
+        raise TrembleError(
+            f"{folder} is a folder, and has no sweep.json. Name a results file or a sweep's store."
+        )
+    outcomes: list[Outcome] = []
+    for file in map(store.path, range(store.cells)):
+        if not file.exists():
+            outcomes.append(f"The store has no {file.name}.")
+        elif (cell := load_results(file)).attrs["seed"] != store.settings["seed"]:
+            outcomes.append(f"{file.name} is from another sweep, with the seed {cell.attrs['seed']}.")
+        else:
+            outcomes.append(cell)
+    return join(outcomes, store.labels)
 
 
 def open_results(path: FilePath) -> xr.Dataset:
-    """A results file, checked but not yet read. Close it after use."""
+    """Results whose scenario is to be used again, checked but not yet read. Close them after use."""
+    results = _opened(path)
+    with results, reading(path):
+        note = _repeat_note(results, path)
+    if note:
+        warnings.warn(note, TrembleWarning, stacklevel=3)
+    return results
+
+
+def repeat_note(path: FilePath) -> str | None:
+    """What to tell whoever runs these results' scenario again, if it will not give their numbers."""
+    with _opened(path) as results, reading(path):
+        return _repeat_note(results, path)
+
+
+def _repeat_note(results: xr.Dataset, path: FilePath) -> str | None:
+    with netcdf.refusing_damage():
+        reason = why_paths_differ(results.attrs, json.loads(results.attrs["scenario"]))
+    return reason and f"This version cannot repeat the numbers in {path}. {reason}"
+
+
+def _opened(path: FilePath) -> xr.Dataset:
+    with reading(path), open(path, "rb") as file:
+        is_checkpoint = file.read(len(_ZIP)) == _ZIP
+    if is_checkpoint:
+        return _checkpoint_results(path)
     with reading(path):
-        with open(path, "rb") as file:
-            # xarray saves again as NetCDF-3 where it has only SciPy.
-            classic = file.read(3) == b"CDF"
-        options: dict[str, Any] = (
-            {"engine": "scipy"} if classic else {"engine": "h5netcdf", "phony_dims": "access"}
-        )
+        results, sealed = netcdf.open_whole(path)
         try:
-            results = xr.open_dataset(path, **options)
-        except _DAMAGE:
-            raise _damaged() from None
-        try:
-            _check(results.attrs)
+            with netcdf.refusing_damage():
+                _check(results.attrs)
+                if not sealed:
+                    _check_scenario(results.attrs)
         except TrembleError:
             results.close()
             raise
         return results
 
 
-def _damaged() -> TrembleError:
-    return TrembleError("This is not a whole NetCDF file: it is cut short, damaged or of another kind.")
+def _checkpoint_results(path: FilePath) -> xr.Dataset:
+    with checkpoint_file.opened(path) as (header, stored):
+        if "results" in header:
+            return checkpoint_file.results_in(header, stored)
+        from tremble.files import first_checkpoints
+
+        return first_checkpoints.results_in(header, stored)
 
 
 def _check(attrs: Mapping[Any, Any]) -> None:
@@ -79,24 +147,15 @@ def _check(attrs: Mapping[Any, Any]) -> None:
         raise TrembleError(f"These results were saved again without the attributes {', '.join(missing)}.")
 
 
-def load_results(path: FilePath) -> xr.Dataset:
-    """Results saved by `save_results` or ``--out``, or the cells so far in the folder of a sweep's store."""
-    if not os.path.isdir(path):
-        return _load_file(path)
-    store = Store(path)
-    if store.settings is None:
-        raise TrembleError(
-            f"{path} is a folder, and has no sweep.json. Name a results file or a sweep's store."
-        )
-    files = map(store.path, range(store.cells))
-    outcomes = [_load_file(file) if file.exists() else f"The store has no {file.name}." for file in files]
-    return join(outcomes, store.labels)
-
-
-def _load_file(path: FilePath) -> xr.Dataset:
-    with open_results(path) as results, reading(path):
-        require_memory(results.nbytes, "Loading it", "Read part of it with xarray.open_dataset.")
-        try:
-            return results.load()
-        except _DAMAGE:
-            raise _damaged() from None
+def _check_scenario(attrs: Mapping[Any, Any]) -> None:
+    """With no seal, what vouches for the scenario's text is the attributes that repeat its numbers."""
+    run = json.loads(attrs["scenario"])["run"]
+    names = ["seed", "burn_in", "tolerance"]
+    if f"of {run['steps']:,} steps." not in attrs["notes"]:
+        names.append("steps")
+    for name in names:
+        if isinstance(attrs[name], numbers.Real) and attrs[name] != run[name]:
+            raise TrembleError(
+                f"These results are damaged or were edited: {name} is {attrs[name]}, but {run[name]} in "
+                "their scenario. xarray.open_dataset still reads them."
+            )

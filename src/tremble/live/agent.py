@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import numbers
 import reprlib
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.disk import FilePath, reading
+from tremble.disk.locks import sole_writer
 from tremble.engine import programs, streams
 from tremble.engine.batch import rule_failure
 from tremble.engine.cohorts import PARAMETERS, SLOTS, CohortState, rule_cohorts
+from tremble.engine.seeds import draw_seed
 from tremble.errors import PayoffRangeError, TrembleError, finite_number, whole_number
 from tremble.files.scenario import Scenario, build_rule
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS
@@ -27,13 +28,16 @@ from tremble.rules.schedules import Setting
 from tremble.rules.sensing import checked_rescale, design_sensor
 
 _KERNEL = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)
+#: What an agent is made with, beside its rule. Its compiled state is built from them, once.
+_SETTINGS = ("actions", "seed", "players", "player", "run", "start", "rescale", "clip", "most_actions")
+_READ_ONLY = frozenset({"rule", *_SETTINGS, "step", "last_payoff", "clipped", "state", "settings"})
 
 
 class Agent:
     """A player that is asked for an action, and then told the payoff that it brought.
 
     With the same ``seed``, ``run`` and ``player``, and the same payoffs, it plays exactly as that player of
-    `tremble.simulate` does.
+    `tremble.simulate` does. Its attributes can be read, but not set.
 
     Parameters
     ----------
@@ -73,7 +77,7 @@ class Agent:
                 f"{self.rule.name} {need}, so it cannot run as an agent. Choose a payoff-based rule."
             )
         self.actions = _checked_actions(actions)
-        self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
+        self.seed = draw_seed() if seed is None else whole_number("seed", seed, 0)
         self.players = None if players is None else whole_number("players", players, 1, MOST_PLAYERS)
         self.player = whole_number("player", player, 0, (self.players or MOST_PLAYERS) - 1)
         self.run, self.clip = whole_number("run", run, 0), bool(clip)
@@ -84,16 +88,28 @@ class Agent:
         self.rescale = checked_rescale(False if rescale is None else rescale)
         if self.rescale is True:
             raise TrembleError("An agent knows no game, so rescale must be (lowest payoff, highest payoff).")
-        #: The step that is being played, or will be next. A skipped step counts.
-        self.step = 0
-        #: The payoff of the step before, or None if that was skipped.
-        self.last_payoff: float | None = None
-        #: How many payoffs were clipped.
-        self.clipped = 0
+        self._step, self._clipped = 0, 0
+        self._last_payoff: float | None = None
         self._pending: int | None = None
         self._settling = start is not None
         self._build(self._check_through(1))
         self._call(self._kernels[programs.START])
+        self._read_only = _READ_ONLY | set(self.rule.keywords())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._require_writable(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._require_writable(name)
+        super().__delattr__(name)
+
+    def _require_writable(self, name: str) -> None:
+        if name in vars(self).get("_read_only", ()):
+            raise AttributeError(
+                f"An agent's {name} cannot be set. Make a new Agent with the settings that you want, and "
+                "with start=agent.ask() to carry on from its present action."
+            )
 
     @classmethod
     def from_scenario(cls, scenario: Scenario, player: int, seed: int | None = None) -> Agent:
@@ -205,7 +221,7 @@ class Agent:
         self._measured[0] = measured
         self._call(self._kernels[programs.SETTLE if self._settling else programs.LEARN])
         self._settling = False
-        self.clipped += measured != scaled
+        self._clipped += measured != scaled
         self._end_step(given)
 
     def skip(self) -> None:
@@ -220,7 +236,22 @@ class Agent:
         self._action[0] = self._pending
 
     def _end_step(self, payoff: float | None) -> None:
-        self.step, self.last_payoff, self._pending = self.step + 1, payoff, None
+        self._step, self._last_payoff, self._pending = self.step + 1, payoff, None
+
+    @property
+    def step(self) -> int:
+        """The step that is being played, or will be next. A skipped step counts."""
+        return self._step
+
+    @property
+    def last_payoff(self) -> float | None:
+        """The payoff of the step before, or None if that was skipped."""
+        return self._last_payoff
+
+    @property
+    def clipped(self) -> int:
+        """How many payoffs were clipped."""
+        return self._clipped
 
     @property
     def state(self) -> dict[str, Any]:
@@ -230,8 +261,7 @@ class Agent:
     @property
     def settings(self) -> dict[str, Any]:
         """What the agent was made with, as plain data."""
-        names = ("actions", "seed", "players", "player", "run", "start", "rescale", "clip", "most_actions")
-        return {"rule": self.rule.describe()} | {name: getattr(self, name) for name in names}
+        return {"rule": self.rule.describe()} | {name: getattr(self, name) for name in _SETTINGS}
 
     def _contents(self) -> dict[str, Any]:
         return {
@@ -246,8 +276,12 @@ class Agent:
         }
 
     def save(self, path: FilePath) -> None:
-        """Write all that is needed to go on exactly. An earlier file is replaced only by a whole one."""
-        state_file.write(path, self._contents())
+        """Write all that is needed to go on exactly. An earlier file is replaced only by a whole one.
+
+        It is refused while another writer, such as ``tremble agent``, is using the file.
+        """
+        with sole_writer(path):
+            write_state(self, path)
 
     @classmethod
     def load(cls, path: FilePath, *, plugins: Mapping[str, Any] | None = None) -> Agent:
@@ -268,8 +302,12 @@ class Agent:
         random = dict(zip(streams.WORDS, contents["random"], strict=True))
         for name, value in (contents["state"] | random).items():
             self._state.arrays[name][0, 0, 0] = np.array(value, dtype=np.float64)
-        self.step, self._pending, self._settling = contents["step"], contents["pending"], contents["settling"]
-        self.last_payoff, self.clipped = contents["last_payoff"], contents["clipped"]
+        self._step, self._pending, self._settling = (
+            contents["step"],
+            contents["pending"],
+            contents["settling"],
+        )
+        self._last_payoff, self._clipped = contents["last_payoff"], contents["clipped"]
         self._check_through(self.step + (self._pending is not None) or 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -278,6 +316,11 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent {self.rule!r}: player {self.player}, {len(self.actions)} actions, step {self.step:,}>"
+
+
+def write_state(agent: Agent, path: FilePath) -> None:
+    """`Agent.save`, for a caller that is the file's sole writer already."""
+    state_file.write(path, agent._contents())
 
 
 def checked_payoff(payoff: Any) -> float:

@@ -1,12 +1,12 @@
 """PettingZoo, both ways: Tremble's agents in a ``ParallelEnv``, and a Tremble game as one."""
 
-import secrets
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.extras import require_extra
 from tremble.games import Game
@@ -31,7 +31,7 @@ def parallel_env(game: Game, steps: int = 1000, noise: Noise | str | None = None
 def make_agents(env: Any, rule: Rule | str, seed: int | None = None, **options: Any) -> dict[Any, Agent]:
     """An agent for each of the environment's. ``options`` go to `Agent`."""
     actions = _actions(env)
-    seed = secrets.randbits(32) if seed is None else seed
+    seed = draw_seed() if seed is None else seed
     options = {"players": len(actions), "most_actions": max(map(len, actions.values())), **options}
     return {
         name: Agent(rule, own, seed, player=player, **options)
@@ -73,7 +73,7 @@ def play(
     if isinstance(agents, Mapping):
         team = agents
     else:
-        seed = secrets.randbits(32) if seed is None else seed
+        seed = draw_seed() if seed is None else seed
         team = make_agents(env, agents, seed)
     for name in offered:
         if name not in team or any(action not in offered[name] for action in team[name].actions):

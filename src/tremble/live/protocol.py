@@ -11,14 +11,14 @@ from typing import IO, Any
 
 from tremble.disk import FilePath
 from tremble.errors import TrembleError, unknown_name, whole_number
-from tremble.live.agent import Agent, checked_payoff
+from tremble.live.agent import Agent, checked_payoff, write_state
 
 LONGEST_LINE = 65_536
 _KEYS = {"ask": {"op"}, "status": {"op"}, "tell": {"op", "step", "payoff"}, "skip": {"op", "step"}}
 
 
 def serve(agent: Agent, path: FilePath, requests: IO[bytes], replies: IO[str]) -> None:
-    """Answer each line with one line, until ``requests`` ends."""
+    """Answer each line with one line, until ``requests`` ends. The caller is the sole writer of ``path``."""
     for line in _lines(requests):
         try:
             agent, reply = _answer(agent, path, _parse(line))
@@ -73,5 +73,5 @@ def _answer(agent: Agent, path: FilePath, request: dict[str, Any]) -> tuple[Agen
         after.skip()
     else:
         after.tell(payoff)
-    after.save(path)
+    write_state(after, path)
     return after, {"ok": True, "step": step, "repeated": False}

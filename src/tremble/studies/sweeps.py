@@ -1,21 +1,24 @@
 """One simulation for each combination of some values, as one labelled Dataset."""
 
 import contextlib
+import dataclasses
 import json
 import math
-import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import xarray as xr
 
-from tremble.disk import FilePath, check_writable
+from tremble.disk import FilePath
 from tremble.engine.dataset import as_dataset
-from tremble.engine.identity import digest_of, identity_of, require_same, require_same_version
+from tremble.engine.identity import digest_of, identity_of, require_same
 from tremble.engine.joining import Labels, Outcome, join
 from tremble.engine.plan import Plan
 from tremble.engine.recording import allocate, result_bytes
+from tremble.engine.revisions import require_same_paths, why_paths_differ
+from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, whole_number
+from tremble.files import sweep_store
 from tremble.files.results import load_results, save_results
 from tremble.files.sweep_store import Store
 from tremble.games import Game
@@ -68,27 +71,31 @@ def sweep(
     axes = checked_axes(over)
     labels = {name: labels_of(name, values) for name, values in axes.items()}
     count = math.prod(map(len, axes.values()))
-    kept = None if store is None else Store(store)
-    if seed is None:
-        seed = kept.settings["seed"] if kept and kept.settings else secrets.randbits(32)
     threads = None if threads is None else whole_number("threads", threads, 1)
-    settings = plan_settings(settings | {"steps": steps, "runs": runs, "seed": seed})
+    settings = plan_settings(
+        settings | {"steps": steps, "runs": runs, "seed": draw_seed() if seed is None else seed}
+    )
     plans, failures = _within_memory(plan_cells(game, rule, axes, settings), count)
     if not plans:
         raise TrembleError(f"No cell of the sweep can run. {failures[0]}")
-    outcomes: dict[int, Outcome] = {**failures, **(_resume(kept, plans, labels) if kept else {})}
-    waiting = {cell: plan for cell, plan in plans.items() if cell not in outcomes}
-    if client is None or not waiting:
-        arriving = workers.locally(waiting, threads, device)
-    else:
-        arriving = workers.on_cluster(waiting, client, threads, device)
-    with contextlib.closing(arriving):
-        for cell, outcome in arriving:
-            outcomes[cell] = outcome
-            if kept and not isinstance(outcome, str):
-                save_results(outcome, kept.path(cell))
-            if progress:
-                progress(len(outcomes) / count)
+    with contextlib.nullcontext() if store is None else sweep_store.claimed(store, count) as kept:
+        if seed is None and kept and kept.settings:
+            plans = {
+                cell: dataclasses.replace(plan, seed=kept.settings["seed"]) for cell, plan in plans.items()
+            }
+        outcomes: dict[int, Outcome] = {**failures, **(_resume(kept, plans, labels) if kept else {})}
+        waiting = {cell: plan for cell, plan in plans.items() if cell not in outcomes}
+        if client is None or not waiting:
+            arriving = workers.locally(waiting, threads, device)
+        else:
+            arriving = workers.on_cluster(waiting, client, threads, device)
+        with contextlib.closing(arriving):
+            for cell, outcome in arriving:
+                outcomes[cell] = outcome
+                if kept and not isinstance(outcome, str):
+                    save_results(outcome, kept.path(cell))
+                if progress:
+                    progress(len(outcomes) / count)
     return join([outcomes[cell] for cell in range(count)], labels)
 
 
@@ -115,16 +122,15 @@ def _resume(store: Store, plans: Mapping[int, Plan], labels: Labels) -> dict[int
         return {}
     found = {cell: load_results(store.path(cell)) for cell in plans if store.path(cell).exists()}
     try:
-        if len(found) < len(plans):
-            for results in found.values():
-                require_same_version(results.attrs["tremble_version"], store.folder)
+        for results in found.values():
+            scenario = json.loads(results.attrs["scenario"]) | {"code": store.settings.get("code")}
+            require_same_paths(why_paths_differ(results.attrs, scenario), store.folder)
         require_same(store.settings, identity, store.folder)
     except TrembleError as error:
         raise TrembleError(f"{error} load_results reads the cells that it has.") from None
-    for cell, plan in plans.items():
-        if cell not in found:
-            check_writable(store.path(cell))
-        elif not _is_whole(found[cell], plan):
+    store.require_room(plans.keys() - found.keys())
+    for cell, results in found.items():
+        if not _is_whole(results, plans[cell]):
             raise TrembleError(
                 f"{store.path(cell)} does not hold this cell's whole results. Delete it to have it run again."
             )

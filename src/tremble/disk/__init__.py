@@ -8,15 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tremble.disk.guard import FilePath as FilePath
+from tremble.disk.guard import note_input, note_output
 from tremble.errors import TooLargeError, TrembleError
 
-FilePath = str | os.PathLike[str]
 MOST_TEXT_BYTES = 2**28
 
 
 @contextmanager
 def reading(path: FilePath) -> Iterator[None]:
-    """Name the file in any error raised while it is read."""
+    """Name the file in any error raised while it is read. Every reader goes through here."""
+    note_input(path)
     try:
         yield
     except OSError as error:
@@ -45,6 +47,7 @@ def read_text(path: FilePath, most_bytes: int = MOST_TEXT_BYTES) -> str:
 
 def check_writable(path: FilePath) -> Path:
     """The real location of ``path``, or an error if a file cannot be put there."""
+    note_output(path)
     target = Path(os.path.realpath(path))
     if os.path.exists(target) and not os.path.isfile(target):
         raise TrembleError(f"Cannot write {path}: it is a folder or a device. Give a file name.")
@@ -55,22 +58,28 @@ def check_writable(path: FilePath) -> Path:
     return target
 
 
-def _partial_prefix(target: Path) -> str:
-    return f".{target.name[:100]}.partial-"
+def _partial_prefix(name: str) -> str:
+    return f".{name[:100]}.partial-"
 
 
-def remove_leftovers(path: FilePath) -> None:
-    """Delete what killed writers left. Call it only while no other process can be writing ``path``."""
+def remove_leftovers(path: FilePath, *others: str) -> None:
+    """Delete what killed writers left of ``path``, and of files beside it that match the patterns ``others``.
+
+    Call it only as their sole writer.
+    """
     target = check_writable(path)
-    for leftover in target.parent.glob(glob.escape(_partial_prefix(target)) + "*"):
-        leftover.unlink()
+    for pattern in (glob.escape(_partial_prefix(target.name)), *map(_partial_prefix, others)):
+        for leftover in target.parent.glob(pattern + "*"):
+            # Another user's leftover only takes up room.
+            with suppress(OSError):
+                leftover.unlink()
 
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a temporary file, which takes the place of ``path`` only if the block completes."""
     target = check_writable(path)
-    partial = target.with_name(f"{_partial_prefix(target)}{secrets.token_hex(6)}{target.suffix}")
+    partial = target.with_name(f"{_partial_prefix(target.name)}{secrets.token_hex(6)}{target.suffix}")
     try:
         partial.touch(exist_ok=False)
         if target.exists():

@@ -1,0 +1,89 @@
+"""Which stored work this version would have played otherwise, from the same settings and seed.
+
+Results and checkpoints record `REVISION`. Whoever changes a path, or the engine's state, without changing the
+scenario that describes it, adds a `Change` with the next revision. All other work outlives a release.
+"""
+
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from tremble.errors import TrembleError
+
+#: A scenario as plain data, as the version that ran it described it.
+Described = Mapping[str, Any]
+
+
+class Change(NamedTuple):
+    #: The first revision that has it.
+    revision: int
+    touches: Callable[[Described], bool]
+    #: Completes "Since then, ...".
+    what: str
+
+
+_KEEP_STRATEGIES_OR_VALUES = {
+    "arthur",
+    "aspiration-automaton",
+    "erev-roth",
+    "exp3",
+    "exploring-selfish",
+    "greedy-q",
+    "individual-q",
+    "perturbed-automaton",
+    "regret-matching",
+    "reward-inaction",
+    "vertex-perturbed-automaton",
+}
+
+
+def rule_tables(scenario: Described) -> list[dict[str, Any]]:
+    """The table of each group's rule."""
+    return scenario["rule"] if isinstance(scenario["rule"], list) else [scenario["rule"]]
+
+
+def _is_on_a_graph(scenario: Described) -> bool:
+    game = scenario["game"]
+    return bool(game["kind"] == "graph" if "kind" in game else game["name"] == "ring")
+
+
+def _starts_a_strategy(scenario: Described) -> bool:
+    names = {table["name"] for table in rule_tables(scenario)}
+    return "start" in scenario["run"] and bool(names & _KEEP_STRATEGIES_OR_VALUES)
+
+
+def _has_own_code(scenario: Described) -> bool:
+    return bool(scenario.get("code"))
+
+
+CHANGES = (
+    Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
+    Change(2, _has_own_code, "your own code is compiled and fingerprinted in another way"),
+    Change(2, _starts_a_strategy, "start gives this rule another first state"),
+)
+REVISION = max(change.revision for change in CHANGES)
+
+
+def revision_of(record: Mapping[Any, Any]) -> int:
+    """The revision in results' attributes or a checkpoint's header. Release 0.1.0 recorded none."""
+    revision = record.get("paths_revision", 1)
+    if not isinstance(revision, numbers.Integral):
+        raise TrembleError("The record of how this was made is damaged.")
+    return int(revision)
+
+
+def why_paths_differ(record: Mapping[Any, Any], scenario: Described) -> str | None:
+    """Why this version may not play ``scenario`` as the one that wrote ``record`` did, or None if it will."""
+    revision, writer = revision_of(record), f"Tremble {record['tremble_version']} ran it"
+    if revision > REVISION:
+        return f"{writer}, and that later version takes other paths from some seeds."
+    changes = [change.what for change in CHANGES if change.revision > revision and change.touches(scenario)]
+    return f"{writer}. Since then, {', and '.join(changes)}." if changes else None
+
+
+def require_same_paths(reason: str | None, what: object) -> None:
+    """Refuse to add to ``what``, if `why_paths_differ` gave a reason."""
+    if reason:
+        raise TrembleError(
+            f"Cannot resume {what}: {reason} Resume it with that version, or use another path."
+        )
