@@ -84,6 +84,20 @@ def test_refusals_change_nothing(tmp_path):
     assert saved() == after != before
 
 
+def test_no_attribute_takes_a_value_that_play_would_ignore():
+    agent = tr.Agent("greedy-q", 2, 1)
+    settings = agent.settings
+    names = [name for name in dir(agent) if not name.startswith("_") and not callable(getattr(agent, name))]
+    assert {"rule", "rescale", "step"} < set(names)
+    for name in [*names, "exploration"]:
+        with pytest.raises(AttributeError, match=f"{name} cannot be set. Make a new Agent"):
+            setattr(agent, name, 0)
+        with pytest.raises(AttributeError, match="cannot be set"):
+            delattr(agent, name)
+    agent.label = "the user's own"
+    assert agent.settings == settings
+
+
 def test_clipping_is_counted():
     agent = tr.Agent("reward-inaction", 2, 1, rescale=(-10, 0), clip=True, start=0)
     for payoff in (-5, -20, 3):

@@ -1,13 +1,19 @@
 """Files of each released format, which must open for ever. Never write them again."""
 
 import shutil
+from pathlib import Path
 
 import pytest
-from support import DATA
+from support import DATA, STAG
 
 import tremble as tr
+from tremble.engine import revisions
+from tremble.rules import BestOfTwo
 
 STORED = DATA / "format-1"
+#: Work that release 0.1.0 left unfinished, unless its name gives another. Checkpoints have these settings.
+UNFINISHED, SETTINGS = STORED / "unfinished", {"steps": 40, "runs": 3, "burn_in": 4, "every": 3}
+RING = tr.load_game("ring", players=3)
 FIRST_CELL = [[[0.94, 0.02], [0.02, 0.02]], [[0.0, 0.04], [0.04, 0.92]]]
 CELLS = [FIRST_CELL, [[[0.16, 0.12], [0.26, 0.46]], [[0.0, 0.06], [0.24, 0.7]]]]
 
@@ -24,40 +30,112 @@ def test_a_sweep():
     assert swept["occupancy"].values.tolist() == CELLS
 
 
-@pytest.fixture
-def later_release(monkeypatch):
-    for module in ("engine.dataset", "engine.identity", "studies.sweeps"):
-        monkeypatch.setattr(f"tremble.{module}.__version__", "99.0")
-
-
 def resume(store):
     game, rule, over = tr.load_game("stag-hunt"), tr.rules.BestOfTwo(0.1), {"exploration": [0.1, 0.3]}
     return tr.sweep(game, rule, over, 50, 2, 1, store=store, record="summary")
 
 
-def test_a_sweeps_store(tmp_path, monkeypatch, later_release):
+def test_a_sweeps_store(tmp_path, monkeypatch):
     monkeypatch.setattr("tremble.studies.workers.run_plan", None)
     store = shutil.copytree(STORED / "store", tmp_path / "store")
     assert resume(store)["occupancy"].values.tolist() == CELLS
     assert tr.load_results(store).identical(tr.load_results(STORED / "sweep.nc"))
 
 
-def test_an_unfinished_store_opens_but_takes_no_cells_from_a_later_release(tmp_path, later_release):
+def test_an_unfinished_store_takes_cells_from_a_release_that_plays_alike(tmp_path):
     store = shutil.copytree(STORED / "store", tmp_path / "store")
     (store / "cell-000001.nc").unlink()
-    with pytest.raises(tr.TrembleError, match=r"Tremble 0\.1\.0 began it, and this is 99\.0.*load_results"):
-        resume(store)
     with pytest.warns(tr.TrembleWarning, match="no cell-000001.nc"):
         assert tr.load_results(store)["occupancy"].values[0].tolist() == FIRST_CELL
+    swept = resume(store)
+    assert swept["occupancy"].values.tolist() == CELLS
+    assert swept.attrs["tremble_version"] == f"0.1.0, {tr.__version__}"
+    assert resume(store).identical(swept) and tr.load_results(store).identical(swept)
 
 
-def test_a_checkpoint_names_the_release_that_can_resume_it(tmp_path, later_release):
-    path = shutil.copy(STORED / "run.checkpoint", tmp_path / "run.checkpoint")
-    with pytest.raises(tr.TrembleError, match=r"Tremble 0\.1\.0 began it, and this is 99\.0"):
-        tr.simulate(
-            tr.load_game("stag-hunt"), tr.rules.BestOfTwo(0.1), 50, 2, record="summary", checkpoint=path
-        )
-    assert path.read_bytes() == (STORED / "run.checkpoint").read_bytes()
+def test_a_store_never_mixes_cells_that_were_played_otherwise(tmp_path):
+    def sweep():
+        over = {"exploration": [0.1, 0.3]}
+        return tr.sweep(RING, "best-of-two", over, 20, 2, store=store, record="summary")
+
+    store = shutil.copytree(UNFINISHED / "ring-store", tmp_path / "store")
+    with pytest.raises(tr.TrembleError, match=r"Tremble 0\.1\.0 ran it.*graph.*load_results"):
+        sweep()
+    with pytest.warns(tr.TrembleWarning, match="no cell-000001.nc"):
+        assert tr.load_results(store)["mean_welfare"][0].notnull().all()
+    (store / "cell-000000.nc").unlink()
+    assert sweep().identical(sweep())
+
+
+def test_a_finished_checkpoint_opens_and_resumes(tmp_path):
+    expected = tr.load_results(STORED / "results.nc")
+    assert tr.load_results(STORED / "run.checkpoint").equals(expected)
+    path = shutil.copy(STORED / "run.checkpoint", tmp_path)
+    assert tr.simulate(STAG, BestOfTwo(0.1), 50, 2, record="summary", checkpoint=path).equals(expected)
+
+
+@pytest.mark.parametrize("name", ["ring", "own-code"])
+def test_an_unfinished_checkpoint_holds_what_a_shorter_run_gave(name):
+    """The second has a price function that is nowhere to be found, unequal weights, noise and clipping."""
+    so_far, shorter = (tr.load_results(UNFINISHED / f"{name}.{kind}") for kind in ("checkpoint", "nc"))
+    shorter = shorter.drop_vars([name for name in shorter if name.startswith(("early_", "final_gain"))])
+    assert so_far.drop_attrs(deep=False).identical(shorter.drop_attrs(deep=False))
+    assert "stopped after 25 of 40 steps" in str(tr.summarize(so_far))
+
+
+@pytest.mark.parametrize("name", ["market", "market-0.2.0"])
+def test_an_unfinished_checkpoint_resumes_as_if_unbroken(name, tmp_path):
+    game = tr.load_game("demand-market", customers=4, slots=3)
+    settings = SETTINGS | {"noise": "uniform:0.5*ln(t+1)", "record": ["default", "actions"]}
+    path = shutil.copy(UNFINISHED / f"{name}.checkpoint", tmp_path)
+    whole, seen = tr.simulate(game, "best-of-two", seed=1, **settings), []
+    series = ["load", "actions", "gain"]
+    assert tr.load_results(path)[series].equals(whole[series].sel(step=slice(24)))
+    resumed = tr.simulate(game, "best-of-two", checkpoint=path, progress=seen.append, **settings)
+    assert resumed.identical(whole) and min(seen) >= 25 / 40
+
+
+@pytest.mark.parametrize(
+    ("name", "game", "rule", "settings", "reason"),
+    [
+        ("ring", RING, BestOfTwo(0.2), {}, "graph"),
+        ("started", STAG, "greedy-q", {"start": [0, 1], "record": "summary"}, "start"),
+        ("own-code", STAG, "greedy-q", {}, "your own code"),
+    ],
+)
+def test_a_checkpoint_that_was_played_otherwise_is_left_alone(tmp_path, name, game, rule, settings, reason):
+    original = UNFINISHED / f"{name}.checkpoint"
+    path = Path(shutil.copy(original, tmp_path))
+    with pytest.raises(tr.TrembleError, match=rf"Tremble 0\.1\.0 ran it.*{reason}.*load_results"):
+        tr.simulate(game, rule, checkpoint=path, **SETTINGS, **settings)
+    assert path.read_bytes() == original.read_bytes()
+
+
+def test_work_with_later_paths_opens_but_does_not_resume(tmp_path, monkeypatch):
+    def simulate():
+        return tr.simulate(STAG, BestOfTwo(0.1), 50, 2, 1, checkpoint=tmp_path / "run")
+
+    runs, _ = simulate(), resume(tmp_path / "store")
+    monkeypatch.setattr(revisions, "REVISION", revisions.REVISION - 1)
+    for again in (simulate, lambda: resume(tmp_path / "store")):
+        with pytest.raises(tr.TrembleError, match="later version"):
+            again()
+    assert tr.load_results(tmp_path / "run").identical(runs)
+
+
+def test_checkpoints_are_drawn(cli):
+    cli("plot", UNFINISHED / "market.checkpoint", UNFINISHED / "own-code.checkpoint", "--out", "both.png")
+    assert Path("both.png").read_bytes().startswith(b"\x89PNG")
+    assert "burn-in" in cli("plot", UNFINISHED / "burning-in.checkpoint", "--out", "none.png", fails=True)
+    assert tr.load_results(UNFINISHED / "burning-in.checkpoint")["payoffs"].shape == (3, 2, 2)
+
+
+def test_results_repeat_or_say_that_they_cannot(cli):
+    assert tr.Scenario.load(STORED / "results.nc").simulate().equals(tr.load_results(STORED / "results.nc"))
+    assert "cannot repeat" not in cli("simulate", STORED / "results.nc")
+    with pytest.warns(tr.TrembleWarning, match="cannot repeat.*graph"):
+        tr.Scenario.load(UNFINISHED / "ring.nc")
+    assert "cannot repeat" in cli("simulate", UNFINISHED / "ring.nc")
 
 
 def test_a_scenario():

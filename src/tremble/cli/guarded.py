@@ -1,5 +1,6 @@
 """What every command is run through, so that none can destroy its own input."""
 
+from pathlib import Path
 from typing import Any
 
 from typer.core import TyperCommand, TyperOption
@@ -14,7 +15,7 @@ class GuardedCommand(TyperCommand):
         outputs = {
             option.opts[0]: ctx.params[option.name]
             for option in self.params
-            if isinstance(option, TyperOption) and option.type.name == "path" and ctx.params[option.name]
+            if isinstance(option, TyperOption) and isinstance(ctx.params[option.name], Path)
         }
         with guarding(outputs):
             return super().invoke(ctx)

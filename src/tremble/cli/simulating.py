@@ -19,7 +19,7 @@ from tremble.cli.options import (
     emit,
     with_flags,
 )
-from tremble.errors import BlackBoxError
+from tremble.errors import BlackBoxError, TrembleError
 from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
 
 
@@ -110,10 +110,12 @@ def plot(
     from tremble.files.results import load_results
     from tremble.report import plots
 
+    stems_differ = len({file.stem for file in files}) == len(files)
+    studies = {file.stem if stems_differ else str(file): load_results(file) for file in files}
     picture = out or files[0].parent / f"{files[0].stem}.png"
     check_output(picture, *PICTURE_SUFFIXES)
-    stems_differ = len({file.stem for file in files}) == len(files)
-    save_figure(
-        plots.plot({file.stem if stems_differ else str(file): load_results(file) for file in files}), picture
-    )
+    uncounted = [name for name, each in studies.items() if each.attrs["steps"] <= each.attrs["burn_in"]]
+    if uncounted and not all("welfare" in each for each in studies.values()):
+        raise TrembleError(f"{uncounted[0]} is still in its burn-in, so it has no averages to draw yet.")
+    save_figure(plots.plot(studies), picture)
     emit(as_json, {"plot": str(picture)}, [], picture)

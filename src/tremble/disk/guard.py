@@ -17,8 +17,8 @@ FilePath = str | os.PathLike[str]
 
 @dataclass
 class _Files:
+    outputs: list[FilePath]
     inputs: set[str] = field(default_factory=set)
-    outputs: set[str] = field(default_factory=set)
 
 
 _command: ContextVar[_Files | None] = ContextVar("command", default=None)
@@ -32,7 +32,7 @@ def guarding(outputs: Mapping[str, FilePath]) -> Iterator[None]:
     for flag, path in outputs.items():
         if (other := flags.setdefault(_identity(path), flag)) != flag:
             raise TrembleError(f"{other} and {flag} both name {path}. Give each a name of its own.")
-    token = _command.set(_Files(outputs=set(map(os.fspath, outputs.values()))))
+    token = _command.set(_Files(list(outputs.values())))
     try:
         yield
     finally:
@@ -64,11 +64,9 @@ def note_input(path: FilePath) -> None:
 
 
 def note_output(path: FilePath) -> None:
-    """Refuse a command that has read ``path``, or goes on to."""
-    if (files := _command.get()) is None:
+    """Refuse a command that has read ``path``. This covers an output that no flag names."""
+    if (files := _command.get()) is None or _resumed.get() is not None:
         return
-    if _resumed.get() is None:
-        files.outputs.add(os.fspath(path))
     own = _identity(path)
     for source in files.inputs:
         if _identity(source) == own:

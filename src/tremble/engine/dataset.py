@@ -96,6 +96,8 @@ def cut_short(results: xr.Dataset, step: int) -> xr.Dataset:
     if step == results.attrs["steps"]:
         return results
     note = f"The runs stopped after {step:,} of {results.attrs['steps']:,} steps."
+    if step <= results.attrs["burn_in"]:
+        note += " That is within the burn-in, so there are no averages yet."
     results = results.drop_vars(
         ["final_gain", "early_welfare", "early_load", "early_occupancy"], errors="ignore"
     )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tremble.errors import TrembleError
 
-#: A scenario as plain data, as the version that ran it described it.
+#: A scenario as plain data, as the version that ran it described it, with any digests of the user's ``code``.
 Described = Mapping[str, Any]
 
 

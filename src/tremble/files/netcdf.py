@@ -132,11 +132,12 @@ def _chunks_are_whole(path: FilePath) -> bool:
 
 def _is_indexed(array: Any) -> bool:
     # NetCDF marks a dimension that has no values of its own by this name.
-    if bytes(array.attrs.get("NAME", b"")).startswith(b"This is a netCDF dimension"):
+    if "This is a netCDF dimension" in str(array.attrs.get("NAME")):
         return True
     starts = (range(0, size, chunk) for size, chunk in zip(array.shape, array.chunks, strict=True))
     for corner in itertools.product(*starts):
-        skipped_filters, stored = array.id.read_direct_chunk(corner)
-        if array.fletcher32 and (skipped_filters or not stored):
+        # This raises if the chunk is missing. Of the filters, only a compressor is ever skipped on purpose.
+        skipped_filters, _ = array.id.read_direct_chunk(corner)
+        if skipped_filters and not array.compression:
             return False
     return True

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -61,10 +61,11 @@ class Store:
     def path(self, cell: int) -> Path:
         return self.folder / f"cell-{cell:06}.nc"
 
-    def require_room(self, cells: Iterable[int]) -> None:
+    def require_room(self, cells: Collection[int]) -> None:
         """Refuse now if these cells could not be added."""
-        for cell in cells:
+        if cells:
             check_writable(self._record)
+        for cell in cells:
             check_writable(self.path(cell))
 
     def begin(self, settings: dict[str, Any]) -> None:
