@@ -123,7 +123,7 @@ def _heaps_are_whole(content: mmap.mmap) -> bool:
 
 def _chunks_are_whole(path: FilePath) -> bool:
     """Whether each array's index leads to all its chunks. HDF5 reads a missing one as zeros or NaN."""
-    import h5py
+    import h5py  # type: ignore[import-untyped]
 
     with h5py.File(path, "r") as file:
         arrays = [file[name] for name in file]
