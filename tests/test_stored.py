@@ -1,5 +1,6 @@
 """Files of each released format, which must open for ever. Never write them again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from support import DATA, STAG
 
 import tremble as tr
 from tremble.engine import revisions
+from tremble.files.scenario import build_rule
 from tremble.rules import BestOfTwo
 
 STORED = DATA / "format-1"
@@ -109,6 +111,21 @@ def test_a_checkpoint_that_was_played_otherwise_is_left_alone(tmp_path, name, ga
     with pytest.raises(tr.TrembleError, match=rf"Tremble 0\.1\.0 ran it.*{reason}.*load_results"):
         tr.simulate(game, rule, checkpoint=path, **SETTINGS, **settings)
     assert path.read_bytes() == original.read_bytes()
+
+
+def test_every_rule_plays_as_it_did_or_has_a_change_declared():
+    """The file has how often two runs of release 0.1.0 played each profile."""
+    recorded = json.loads((STORED / "paths.json").read_text())
+    game, compared = tr.games.Table(recorded["payoffs"]), 0
+    for case in recorded["paths"]:
+        run = {"start": case["start"]} if case["start"] else {}
+        scenario = {"game": game.describe(), "rule": case["rule"], "run": run}
+        if revisions.why_paths_differ({"tremble_version": "0.1.0"}, scenario) is None:
+            runs = tr.simulate(game, build_rule(case["rule"], {}), 1500, 2, 1, record="summary", **run)
+            visits = (1500 * runs["occupancy"].sum("run")).values.ravel()
+            assert visits == pytest.approx(case["visits"]), case
+            compared += 1
+    assert compared == 46
 
 
 def test_work_with_later_paths_opens_but_does_not_resume(tmp_path, monkeypatch):

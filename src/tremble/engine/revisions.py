@@ -22,18 +22,13 @@ class Change(NamedTuple):
     what: str
 
 
-_KEEP_STRATEGIES_OR_VALUES = {
+_STARTED_OTHERWISE = {
     "arthur",
-    "aspiration-automaton",
     "erev-roth",
-    "exp3",
     "exploring-selfish",
     "greedy-q",
     "individual-q",
-    "perturbed-automaton",
-    "regret-matching",
     "reward-inaction",
-    "vertex-perturbed-automaton",
 }
 
 
@@ -47,9 +42,9 @@ def _is_on_a_graph(scenario: Described) -> bool:
     return bool(game["kind"] == "graph" if "kind" in game else game["name"] == "ring")
 
 
-def _starts_a_strategy(scenario: Described) -> bool:
+def _starts_otherwise(scenario: Described) -> bool:
     names = {table["name"] for table in rule_tables(scenario)}
-    return "start" in scenario["run"] and bool(names & _KEEP_STRATEGIES_OR_VALUES)
+    return "start" in scenario["run"] and bool(names & _STARTED_OTHERWISE)
 
 
 def _has_own_code(scenario: Described) -> bool:
@@ -59,7 +54,7 @@ def _has_own_code(scenario: Described) -> bool:
 CHANGES = (
     Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
     Change(2, _has_own_code, "your own code is compiled and fingerprinted in another way"),
-    Change(2, _starts_a_strategy, "start gives this rule another first state"),
+    Change(2, _starts_otherwise, "start gives this rule another first state"),
 )
 REVISION = max(change.revision for change in CHANGES)
 
