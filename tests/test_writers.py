@@ -119,6 +119,7 @@ def contents():
         "sweep r.nc --over exploration=0.1 --out r.nc",
         "sweep stag-hunt --over exploration=0.1 --store new.nc --out new.nc",
         "sweep stag-hunt --over exploration=0.1 --store folder --out folder/cell-000000.nc",
+        "sweep a.toml --over file=game.nfg,r.nc --out r.nc",
         "plot results.png",
         "plot r.nc results.png --out results.png",
         "agent --state a.toml --scenario a.toml --player 0",

@@ -73,6 +73,13 @@ def note_output(path: FilePath) -> None:
             raise _clash(path, source)
 
 
+def recheck() -> None:
+    """Refuse the command now, if code that carries on after errors has caught its refusal."""
+    if (files := _command.get()) is not None:
+        for output in files.outputs:
+            note_output(output)
+
+
 def _identity(path: FilePath) -> object:
     """What all the names of one file share, whether or not it exists yet."""
     real = os.path.realpath(path)

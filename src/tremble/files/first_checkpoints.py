@@ -86,7 +86,7 @@ def _labelled_game(described: dict[str, Any], players: int) -> Game | None:
     else:
         # Prices may be the user's functions. Neither they nor the costs bear on a load.
         table = described | {"prices": 0, "costs": 0} if kind == "congestion" else described
-        return None if any(map(_is_digest, table.values())) else build_game(table, Path(), {})
+        return None if any(map(_is_digest, table.values())) else build_game(table, (Path(),), {}, None)
     return Game(actions, described["name"], described.get("player_names"), described.get("action_names"))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from tremble.disk import FilePath
+from tremble.disk import FilePath, guard
 from tremble.engine.dataset import as_dataset
 from tremble.engine.identity import digest_of, identity_of, require_same
 from tremble.engine.joining import Labels, Outcome, join
@@ -76,6 +76,8 @@ def sweep(
         settings | {"steps": steps, "runs": runs, "seed": draw_seed() if seed is None else seed}
     )
     plans, failures = _within_memory(plan_cells(game, rule, axes, settings), count)
+    # A cell's game may be read from a file.
+    guard.recheck()
     if not plans:
         raise TrembleError(f"No cell of the sweep can run. {failures[0]}")
     with contextlib.nullcontext() if store is None else sweep_store.claimed(store, count) as kept:
