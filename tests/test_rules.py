@@ -287,7 +287,9 @@ def test_individual_q_finds_the_logit_equilibrium():
 @pytest.mark.parametrize(("game", "payoff"), [(STAG, 0.842), (PD, 0.688)])
 def test_average_testing(game, payoff):
     assert_mean(
-        tr.simulate(game, "average-testing", 10**4, 200, seed=1, record="summary")["mean_payoff"],
+        tr.simulate(game, get("average-testing", block_length=1), 10**4, 200, seed=1, record="summary")[
+            "mean_payoff"
+        ],
         payoff,
         0.0005,
         200,
@@ -332,3 +334,33 @@ def test_discl_keeps_to_its_graph():
 def test_values_that_are_wrong_together(name, values, message):
     with pytest.raises(tr.TrembleError, match=message):
         tr.simulate(STAG, get(name, **values))
+
+
+def test_average_testing_takes_turns_by_default():
+    game = tr.games.Table.bimatrix([[1, 0.05], [0.02, 0]], [[0, 0.02], [0.06, 1]])
+    paid = tr.simulate(game, "average-testing", 10**4, 50, seed=1, record="summary")["mean_payoff"]
+    # The frontier is the line on which the payoffs sum to 1, and the source allows each 3 margins.
+    assert (paid.sum("player") > 1 - 2 * 3 * 0.05).all()
+
+
+@each_rule
+def test_a_start_leaves_no_rule_unable_to_learn(rule):
+    game, runs = tr.games.Table([[0.1], [0.9]]), 50
+    fresh, started = (
+        tr.simulate(game, rule, 5000, runs, seed=1, start=start, record="summary")["occupancy"].values[:, 1]
+        for start in (None, [0])
+    )
+    assert (started > 0).mean() > 0.9
+    assert started.mean() > 0.6 * fresh.mean()
+
+
+def test_a_start_keeps_the_values_of_actions_not_yet_tried():
+    rule = get("greedy-q", exploration=0, initial_value=5)
+    actions = tr.simulate(tr.games.Table([[1], [2], [3]]), rule, 2, 20, seed=1, start=[0], record="actions")
+    assert set(actions["actions"].values[:, 1, 0]) == {1, 2}
+
+
+@pytest.mark.parametrize("name", ["exploration", "exploraton", "given", "moves"])
+def test_a_rule_cannot_be_changed(name):
+    with pytest.raises(AttributeError, match="replace"):
+        setattr(get("greedy-q"), name, 0)

@@ -118,3 +118,29 @@ def test_a_users_function_is_checked_and_used():
         tr.simulate(MARKET, tr.rules.BestOfTwo(rate), 50, 2, seed=1) for rate in (lambda t: 1 / t, "1/t")
     )
     assert own["load"].equals(built_in["load"])
+
+
+def test_a_shape_for_each_player_costs_one_term():
+    exponents = np.linspace(-0.1, -0.9, 500).tolist()
+    texts = [f"0.5*t^{exponent} + {k % 2 / 10}" for k, exponent in enumerate(exponents)]
+    schedule = as_schedule("x", texts)
+    assert len(schedule.terms) == 2 and parse(str(schedule)) == schedule
+    assert schedule.each() == [parse(text) for text in texts]
+    np.testing.assert_allclose(schedule(7), [parse(text)(7) for text in texts], rtol=1e-15)
+    series = as_schedule("x", ["p_series(0.5)", "p_series(1)", 0.3]).bind(Setting.of([2, 4, 2]), "x")
+    np.testing.assert_allclose(series(64), [0.25, 1 / 16, 0.3])
+
+
+def test_players_own_schedules_play_as_their_own_rules_do():
+    game = tr.games.demand_market(6, 3)
+    rates = ["1/t", "t^-0.5", "0.9^t", "geometric(0.9, 0.1, 9)", "geometric(0.5, 0.2, 30)", "0.8^t"]
+    together, apart = (
+        tr.simulate(game, rule, 50, 20, seed=1, record="actions")["actions"]
+        for rule in (tr.rules.BestOfTwo(rates), [tr.rules.BestOfTwo(rate) for rate in rates])
+    )
+    assert together.equals(apart)
+
+
+def test_rules_with_other_values_hash_apart():
+    assert len({hash(tr.rules.BestOfTwo(1 / k)) for k in range(1, 101)}) == 100
+    assert hash(tr.rules.BestOfTwo([0.1, 0.1])) == hash(tr.rules.BestOfTwo(0.1))

@@ -106,3 +106,47 @@ def test_which_theorems_apply():
     assert Structure(PENNIES).covers(tr.rules.IndividualQ) and not Structure(STAG).covers(
         tr.rules.IndividualQ
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "holds", "words"),
+    [
+        ("best-of-two", {}, True, "no payoff ties"),
+        ("best-of-two", {"exploration": [0.1, 0.2]}, True, "no payoff ties"),
+        ("best-of-two", {"exploration": "0.9^t"}, False, "slowly enough"),
+        ("best-of-two", {"exploration": "1/t"}, False, "slowly enough"),
+        ("simple-experimentation", {"exploration": "1/t"}, None, "not checked: exploration"),
+        ("best-of-two", {"exploration": ["t^-0.1", "t^-0.2"]}, None, "players' parameters"),
+        ("log-linear", {}, True, "potential"),
+        ("log-linear", {"temperature": [0.1, 0.2]}, None, "players' parameters"),
+        ("log-linear", {"temperature": "1/t"}, False, "slowly enough"),
+        ("noisy-best-reply", {"exploration": 0}, False, "exploration above 0"),
+        ("perturbed-automaton", {"exploration": 0}, False, "exploration above 0"),
+        ("arthur", {}, True, "two actions"),
+        ("arthur", {"decay": 0.5}, False, "decay = 1"),
+        ("arthur", {"strength": 0.5}, False, "strength above"),
+        ("erev-roth", {}, True, "identical"),
+        ("erev-roth", {"forgetting": 0.1}, False, "no forgetting"),
+        ("individual-q", {}, True, "identical"),
+        ("individual-q", {"step_size": 0.1}, False, "step_size"),
+        ("discl", {}, True, "potential"),
+        ("discl", {"exploration": 0.1}, False, "falls to 0"),
+        ("sample-experimentation", {}, False, "rare"),
+        ("average-testing", {}, None, "long enough"),
+        ("payoff-log-linear", {}, None, "rare enough"),
+    ],
+)
+def test_a_theorem_applies_only_if_the_parameters_meet_it(name, values, holds, words):
+    found = Structure(tr.games.get("common-interest")).covers(tr.rules.get(name, **values))
+    assert found.holds is holds and words in found.evidence
+
+
+def test_a_theorem_is_judged_on_what_players_measure():
+    structure, rule = Structure(tr.games.get("stag-hunt-5143")), tr.rules.Arthur(strength=2)
+    assert (
+        structure.covers(rule).holds is False and "above 0" in structure.covers(rule, rescale=True).evidence
+    )
+    assert structure.covers(rule, rescale=(0, 5))
+    assert structure.covers("best-of-two", noisy=True).holds is None
+    assert structure.covers("simple-experimentation", noisy=True).holds is False
+    assert "not checked" in structure.covers(tr.rules.Arthur).evidence

@@ -58,7 +58,7 @@ def check_declaration(rule: Rule) -> None:
     functions = [
         shape.function
         for value in rule.given.values()
-        for shape in value.terms
+        for shape in value.shapes
         if isinstance(shape, FunctionShape)
     ]
     plugins = {"rule": type(rule)} | {function.__name__: function for function in functions}

@@ -43,9 +43,7 @@ class Cohort:
         """Positions in ``players`` at which a gap, or another parameter value, needs a new kernel call."""
         differs = np.diff(self.players) != 1
         for schedule in self.values.values():
-            for coefficient in schedule.terms.values():
-                if coefficient.ndim:
-                    differs |= np.diff(coefficient) != 0
+            differs |= schedule.changes()
         return np.flatnonzero(np.append(True, differs))
 
     @cached_property
@@ -99,6 +97,7 @@ def _distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
 def plan_cohorts(plan: Plan) -> list[Cohort]:
     """Compile, or load, every kernel that a plan needs."""
     actions = np.array(plan.game.actions)
+    position = np.zeros(len(actions), dtype=np.int64)
     cohorts = []
     for group in plan.groups:
         own = rule_cohorts(
@@ -110,7 +109,6 @@ def plan_cohorts(plan: Plan) -> list[Cohort]:
             replays=plan.method == "events",
         )
         cohorts += own
-        position = np.zeros(len(actions), dtype=np.int64)
         position[group.players] = np.arange(len(group.players))
         for cohort in own if plan.senses else []:
             # Schedules are finite, so an absent clipping bound becomes the largest float.

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -96,7 +96,8 @@ def make_plan(
     size.require(NON_NEGATIVE, "The noise size", steps)
     groups = as_groups(rule, game.players)
     recording = plan_recording(game, groups, record, every, steps, runs)
-    learners = [_prepare(game, group, steps, noise, size, rescale, clip) for group in groups]
+    whole = Setting.of(game.actions)
+    learners = [_prepare(game, whole, group, steps, noise, size, rescale, clip) for group in groups]
     notes = [
         f"{name} compares payoffs exactly, so noise changes its behaviour and its theorem does not apply."
         for name in dict.fromkeys(
@@ -146,9 +147,16 @@ def _require_quiet_states(game: Game, groups: list[Learners], noisy: bool) -> No
 
 
 def _prepare(
-    game: Game, group: Group, steps: int, noise: Noise | None, size: Schedule, rescale: Rescale, clip: bool
+    game: Game,
+    whole: Setting,
+    group: Group,
+    steps: int,
+    noise: Noise | None,
+    size: Schedule,
+    rescale: Rescale,
+    clip: bool,
 ) -> Learners:
-    values = group.rule.resolve(Setting.of(game.actions, group.players), steps)
+    values = group.rule.resolve(replace(whole, actions=whole.actions[group.players]), steps)
     limits = group.rule.payoff_limits(values, steps)
     size = size.select(group.players)
     sensor = Sensor()

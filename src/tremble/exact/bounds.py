@@ -19,6 +19,7 @@ from tremble.games import Game
 from tremble.games.base import Floats
 from tremble.rules import BestOfTwo, Rule
 from tremble.rules.schedules import Constant, PowerShape, Schedule, Setting
+from tremble.rules.shapes import Growth
 
 _PUBLISHED = "as published by Hu et al. 2019; not a guarantee"
 _LOG2 = math.log10(2)
@@ -50,7 +51,7 @@ def published_bounds(
     game: Game, rule: Rule, steps: int | Sequence[int] = 10_000, accuracy: float = 0.1
 ) -> PublishedBounds:
     """Assumption 1, Theorem 1, Corollary 2 and the explicit iteration count. The game may be of any size."""
-    if type(rule) is not BestOfTwo:
+    if not (isinstance(rule, Rule) and rule.plays_as(BestOfTwo)):
         raise TrembleError(f"Hu et al.'s bounds are for best-of-two, not {rule!r}.")
     if not 0 < finite_number("accuracy", accuracy) <= 2:
         raise TrembleError(f"accuracy must be above 0 and at most 2, not {accuracy}.")
@@ -85,15 +86,28 @@ def published_bounds(
     )
 
 
+def _exponents(schedule: Schedule) -> Floats | None:
+    """For each player, the power of t that its values tend to, or None if that is not their order."""
+    exponents = []
+    for own in schedule.each():
+        trend = own.trend()
+        if trend is None or trend[1] != Growth(power=trend[1].power):
+            return None
+        exponents.append(trend[1].power if trend[0] else -math.inf)
+    return np.array(exponents)
+
+
 def _assumption(common: Schedule, deviation: Schedule, rate: Schedule, players: int) -> list[Finding]:
-    own, extra, total = common.tail(), deviation.tail(), rate.tail()
+    own, extra, total = map(_exponents, (common, deviation, rate))
     unknown = Finding(None, "cannot be decided: the schedule is not a sum of powers of t")
     falls = unknown
-    if own is not None and (own[1] >= 0).any():
+    if own is not None and (own >= 0).any():
         falls = Finding(False, "exploration does not tend to 0")
     elif own is not None:
         falling = all(
-            isinstance(s, PowerShape) and (c * s.exponent <= 0).all() for s, c in common.terms.items()
+            isinstance(shape, PowerShape) and coefficient * shape.exponent <= 0
+            for each in common.each()
+            for shape, coefficient in each.terms.items()
         )
         falls = (
             Finding(True, "exploration falls strictly to 0")
@@ -106,10 +120,10 @@ def _assumption(common: Schedule, deviation: Schedule, rate: Schedule, players: 
             unknown,
             Finding(True, "there is no deviation") if deviation == Constant(0) else unknown,
         ]
-    joint, joint_rate = (float(np.broadcast_to(tail[1], players).sum()) for tail in (own, total))
+    joint, joint_rate = (float(np.broadcast_to(each, players).sum()) for each in (own, total))
     diverges = min(joint, joint_rate) >= -1 - 1e-12
     sums = f"the product of all players' rates goes as t^{min(joint, joint_rate):.6g}, so its sum "
-    relative = float(extra[1].max()) - joint_rate
+    relative = float(extra.max()) - joint_rate
     small = (
         "there is no deviation"
         if math.isinf(relative)

@@ -29,7 +29,8 @@ _UNILATERAL = LogLinear, BinaryLogLinear, NoisyBestReply
 
 def _all_follow(model: Model, *kinds: type[Rule]) -> bool:
     """Whether every player follows one of these rules, with noise and with all moves allowed."""
-    plain = all(type(learner.rule) in kinds and not learner.rule.moves for learner in model.learners)
+    rules = [learner.rule for learner in model.learners]
+    plain = all(any(map(rule.plays_as, kinds)) and not rule.moves for rule in rules)
     return plain and Constant(0) not in model.rates.values()
 
 
@@ -101,7 +102,7 @@ def require_limit(model: Model) -> None:
     # What a move must pay to be made without noise: as much as the present action, or as the best one.
     needed = table.copy()
     for player, learner in enumerate(model.learners):
-        if type(learner.rule) is not BinaryLogLinear:
+        if not learner.rule.plays_as(BinaryLogLinear):
             needed[..., player] = table[..., player].max(axis=player, keepdims=True)
     free = model.payoffs[target, mover] >= needed.reshape(model.payoffs.shape)[source, mover]
     require_collapsible(Graph(len(model.payoffs), source, target, np.zeros(len(source))).where(free))

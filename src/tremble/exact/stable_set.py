@@ -15,7 +15,7 @@ from tremble.rules.sensing import Rescale
 def is_automaton(game: Game, rule: Rules) -> bool:
     """Whether every player is a perturbed automaton, which has an analysis of its own."""
     return isinstance(game, Game) and all(
-        type(g.rule) is PerturbedAutomaton for g in as_groups(rule, game.players)
+        g.rule.plays_as(PerturbedAutomaton) for g in as_groups(rule, game.players)
     )
 
 

@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.errors import unknown_name
+from tremble.exact.conditions import judge_conditions
 from tremble.games import Game, Table
 from tremble.games.base import Floats, Profile, require_game
 from tremble.games.equilibria import profiles_where
 from tremble.games.table import line
 from tremble.rules import Rule
+from tremble.rules.groups import Rules, as_groups
+from tremble.rules.sensing import Rescale
 
 #: Sums of payoffs that differ by less than this share of their terms are equal.
 _ROUNDING = 1e-12
@@ -328,14 +331,36 @@ class Structure:
             f"there are {self.game.players:,} players, with up to {max(self.game.actions):,} actions",
         )
 
-    def covers(self, rule: Rule | type[Rule]) -> Finding:
-        """Whether this game meets the conditions on games in the rule's theorem. ``a|b`` needs either."""
-        theorem = rule.traits.theorem
+    def covers(
+        self, rule: Rules | type[Rule], *, noisy: bool = False, rescale: Rescale = False, clip: bool = False
+    ) -> Finding:
+        """Whether the rule's theorem applies: to this game, and to its parameters and what it measures.
+
+        ``holds`` is None if a condition could not be checked. For a class, only the game is judged.
+        """
+        groups = [] if isinstance(rule, type) else as_groups(rule, self.game.players)
+        kinds = {rule} if isinstance(rule, type) else {type(group.rule) for group in groups}
+        if len(kinds) > 1:
+            return Finding(False, "it needs every player to follow this rule")
+        theorem = kinds.pop().traits.theorem
         if theorem is None:
             return Finding(False, "there is no convergence theorem for games")
+        found = self._has(theorem.needs)
+        if found.holds is False:
+            return found
+        if not groups:
+            return Finding(found.holds, f"{found.evidence}; not checked: the parameters")
+        game = self.table if self.listed else self.game
+        failed, unchecked = judge_conditions(theorem, groups, game, noisy, rescale, clip)
+        if failed:
+            return Finding(False, f"it needs {failed}")
+        return Finding(None, f"{found.evidence}; not checked: {'; '.join(unchecked)}") if unchecked else found
+
+    def _has(self, needs: tuple[str, ...]) -> Finding:
+        """Whether the game has all these properties. ``a|b`` needs either."""
         undecided: list[str] = []
         met: list[str] = []
-        for need in theorem.needs:
+        for need in needs:
             for name in set(need.split("|")) - PROPERTIES.keys():
                 raise unknown_name("property of games", name, PROPERTIES)
             findings = [getattr(self, name) for name in need.split("|")]

@@ -30,6 +30,8 @@ class Analysis:
     structure: Structure
     rule: str
     kinds: list[type[Rule]]
+    #: Whether the rule's own theorem applies.
+    theorem: Finding
     #: The kind of game that was given. ``game`` is its table.
     game_kind: str
     stability: Stability | None = None
@@ -76,13 +78,11 @@ class Analysis:
         return stability_figure(self._title, self.game, laws, self.stability)
 
     def theorems(self) -> list[dict[str, Any]]:
-        """For this rule, and then each other built-in one, whether its theorem covers the game."""
+        """For this rule, and then each other built-in one at its defaults, whether its theorem applies."""
         rows = []
         for kind in dict.fromkeys([*self.kinds, *BUILT_IN]):
             if theorem := kind.traits.theorem:
-                found = self.structure.covers(kind)
-                if kind in self.kinds and len(set(self.kinds)) > 1:
-                    found = Finding(False, "it needs every player to follow this rule")
+                found = self.theorem if kind in self.kinds else self.structure.covers(kind())
                 rows.append(
                     {
                         "rule": kind.name,
@@ -231,8 +231,10 @@ class Analysis:
             page.append(Grid(["Rule", "Conclusion", "Applies", "Because"], rows))
         if not every:
             others = [row["rule"] for row in theorems if row["applies"] and row["rule"] not in own]
-            page.append(f"Other rules whose theorem applies: {', '.join(others) or 'none'}.")
-        return [*page, "A theorem's conditions on parameters are not checked here."]
+            page.append(
+                f"Other rules whose theorem applies, at their defaults: {', '.join(others) or 'none'}."
+            )
+        return page
 
 
 def _cut(title: str, which: str, total: int) -> str:

@@ -6,7 +6,7 @@ from tremble.rules.aspiration_automaton import AspirationAutomaton
 from tremble.rules.average_testing import AverageTesting
 from tremble.rules.best_of_two import BestOfTwo
 from tremble.rules.binary_log_linear import BinaryLogLinear
-from tremble.rules.contract import FromGame, Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import FromGame, Parameter, Rule, Traits, Vector
 from tremble.rules.discl import Discl
 from tremble.rules.efficient_trial_and_error import EfficientTrialAndError
 from tremble.rules.erev_roth import ErevRoth
@@ -41,6 +41,7 @@ from tremble.rules.reward_inaction import RewardInaction
 from tremble.rules.safe_experimentation import SafeExperimentation
 from tremble.rules.sample_experimentation import SampleExperimentation
 from tremble.rules.simple_experimentation import SimpleExperimentation
+from tremble.rules.theorems import Condition, Theorem
 from tremble.rules.trial_and_error import TrialAndError
 from tremble.rules.vertex_perturbed_automaton import VertexPerturbedAutomaton
 
@@ -88,6 +89,7 @@ __all__ = [
     "AverageTesting",
     "BestOfTwo",
     "BinaryLogLinear",
+    "Condition",
     "Discl",
     "EfficientTrialAndError",
     "ErevRoth",

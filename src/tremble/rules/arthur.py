@@ -1,9 +1,10 @@
 """Arthur's automaton, with a shrinking step."""
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import NON_NEGATIVE, POSITIVE, UNIT
 from tremble.rules.primitives import Player, power
-from tremble.rules.strategies import commit, draw, mix_evenly, reinforce
+from tremble.rules.strategies import draw, lean, mix_evenly, reinforce
+from tremble.rules.theorems import POSITIVE_PAYOFFS, Condition, Theorem
 
 
 class Arthur(Rule):
@@ -25,12 +26,23 @@ class Arthur(Rule):
         family="reinforcement",
         source="Arthur 1993; Posch 1997",
         checked="restatement in Chasparis 2019",
-        theorem=Theorem("Converges to a strict equilibrium if there is one", ("two_by_two",)),
+        theorem=Theorem(
+            "Converges to a strict equilibrium if there is one",
+            ("two_by_two",),
+            (
+                Condition("decay = 1", lambda case: case.fixed("decay") == 1),
+                Condition(
+                    "strength above every payoff",
+                    lambda case: case.highest < case.values["strength"].table([0]).item(),
+                ),
+                POSITIVE_PAYOFFS,
+            ),
+        ),
     )
 
     start = staticmethod(mix_evenly)
     act = staticmethod(draw)
-    settle = staticmethod(commit)
+    settle = staticmethod(lean)
 
     @staticmethod
     def learn(me: Player, action: int, payoff: float) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import Parameter, Rule, Traits
 from tremble.rules.intervals import ANY, BELOW_ONE, FRACTION, POSITIVE, Interval
 from tremble.rules.primitives import Player, flip, pick, pick_other, uniform
 from tremble.rules.schedules import Schedule, Setting
+from tremble.rules.theorems import Condition, Theorem, positive
 
 
 class Aspiration(Rule):
@@ -37,7 +38,9 @@ class Aspiration(Rule):
         source="Chasparis, Arapostathis & Shamma 2013",
         checked="third-party implementation",
         theorem=Theorem(
-            "Concentrates on the profiles that are best for everyone", ("dominant_profile", "coordination")
+            "Concentrates on the profiles that are best for everyone",
+            ("dominant_profile", "coordination"),
+            (positive("exploration"), Condition("a small enough jolt, exploration and step_size")),
         ),
     )
 

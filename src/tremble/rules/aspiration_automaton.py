@@ -1,11 +1,12 @@
 """Chasparis's aspiration-based perturbed automaton."""
 
-from tremble.rules.contract import UNCHECKED, Parameter, Theorem, Traits, Vector
+from tremble.rules.contract import UNCHECKED, Parameter, Traits, Vector
 from tremble.rules.intervals import FRACTION, NON_NEGATIVE, POSITIVE, UNIT
 from tremble.rules.perturbed_automaton import PerturbedAutomaton
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Schedule, Setting
 from tremble.rules.strategies import commit, reinforce
+from tremble.rules.theorems import Condition, Theorem, positive
 
 
 class AspirationAutomaton(PerturbedAutomaton):
@@ -32,7 +33,19 @@ class AspirationAutomaton(PerturbedAutomaton):
         family="aspiration",
         source="Chasparis 2018",
         checked=UNCHECKED,
-        theorem=Theorem("Only payoff-dominant equilibria are stable", ("coordination", "dominant_profile")),
+        theorem=Theorem(
+            "Only payoff-dominant equilibria are stable",
+            ("coordination", "dominant_profile"),
+            (
+                positive("exploration"),
+                positive("disappointment"),
+                Condition(
+                    "a floor below every payoff",
+                    lambda case: case.values["floor"].table([0]).item() < case.lowest,
+                ),
+                Condition("a small enough floor, step_size and aspiration_step"),
+            ),
+        ),
     )
 
     @staticmethod

@@ -1,8 +1,9 @@
 """Arieli and Babichenko's average testing."""
 
-from tremble.rules.contract import UNCHECKED, Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import POSITIVE, Interval
 from tremble.rules.primitives import Player, pick
+from tremble.rules.theorems import Condition, Theorem, fixed
 
 
 def _keep_time(me: Player, action: int) -> None:
@@ -15,14 +16,15 @@ def _keep_time(me: Player, action: int) -> None:
 class AverageTesting(Rule):
     """Repeat a plan of actions while it beats the average payoff so far by a margin, and else draw a new one.
 
-    Actions never settle, but in two-player games the average payoffs approach the Pareto frontier. The
-    paper's symbols are δ and k.
+    Actions never settle, but in two-player games with long enough blocks the average payoffs end near the
+    Pareto frontier. A plan of one action cannot take turns, and so misses the frontier between two profiles.
+    A longer plan takes exponentially longer to find. The paper's symbols are δ and k.
     """
 
     name = "average-testing"
     parameters = {
         "margin": Parameter(0.05, POSITIVE, "how far a block must beat the average, in payoff units"),
-        "block_length": Parameter(1, Interval(1, 1e6), "actions in a plan", whole=True, search=(1, 10)),
+        "block_length": Parameter(2, Interval(1, 1e6), "actions in a plan", whole=True, search=(1, 10)),
     }
     state = {
         "plan": Vector(int, lambda actions, given: given["block_length"]),
@@ -37,7 +39,11 @@ class AverageTesting(Rule):
         family="aspiration",
         source="Arieli & Babichenko 2012",
         checked=f"block details {UNCHECKED}",
-        theorem=Theorem("Average payoffs approach the Pareto frontier", ("two_players", "no_ties")),
+        theorem=Theorem(
+            "Average payoffs end within 3 × margin of the Pareto frontier",
+            ("two_players", "no_ties"),
+            (fixed("margin"), Condition("blocks that are long enough for the game")),
+        ),
     )
 
     miss = staticmethod(_keep_time)

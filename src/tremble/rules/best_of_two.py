@@ -2,10 +2,11 @@
 
 import math
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import Parameter, Rule, Traits
 from tremble.rules.intervals import ANY, POSITIVE, RATE
 from tremble.rules.primitives import Player, flip, pick
 from tremble.rules.schedules import Constant, PSeries, Schedule, Setting
+from tremble.rules.theorems import JOINT_EXPLORATION, Theorem
 
 
 def remember(me: Player, action: int, payoff: float) -> None:
@@ -51,7 +52,9 @@ class BestOfTwo(Rule):
         checked="authors' text",
         source="Hu, Zhu, Chen & Liu 2019",
         # The paper leaves out the condition on ties, and the catalogue's game "ties" shows that it is needed.
-        theorem=Theorem("Only equilibria are stable", ("best_reply_acyclic", "no_ties")),
+        theorem=Theorem(
+            "Only equilibria are stable", ("best_reply_acyclic", "no_ties"), (JOINT_EXPLORATION,)
+        ),
     )
 
     start = staticmethod(forget)

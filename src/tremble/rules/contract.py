@@ -19,8 +19,11 @@ from tremble.rules.primitives import Player
 from tremble.rules.schedules import Constant, Schedule, Setting
 from tremble.rules.screening import screen
 from tremble.rules.shapes import FLAT, PSeriesShape
+from tremble.rules.theorems import Theorem
 
 PHASES = ("start", "act", "learn", "settle", "miss")
+#: All that decides how a rule plays, given its values.
+_DEFINITION = (*PHASES, "state", "combine", "constants")
 UNCHECKED = "not checked against the source"
 #: Whole parameters pass through float64, which holds these exactly.
 _COUNTS = Interval(high=1e15)
@@ -64,14 +67,6 @@ class Vector:
 
 
 @dataclass(frozen=True)
-class Theorem:
-    """What is proved of a rule, in games with all the properties of `tremble.exact.Structure` named."""
-
-    conclusion: str
-    needs: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Traits:
     """What a rule needs and offers. Checks, listings and the docs derive from these."""
 
@@ -112,6 +107,9 @@ class Rule:
     parameters: ClassVar[Mapping[str, Parameter]] = {}
     state: ClassVar[Mapping[str, type | Vector]] = {}
     traits: ClassVar[Traits] = Traits()
+    #: The values that differ from the defaults.
+    given: Mapping[str, Schedule]
+    moves: Moves | None
 
     @staticmethod
     def start(me: Player) -> None:
@@ -141,6 +139,9 @@ class Rule:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        if "traits" not in vars(cls) and vars(cls).keys() & {*_DEFINITION} - {"settle", "miss"}:
+            # What was proved of the parent was not proved of this rule.
+            cls.traits = dataclasses.replace(cls.traits, theorem=None, source="", checked="")
         if clash := (_RESERVED & {*cls.parameters, *cls.state}) | (cls.parameters.keys() & cls.state.keys()):
             raise TrembleError(f"{cls.name} uses the name {min(clash)!r}, which is taken. Choose another.")
         for name, parameter in cls.parameters.items():
@@ -175,15 +176,20 @@ class Rule:
                 )
             screen(self.name, self.function(phase), tuple(self.state))
         moves = named.pop("moves", None) if self.traits.restricted_moves else None
-        self.moves = moves if moves is None or isinstance(moves, Moves) else Moves(moves)
+        moves = moves if moves is None or isinstance(moves, Moves) else Moves(moves)
         given = dict(zip(self.parameters, ordered, strict=False))
         if len(given) < len(ordered) or given.keys() & named.keys():
             raise TrembleError(f"{self.name} takes one value for each of: {', '.join(self.parameters)}.")
         accepted = {name: self._accept(name, value) for name, value in (given | named).items()}
-        #: The values that differ from the defaults.
-        self.given = {
-            n: accepted[n] for n in self.parameters if n in accepted and accepted[n] != self._default(n)
-        }
+        own = {n: accepted[n] for n in self.parameters if n in accepted and accepted[n] != self._default(n)}
+        vars(self).update(given=own, moves=moves)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(
+                f"A rule cannot be changed once it is made. rule.replace({name}=...) gives a new one."
+            )
+        super().__setattr__(name, value)
 
     def _accept(self, name: str, value: Any) -> Schedule:
         if name not in self.parameters:
@@ -195,7 +201,7 @@ class Rule:
             raise TrembleError(f"{name} must be a whole number, not {schedule}.")
         if parameter.whole:
             schedule.require(_COUNTS, name, steps=1)
-        if not any(isinstance(shape, PSeriesShape) for shape in schedule.terms):
+        if not any(isinstance(shape, PSeriesShape) for shape in schedule.shapes):
             schedule.require(parameter.allowed, name, steps=1)
         return schedule
 
@@ -258,6 +264,12 @@ class Rule:
         return getattr(cls, "learn" if inherited else phase)  # type: ignore[no-any-return]
 
     @classmethod
+    def plays_as(cls, kind: type[Rule]) -> bool:
+        """Whether this is ``kind``, or a subclass with its very definition, so that its analyses hold."""
+        same = all(getattr(cls, part) == getattr(kind, part) for part in _DEFINITION)
+        return same and issubclass(cls, kind) and cls.traits.one_mover == kind.traits.one_mover
+
+    @classmethod
     def summary(cls) -> str:
         """The first line of the docstring."""
         return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
@@ -272,7 +284,7 @@ class Rule:
         return type(other) is type(self) and (self.given, self._moves()) == (other.given, other._moves())
 
     def __hash__(self) -> int:
-        return hash(type(self))
+        return hash((type(self), *self.given.items()))
 
     def __repr__(self) -> str:
         return self.text()

@@ -3,11 +3,22 @@
 import math
 
 from tremble.rules.best_of_two import BestOfTwo, better_of_two, forget, remember, remember_twice
-from tremble.rules.contract import UNCHECKED, FromGame, Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import UNCHECKED, FromGame, Parameter, Rule, Traits
 from tremble.rules.intervals import RATE
 from tremble.rules.moves import move, move_count
 from tremble.rules.primitives import Player, flip, pick
-from tremble.rules.schedules import Power
+from tremble.rules.schedules import Power, Setting
+from tremble.rules.shapes import LEVEL
+from tremble.rules.theorems import Case, Condition, Theorem, slowly_falling
+
+
+def _steepest(game: Setting) -> float:
+    return -1 / (game.players * (game.diameter + 1))
+
+
+def _vanishes(case: Case) -> bool | None:
+    growth = case.growth("exploration")
+    return growth and growth < LEVEL
 
 
 class Discl(Rule):
@@ -22,7 +33,7 @@ class Discl(Rule):
         "exploration": Parameter(
             FromGame(
                 "t^(−1/(players × (diameter + 1)))",
-                lambda game: Power(1, -1 / (game.players * (game.diameter + 1))),
+                lambda game: Power(1, _steepest(game)),
             ),
             RATE,
             "chance of trying another reachable action",
@@ -37,7 +48,17 @@ class Discl(Rule):
         family="aspiration",
         source="Zhu & Martínez 2013",
         checked=UNCHECKED,
-        theorem=Theorem("Converges to equilibria", ("potential", "no_ties")),
+        theorem=Theorem(
+            "Converges to equilibria",
+            ("potential", "no_ties"),
+            (
+                Condition("exploration that falls to 0", _vanishes),
+                slowly_falling("exploration", _steepest),
+                Condition(
+                    "moves that hide no better action", lambda case: case.setting.diameter <= 1 or None
+                ),
+            ),
+        ),
     )
 
     start = staticmethod(forget)

@@ -2,10 +2,11 @@
 
 import dataclasses
 
-from tremble.rules.contract import FromGame, Parameter, Theorem
+from tremble.rules.contract import FromGame, Parameter
 from tremble.rules.intervals import FRACTION, POSITIVE, UNIT, Interval
 from tremble.rules.primitives import Player, flip, power
 from tremble.rules.schedules import Schedule, Setting
+from tremble.rules.theorems import Theorem, slowly_falling
 from tremble.rules.trial_and_error import DISCONTENT, TrialAndError, become_content, react_to_others
 
 
@@ -45,7 +46,9 @@ class EfficientTrialAndError(TrialAndError):
         source="Pradelski & Young 2012",
         checked="third-party implementation",
         theorem=Theorem(
-            "Only equilibria of highest welfare are stable", ("interdependent", "has_equilibrium")
+            "Only equilibria of highest welfare are stable",
+            ("interdependent", "has_equilibrium"),
+            (slowly_falling("exploration"),),
         ),
     )
 

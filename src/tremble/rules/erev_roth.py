@@ -1,9 +1,10 @@
 """Erev and Roth's urn."""
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import BELOW_ONE, NON_NEGATIVE, POSITIVE
 from tremble.rules.primitives import Player, pick_weighted
-from tremble.rules.strategies import NEGLIGIBLE
+from tremble.rules.strategies import NEGLIGIBLE, habit
+from tremble.rules.theorems import POSITIVE_PAYOFFS, Condition, Theorem
 
 
 class ErevRoth(Rule):
@@ -26,8 +27,13 @@ class ErevRoth(Rule):
         source="Erev & Roth 1998",
         checked="third-party implementation",
         theorem=Theorem(
-            "Converges to an equilibrium, with no forgetting or spillover",
+            "Converges to an equilibrium",
             ("two_players", "identical_interest"),
+            (
+                Condition("no forgetting", lambda case: case.fixed("forgetting") == 0),
+                Condition("no spillover", lambda case: case.fixed("spillover") == 0),
+                POSITIVE_PAYOFFS,
+            ),
         ),
     )
 
@@ -49,5 +55,4 @@ class ErevRoth(Rule):
 
     @staticmethod
     def settle(me: Player, action: int, payoff: float) -> None:
-        for k in range(me.actions):
-            me.propensities[k] = me.initial_propensity * me.actions if k == action else 0.0
+        me.propensities[action] *= habit(me)

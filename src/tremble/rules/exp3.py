@@ -2,10 +2,11 @@
 
 import math
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import RATE, UNIT
 from tremble.rules.primitives import Player
 from tremble.rules.strategies import draw, mix_evenly, set_softmax
+from tremble.rules.theorems import Theorem, fixed
 
 
 class Exp3(Rule):
@@ -22,7 +23,11 @@ class Exp3(Rule):
         family="no-regret",
         source="Auer et al. 2002",
         checked="third-party implementation",
-        theorem=Theorem("Average play approaches the coarse correlated equilibria"),
+        theorem=Theorem(
+            "Average play nears the coarse correlated equilibria, as exploration vanishes",
+            (),
+            (fixed("exploration"),),
+        ),
     )
 
     start = staticmethod(mix_evenly)

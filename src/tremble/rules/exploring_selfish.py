@@ -2,11 +2,12 @@
 
 import math
 
-from tremble.rules.contract import FromGame, Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import FromGame, Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, NON_NEGATIVE, UNIT, Interval
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Schedule, Setting
-from tremble.rules.strategies import commit, draw, mix_evenly, reinforce
+from tremble.rules.strategies import commit, draw, lean, mix_evenly, reinforce
+from tremble.rules.theorems import Condition, Theorem
 
 
 def _open_phase(me: Player) -> None:
@@ -70,11 +71,15 @@ class ExploringSelfish(Rule):
         family="reinforcement",
         source="Verbeeck et al. 2007",
         checked="third-party implementation",
-        theorem=Theorem("Finds the best equilibrium, given enough long phases", ("identical_interest",)),
+        theorem=Theorem(
+            "Finds the best equilibrium",
+            ("identical_interest",),
+            (Condition("enough phases, each long enough"),),
+        ),
     )
 
     act = staticmethod(draw)
-    settle = staticmethod(commit)
+    settle = staticmethod(lean)
     miss = staticmethod(_keep_time)
 
     @staticmethod

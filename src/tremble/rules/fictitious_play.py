@@ -1,7 +1,8 @@
 """Fictitious play."""
 
-from tremble.rules.contract import Rule, Theorem, Traits, Vector
+from tremble.rules.contract import Rule, Traits, Vector
 from tremble.rules.primitives import Player, pick_best
+from tremble.rules.theorems import Theorem
 
 
 class FictitiousPlay(Rule):
@@ -15,7 +16,7 @@ class FictitiousPlay(Rule):
         source="Brown 1951",
         checked="textbook",
         theorem=Theorem(
-            "Average play approaches the mixed equilibria", ("two_players", "potential|constant_sum")
+            "Average play approaches the mixed equilibria", ("two_players", "potential|constant_sum"), ()
         ),
     )
 

@@ -36,8 +36,4 @@ class GreedyQ(Rule):
 
     @staticmethod
     def settle(me: Player, action: int, payoff: float) -> None:
-        # The other actions are taken to be worse, until they are tried.
-        for k in range(me.actions):
-            me.values[k] = (
-                payoff if k == action else min(me.initial_value, payoff - 0.01 * abs(payoff) - 1e-9)
-            )
+        me.values[action] = payoff

@@ -1,10 +1,20 @@
 """Leslie and Collins's individual Q-learning."""
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
+import math
+
+from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import POSITIVE, RATE
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Power
-from tremble.rules.strategies import draw, mix_evenly, set_softmax
+from tremble.rules.shapes import Growth
+from tremble.rules.strategies import draw, habit, mix_evenly, set_softmax
+from tremble.rules.theorems import Case, Condition, Theorem, fixed
+
+
+def _steps_settle(case: Case) -> bool | None:
+    """The steps have an infinite sum, and their squares a finite one."""
+    growth = case.growth("step_size")
+    return growth and Growth(power=-1, logarithmic=-1) <= growth < Growth(power=-0.5, logarithmic=-0.5)
 
 
 class IndividualQ(Rule):
@@ -25,7 +35,9 @@ class IndividualQ(Rule):
         source="Leslie & Collins 2005",
         checked="third-party implementation",
         theorem=Theorem(
-            "Converges to a logit equilibrium", ("two_players", "constant_sum|identical_interest")
+            "Converges to a logit equilibrium",
+            ("two_players", "constant_sum|identical_interest"),
+            (fixed("temperature"), Condition("a step_size between 1/t and t^-0.5", _steps_settle)),
         ),
     )
 
@@ -39,7 +51,7 @@ class IndividualQ(Rule):
 
     @staticmethod
     def settle(me: Player, action: int, payoff: float) -> None:
-        # The other actions are taken to be clearly worse, until they are tried.
+        # The other actions are taken to be worse, until they are tried.
         for k in range(me.actions):
-            me.values[k] = payoff if k == action else payoff - 10 * me.temperature
+            me.values[k] = payoff if k == action else payoff - math.log(habit(me)) * me.temperature
         set_softmax(me, me.values, me.temperature, 0.0)

@@ -1,8 +1,9 @@
 """Blume's log-linear learning."""
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import Parameter, Rule, Traits
 from tremble.rules.intervals import POSITIVE
 from tremble.rules.primitives import Player, pick, pick_logit
+from tremble.rules.theorems import Theorem, slowly_falling
 
 
 class LogLinear(Rule):
@@ -22,7 +23,9 @@ class LogLinear(Rule):
         family="baseline",
         source="Blume 1993",
         checked="Marden's thesis",
-        theorem=Theorem("Only maximisers of the potential are stable", ("potential",)),
+        theorem=Theorem(
+            "Only maximisers of the potential are stable", ("potential",), (slowly_falling("temperature"),)
+        ),
     )
 
     @staticmethod

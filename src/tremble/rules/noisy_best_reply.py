@@ -2,10 +2,11 @@
 
 import dataclasses
 
-from tremble.rules.contract import Parameter, Theorem
+from tremble.rules.contract import Parameter
 from tremble.rules.intervals import UNIT
 from tremble.rules.log_linear import LogLinear
 from tremble.rules.primitives import Player, flip, pick, pick_best
+from tremble.rules.theorems import Theorem, positive, slowly_falling
 
 
 class NoisyBestReply(LogLinear):
@@ -18,7 +19,11 @@ class NoisyBestReply(LogLinear):
         vanishing=("exploration",),
         source="textbook",
         checked="textbook",
-        theorem=Theorem("Only equilibria are stable", ("best_reply_acyclic", "no_ties")),
+        theorem=Theorem(
+            "Only equilibria are stable",
+            ("best_reply_acyclic", "no_ties"),
+            (positive("exploration"), slowly_falling("exploration")),
+        ),
     )
 
     @staticmethod

@@ -1,9 +1,10 @@
 """Marden, Young and Pao's rule for the highest welfare."""
 
-from tremble.rules.contract import FromGame, Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import FromGame, Parameter, Rule, Traits
 from tremble.rules.intervals import BELOW_ONE, FRACTION, Interval
 from tremble.rules.primitives import Player, flip, pick, pick_other, power
 from tremble.rules.schedules import Schedule, Setting
+from tremble.rules.theorems import Theorem, slowly_falling
 from tremble.rules.trial_and_error import DISCONTENT, become_content, become_discontent
 
 
@@ -35,7 +36,11 @@ class ParetoMoods(Rule):
         family="aspiration",
         source="Marden, Young & Pao 2014",
         checked="third-party summary",
-        theorem=Theorem("Only profiles of highest welfare are stable", ("interdependent",)),
+        theorem=Theorem(
+            "Only profiles of highest welfare are stable",
+            ("interdependent",),
+            (slowly_falling("exploration"),),
+        ),
     )
 
     settle = staticmethod(become_content)

@@ -2,16 +2,17 @@
 
 import math
 
-from tremble.rules.contract import UNCHECKED, Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits
 from tremble.rules.intervals import FRACTION, POSITIVE
 from tremble.rules.primitives import Player, flip, flip_logit, pick
+from tremble.rules.theorems import Condition, Theorem, slowly_falling
 
 
 class PayoffLogLinear(Rule):
     """Now and then try a uniform action, then keep it or go back by a logit choice between the two payoffs.
 
     The paper calls exploration ω and temperature τ. Its theorem needs ω = exp(−κ/τ) with κ large, so lowering
-    the temperature alone hurts. Stability uses the κ that a given exploration implies, or else a large one.
+    the temperature alone hurts. Stability keeps the κ that the two values imply.
     """
 
     name = "payoff-log-linear"
@@ -27,7 +28,9 @@ class PayoffLogLinear(Rule):
         source="Marden & Shamma 2012",
         checked=UNCHECKED,
         theorem=Theorem(
-            "Only maximisers of the potential are stable, if trials are rare enough", ("potential",)
+            "Only maximisers of the potential are stable",
+            ("potential",),
+            (slowly_falling("temperature"), Condition("trials that are rare enough for the temperature")),
         ),
     )
 

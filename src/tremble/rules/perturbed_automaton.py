@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Schedule
 from tremble.rules.strategies import commit, draw_or_tremble, mix_evenly, reinforce
+from tremble.rules.theorems import Theorem, fixed, positive, slowly_falling
 
 
 class PerturbedAutomaton(Rule):
@@ -31,7 +32,11 @@ class PerturbedAutomaton(Rule):
         family="reinforcement",
         checked="author's text",
         source="Chasparis 2019",
-        theorem=Theorem("Only equilibria are stable", ("coordination",)),
+        theorem=Theorem(
+            "Only equilibria are stable",
+            ("coordination",),
+            (positive("exploration"), slowly_falling("exploration"), fixed("step_size")),
+        ),
     )
 
     start = staticmethod(mix_evenly)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from tremble.rules.contract import UNCHECKED, Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, POSITIVE, Interval
 from tremble.rules.primitives import Player, power
 from tremble.rules.schedules import Schedule
 from tremble.rules.strategies import commit, draw, mix_evenly
+from tremble.rules.theorems import Theorem
 
 
 class RegretMatching(Rule):
@@ -35,7 +36,7 @@ class RegretMatching(Rule):
         family="no-regret",
         source="Hart & Mas-Colell 2001",
         checked=UNCHECKED,
-        theorem=Theorem("Average play approaches the correlated equilibria"),
+        theorem=Theorem("Average play approaches the correlated equilibria", (), ()),
     )
 
     start = staticmethod(mix_evenly)

@@ -1,9 +1,10 @@
 """The linear reward-inaction automaton."""
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, UNIT
 from tremble.rules.primitives import Player
-from tremble.rules.strategies import commit, draw, mix_evenly, reinforce
+from tremble.rules.strategies import draw, lean, mix_evenly, reinforce
+from tremble.rules.theorems import Theorem, fixed
 
 
 class RewardInaction(Rule):
@@ -21,12 +22,16 @@ class RewardInaction(Rule):
         family="reinforcement",
         source="Narendra & Thathachar 1989",
         checked="restatement in Chasparis 2019",
-        theorem=Theorem("Ends at an equilibrium, as the step size vanishes", ("identical_interest",)),
+        theorem=Theorem(
+            "Ends at an equilibrium, as the step size vanishes",
+            ("identical_interest",),
+            (fixed("step_size"),),
+        ),
     )
 
     start = staticmethod(mix_evenly)
     act = staticmethod(draw)
-    settle = staticmethod(commit)
+    settle = staticmethod(lean)
 
     @staticmethod
     def learn(me: Player, action: int, payoff: float) -> None:

@@ -2,9 +2,10 @@
 
 import math
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import Parameter, Rule, Traits
 from tremble.rules.intervals import RATE
 from tremble.rules.primitives import Player, flip, pick
+from tremble.rules.theorems import JOINT_EXPLORATION, Theorem
 
 
 def adopt(me: Player, action: int, payoff: float) -> None:
@@ -24,7 +25,7 @@ class SafeExperimentation(Rule):
         family="aspiration",
         source="Marden, Young, Arslan & Shamma 2009",
         checked="author's text",
-        theorem=Theorem("Reaches a global optimum and stays", ("identical_interest",)),
+        theorem=Theorem("Reaches a global optimum and stays", ("identical_interest",), (JOINT_EXPLORATION,)),
     )
 
     @staticmethod

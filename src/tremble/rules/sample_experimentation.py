@@ -2,9 +2,10 @@
 
 import math
 
-from tremble.rules.contract import Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, POSITIVE, RATE, Interval
 from tremble.rules.primitives import Player, flip, pick, pick_other
+from tremble.rules.theorems import Case, Condition, Theorem
 
 
 def _beats(me: Player, k: int, bar: float) -> bool:
@@ -30,6 +31,13 @@ def _keep_time(me: Player, action: int) -> None:
         _close_phase(me)
 
 
+def _trials_are_rare(case: Case) -> bool | None:
+    exploration, margin = case.fixed("exploration"), case.fixed("margin")
+    if exploration is None or margin is None:
+        return None
+    return (1 - (1 - exploration) ** case.setting.players) * (case.highest - case.lowest) < margin / 4
+
+
 class SampleExperimentation(Rule):
     """Average each action's payoff over a phase, then perhaps move to one that did clearly better.
 
@@ -50,7 +58,14 @@ class SampleExperimentation(Rule):
         family="aspiration",
         source="Marden, Young, Arslan & Shamma 2009",
         checked="author's text",
-        theorem=Theorem("Mostly plays an equilibrium, also under noise", ("weakly_acyclic",)),
+        theorem=Theorem(
+            "Mostly plays an equilibrium, also under noise",
+            ("weakly_acyclic",),
+            (
+                Condition("exploration that is rare beside the margin", _trials_are_rare),
+                Condition("a margin below every payoff difference, and long enough phases"),
+            ),
+        ),
     )
 
     miss = staticmethod(_keep_time)

@@ -7,7 +7,9 @@ Schedules add, and multiply by a number or by one number per player. ``str`` giv
 
 from __future__ import annotations
 
+import itertools
 import reprlib
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,18 +18,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
-from tremble.limits import require_memory
 from tremble.rules.intervals import Interval
 from tremble.rules.shapes import (
     FLAT,
+    LEVEL,
+    EachShape,
     ExponentialShape,
     Floats,
     FunctionShape,
     GeometricShape,
+    Growth,
     LogShape,
     PowerShape,
     PSeriesShape,
     Shape,
+    each_shape,
     number_text,
 )
 
@@ -104,6 +109,11 @@ class Schedule:
         """Whether every step has the same value."""
         return list(self.terms) == [FLAT]
 
+    @property
+    def shapes(self) -> list[Shape]:
+        """The distinct shapes that any player follows."""
+        return list(dict.fromkeys(part for shape in self.terms for part in shape.parts))
+
     def __call__(self, steps: ArrayLike) -> Floats:
         """Values at ``steps``, with a last axis over players if they differ."""
         values = self.table(np.ravel(steps))
@@ -118,7 +128,7 @@ class Schedule:
         parts = np.empty((len(self.terms), len(t), self.players or 1))
         with np.errstate(over="ignore", under="ignore", invalid="ignore", divide="ignore"):
             for part, (shape, coefficient) in zip(parts, self.terms.items(), strict=True):
-                np.multiply(shape(t)[:, None], coefficient, out=part)
+                np.multiply(shape.columns(t), coefficient, out=part)
         return parts
 
     def bind(self, setting: Setting, name: str) -> Schedule:
@@ -128,16 +138,40 @@ class Schedule:
                 f"{name} has {self.players} values, but is for {len(setting.actions)} players. "
                 "Give one value, or one per player."
             )
-        return Schedule(
-            (PowerShape(-shape.p / setting.players), coefficient / _collapsed(setting.actions))
-            if isinstance(shape, PSeriesShape)
-            else (shape, coefficient)
-            for shape, coefficient in self.terms.items()
-        )
+        terms = []
+        for shape, coefficient in self.terms.items():
+            if series := [part for part in shape.parts if isinstance(part, PSeriesShape)]:
+                shape = each_shape([PowerShape(-part.p / setting.players) for part in series])
+                coefficient = coefficient / _collapsed(setting.actions)
+            terms.append((shape, coefficient))
+        return Schedule(terms)
 
     def select(self, players: NDArray[np.int64]) -> Schedule:
         """The schedule of some players only."""
-        return Schedule((shape, _collapsed(c[players]) if c.ndim else c) for shape, c in self.terms.items())
+        terms = []
+        for shape, coefficient in self.terms.items():
+            own = shape.select(players)
+            if coefficient.ndim:
+                coefficient = coefficient[players]
+                coefficient = coefficient if isinstance(own, EachShape) else _collapsed(coefficient)
+            terms.append((own, coefficient))
+        return Schedule(terms)
+
+    def each(self) -> list[Schedule]:
+        """Each player's own schedule, or the one that they share."""
+        if self.players is None:
+            return [self]
+        return [self.select(np.array([player])) for player in range(self.players)]
+
+    def changes(self) -> Any:
+        """Whether each player but the first differs from the one before. False if all share the values."""
+        differs: Any = False
+        for shape, coefficient in self.terms.items():
+            if coefficient.ndim:
+                differs = differs | (np.diff(coefficient) != 0)
+            if isinstance(shape, EachShape):
+                differs = differs | np.array([a != b for a, b in itertools.pairwise(shape.parts)])
+        return differs
 
     def extremes(self, steps: int) -> tuple[Floats, Floats]:
         """Each player's least and greatest value over steps 0 to ``steps`` − 1.
@@ -146,7 +180,7 @@ class Schedule:
         """
         ends = self.table([0, steps - 1])
         low, high = ends.min(axis=0), ends.max(axis=0)
-        opaque = any(isinstance(shape, FunctionShape) for shape in self.terms)
+        opaque = any(isinstance(shape.parts[0], FunctionShape) for shape in self.terms)
         spans = [(0, steps - 1)]
         while spans:
             first, last = spans.pop()
@@ -165,19 +199,15 @@ class Schedule:
                 spans += [(middle, last), (first, middle)]
         return low, high
 
-    def tail(self) -> tuple[Floats, Floats] | None:
-        """Each player's (c, p) such that the value tends to c · t^p, or None if there is no such form."""
-        by_exponent: dict[float, Floats] = {}
+    def trend(self) -> tuple[float, Growth] | None:
+        """The scale and the order that one player's values tend to, or None if a function hides them."""
+        scales: dict[Growth, float] = {}
         for shape, coefficient in self.terms.items():
-            if not isinstance(shape, PowerShape | GeometricShape):
+            if (trend := shape.trend()) is None:
                 return None
-            exponent, scale = (shape.exponent, 1.0) if isinstance(shape, PowerShape) else (0.0, shape.end)
-            by_exponent[exponent] = by_exponent.get(exponent, 0.0) + scale * coefficient
-        scales, exponents = np.zeros(self.players or 1), np.full(self.players or 1, -np.inf)
-        for exponent, coefficient in sorted(by_exponent.items()):
-            scales = np.where(coefficient, coefficient, scales)
-            exponents = np.where(coefficient, exponent, exponents)
-        return scales, exponents
+            scales[trend[1]] = scales.get(trend[1], 0.0) + trend[0] * coefficient.item()
+        leading = max((growth for growth, scale in scales.items() if scale), default=LEVEL)
+        return scales.get(leading, 0.0), leading
 
     def require(self, allowed: Interval, name: str, steps: int) -> None:
         """Refuse the schedule if it leaves ``allowed`` within ``steps`` steps, naming the first such step."""
@@ -235,11 +265,13 @@ class Schedule:
         )
 
     def __hash__(self) -> int:
-        return hash(frozenset(self.terms))
+        # Equal schedules may differ in whether a shared coefficient is repeated for each player.
+        return hash(frozenset((shape, c.flat[0], c.flat[-1], c.max()) for shape, c in self.terms.items()))
 
     def __str__(self) -> str:
-        if self.players and len(self.terms) > 1 and not all(c.all() for c in self.terms.values()):
-            return f"[{', '.join(str(self.select(np.array([player]))) for player in range(self.players))}]"
+        uneven = len(self.terms) > 1 and not all(c.all() for c in self.terms.values())
+        if self.players and (uneven or any(isinstance(shape, EachShape) for shape in self.terms)):
+            return f"[{', '.join(map(str, self.each()))}]"
 
         def term(shape: Shape, coefficient: Floats) -> str:
             numbers = ", ".join(map(number_text, np.ravel(coefficient)))
@@ -331,13 +363,19 @@ class Function(Schedule):
 
 def per_player(schedules: list[Schedule]) -> Schedule:
     """One schedule that gives each player its own."""
-    shapes = dict.fromkeys(shape for schedule in schedules for shape in schedule.terms)
-    remedy = "Let players share exponents and offsets. Their scales may differ."
-    require_memory(48.0 * len(shapes) * len(schedules), "A schedule for each player", remedy)
-    coefficients = {shape: np.zeros(len(schedules)) for shape in shapes}
+    # Players share a term for their first shape of each class, another for their second, and so on.
+    slots: dict[tuple[object, int], dict[int, tuple[Shape, Floats]]] = {}
     for player, schedule in enumerate(schedules):
         if schedule.players is not None:
             raise TrembleError(f"Player {player} needs one value or schedule, not {schedule}.")
+        seen: Counter[object] = Counter()
         for shape, coefficient in schedule.terms.items():
-            coefficients[shape][player] = coefficient
-    return Schedule(coefficients.items())
+            kind = FLAT if shape == FLAT else type(shape)
+            seen[kind] += 1
+            slots.setdefault((kind, seen[kind]), {})[player] = shape, coefficient
+    terms = []
+    for slot in slots.values():
+        absent = next(iter(slot.values()))[0], np.zeros(())
+        shapes, coefficients = zip(*(slot.get(k, absent) for k in range(len(schedules))), strict=True)
+        terms.append((each_shape(list(shapes)), np.array(coefficients)))
+    return Schedule(terms)

@@ -1,7 +1,10 @@
 """The functions of the step number t that schedules are sums of. ``str`` gives each as a formula."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +19,39 @@ def number_text(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
+class Growth(NamedTuple):
+    """The order of exp(exponential · t) · t^power · ln(t)^logarithmic. A lesser one falls faster."""
+
+    exponential: float = 0.0
+    power: float = 0.0
+    logarithmic: float = 0.0
+
+
+LEVEL = Growth()
+
+
 class Shape:
     """A function of t. Built-in shapes are monotone, so two ends bound them."""
 
     def __call__(self, t: Floats) -> Floats:
         raise NotImplementedError
+
+    def columns(self, t: Floats) -> Floats:
+        """Values as (step, player), with one column if players share the shape."""
+        return self(t)[:, None]
+
+    def select(self, players: NDArray[np.int64]) -> "Shape":
+        """The shape of some players only."""
+        return self
+
+    @property
+    def parts(self) -> tuple["Shape", ...]:
+        """Each player's shape, or the one that they share."""
+        return (self,)
+
+    def trend(self) -> tuple[float, Growth] | None:
+        """The scale and the order that it tends to, if those are known."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -30,6 +61,9 @@ class PowerShape(Shape):
 
     def __call__(self, t: Floats) -> Floats:
         return np.power(t + self.offset, self.exponent)
+
+    def trend(self) -> tuple[float, Growth]:
+        return 1.0, Growth(power=self.exponent)
 
     def __str__(self) -> str:
         base = f"(t + {number_text(self.offset)})" if self.offset else "t"
@@ -47,7 +81,10 @@ class GeometricShape(Shape):
 
     def __call__(self, t: Floats) -> Floats:
         moving = self.start * np.power(self.end / self.start, (t - 1) / (self.steps - 1))
-        return np.clip(moving, min(self.start, self.end), max(self.start, self.end))
+        return np.clip(moving, np.minimum(self.start, self.end), np.maximum(self.start, self.end))
+
+    def trend(self) -> tuple[float, Growth]:
+        return self.end, LEVEL
 
     def __str__(self) -> str:
         return f"geometric({number_text(self.start)}, {number_text(self.end)}, {self.steps})"
@@ -61,6 +98,9 @@ class LogShape(Shape):
     def __call__(self, t: Floats) -> Floats:
         return np.power(np.log(t + self.offset), self.exponent)
 
+    def trend(self) -> tuple[float, Growth]:
+        return 1.0, Growth(logarithmic=self.exponent)
+
     def __str__(self) -> str:
         inner = f"t + {number_text(self.offset)}" if self.offset else "t"
         return f"ln({inner})" + (f"^{number_text(self.exponent)}" if self.exponent != 1 else "")
@@ -73,6 +113,9 @@ class ExponentialShape(Shape):
     def __call__(self, t: Floats) -> Floats:
         # Held above zero, which it never truly reaches.
         return np.maximum(np.power(self.ratio, t), 1e-250)
+
+    def trend(self) -> tuple[float, Growth]:
+        return 1.0, Growth(exponential=math.log(self.ratio))
 
     def __str__(self) -> str:
         return f"{number_text(self.ratio)}^t"
@@ -104,3 +147,41 @@ class FunctionShape(Shape):
 
     def __str__(self) -> str:
         return f"{getattr(self.function, '__name__', type(self.function).__name__)}(t)"
+
+
+@dataclass(frozen=True)
+class EachShape(Shape):
+    """A shape for each player, all of one class, so that a step costs one value per player."""
+
+    shapes: tuple[Shape, ...]
+
+    @property
+    def parts(self) -> tuple[Shape, ...]:
+        return self.shapes
+
+    @cached_property
+    def _together(self) -> Shape:
+        """One shape whose fields are arrays over the players."""
+        kind = type(self.shapes[0])
+        names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+        return kind(*(np.array([getattr(shape, name) for shape in self.shapes]) for name in names))
+
+    def columns(self, t: Floats) -> Floats:
+        if isinstance(self.shapes[0], FunctionShape):
+            return np.column_stack([shape(t) for shape in self.shapes])
+        return self._together(t[:, None])
+
+    def select(self, players: NDArray[np.int64]) -> Shape:
+        return each_shape([self.shapes[player] for player in players])
+
+    def __hash__(self) -> int:
+        # Hashing every part would make each look-up of a term cost as much as a step.
+        return hash((len(self.shapes), self.shapes[0], self.shapes[-1]))
+
+    def __str__(self) -> str:
+        return f"{self.shapes[0]} to {self.shapes[-1]}"
+
+
+def each_shape(shapes: list[Shape]) -> Shape:
+    """One shape that gives each player its own."""
+    return shapes[0] if len(set(shapes)) == 1 else EachShape(tuple(shapes))

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from tremble.rules.contract import Theorem
 from tremble.rules.primitives import Player
 from tremble.rules.safe_experimentation import SafeExperimentation, adopt
+from tremble.rules.theorems import Theorem, slowly_falling
 
 
 class SimpleExperimentation(SafeExperimentation):
@@ -12,7 +12,8 @@ class SimpleExperimentation(SafeExperimentation):
 
     name = "simple-experimentation"
     traits = dataclasses.replace(
-        SafeExperimentation.traits, theorem=Theorem("Only equilibria are stable", ("weakly_acyclic",))
+        SafeExperimentation.traits,
+        theorem=Theorem("Only equilibria are stable", ("weakly_acyclic",), (slowly_falling("exploration"),)),
     )
 
     @staticmethod

@@ -27,6 +27,18 @@ def commit(me: Player, action: int, payoff: float) -> None:
         me.strategy[k] = 1.0 if k == action else 0.0
 
 
+def habit(me: Player) -> float:
+    """How many times likelier than another a player finds the action that it is used to."""
+    # It then keeps to it four times in five, and else plays uniformly, so no action is out of reach.
+    return 1.0 + 4.0 * me.actions
+
+
+def lean(me: Player, action: int, payoff: float) -> None:
+    """Favour ``action``. A rule that never trembles could not leave a pure strategy."""
+    for k in range(me.actions):
+        me.strategy[k] = (habit(me) if k == action else 1.0) / (habit(me) + me.actions - 1)
+
+
 def draw(me: Player) -> int:
     return pick_weighted(me, me.strategy)
 

@@ -1,8 +1,9 @@
 """Young's trial and error learning."""
 
-from tremble.rules.contract import UNCHECKED, Parameter, Rule, Theorem, Traits
+from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits
 from tremble.rules.intervals import FRACTION, RATE
 from tremble.rules.primitives import Player, flip, pick, pick_other
+from tremble.rules.theorems import Theorem, slowly_falling
 
 DISCONTENT, CONTENT, HOPEFUL, WATCHFUL = range(4)
 
@@ -51,7 +52,11 @@ class TrialAndError(Rule):
         family="aspiration",
         checked=UNCHECKED,
         source="Young 2009",
-        theorem=Theorem("Only equilibria are stable", ("interdependent", "has_equilibrium")),
+        theorem=Theorem(
+            "Only equilibria are stable",
+            ("interdependent", "has_equilibrium"),
+            (slowly_falling("exploration"),),
+        ),
     )
 
     @staticmethod

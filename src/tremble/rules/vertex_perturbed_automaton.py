@@ -1,9 +1,10 @@
 """The perturbed automaton of Chasparis, Shamma and Rantzer."""
 
-from tremble.rules.contract import UNCHECKED, Parameter, Rule, Theorem, Traits, Vector
+from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, UNIT, Interval
 from tremble.rules.primitives import Player, flip, pick, power
 from tremble.rules.strategies import commit, draw, largest, mix_evenly, reinforce
+from tremble.rules.theorems import Condition, Theorem, positive
 
 
 class VertexPerturbedAutomaton(Rule):
@@ -29,7 +30,11 @@ class VertexPerturbedAutomaton(Rule):
         family="reinforcement",
         source="Chasparis, Shamma & Rantzer 2015",
         checked=UNCHECKED,
-        theorem=Theorem("Ends near an equilibrium, in a class of potential games", ("potential",)),
+        theorem=Theorem(
+            "Ends near an equilibrium",
+            ("potential",),
+            (positive("exploration"), Condition("the paper's class of potential games")),
+        ),
     )
 
     start = staticmethod(mix_evenly)

@@ -1,6 +1,7 @@
 """Everything exact that can be said of one rule on one game."""
 
 import contextlib
+import dataclasses
 
 from tremble.errors import NotUniqueError
 from tremble.exact.answers import EXACT, over_profiles
@@ -27,14 +28,20 @@ def analyze(game: Game, rule: Rules, *, rescale: Rescale = False) -> Analysis:
     """The stable set and why, the law and waiting times at fixed rates, and which theorems apply."""
     groups = as_groups(rule, require_game(game).players)
     text, kinds = groups_text(groups, defaults=True), [type(group.rule) for group in groups]
+
+    def begun(table: Game, notes: list[str]) -> Analysis:
+        structure = Structure(table)
+        theorem = structure.covers(rule() if isinstance(rule, type) else rule, rescale=rescale)
+        return Analysis(structure, text, kinds, theorem, game.kind, notes=list(notes))
+
     if is_automaton(game, rule):
         found = automaton_stability(game, rule, rescale)
-        return Analysis(Structure(found.game), text, kinds, game.kind, found, notes=list(found.notes))
+        return dataclasses.replace(begun(found.game, found.notes), stability=found)
     model = Model(game, rule, rescale)
     if model.constant:
         require_law(model)
     require_limit(model)
-    result = Analysis(Structure(model.game), text, kinds, game.kind, notes=list(model.notes))
+    result = begun(model.game, model.notes)
     process = Process(model, result.structure.equilibria[:MOST_ROWS] if model.constant else ())
     result.states = process.size - 1 - len(process.settled)
     if not model.constant:
@@ -65,5 +72,5 @@ def _add_fixed_rate(result: Analysis, chain: FixedChain) -> None:
         return
     result.log_time_to_equilibrium = chain.reach()
     result.log_escapes = dict(zip(chain.process.settled, map(tuple, chain.escapes().T.tolist()), strict=True))
-    if set(result.kinds) == {BestOfTwo} and len(chain.classes) == 1:
+    if all(kind.plays_as(BestOfTwo) for kind in result.kinds) and len(chain.classes) == 1:
         result.likeliest_trees = chain.likeliest_trees()
