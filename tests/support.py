@@ -24,6 +24,12 @@ COORDINATION, STAG, COMMON, PD, PENNIES, CYCLE, CLIMB = map(
     ],
 )
 MARKET = tr.games.get("demand-market")
+FINITE = [kind for kind in tr.rules.BUILT_IN if kind.traits.finite]
+
+
+def noisy(kind):
+    """The rule with enough noise to mix quickly."""
+    return kind(**dict.fromkeys(kind.traits.vanishing, 0.3))
 
 
 def assert_mean(samples, expected, slack=0.0, reference_runs=None):

@@ -303,9 +303,78 @@ def test_a_fixed_rate_vanishes_beside_a_falling_one():
     )
 
 
-def test_payoff_log_linear_follows_its_theorem_by_default():
+def test_payoff_log_linear_follows_its_theorem_if_trials_are_rare():
     for game, best in ((COORDINATION, (0, 0)), (tr.games.get("stag-hunt-5143"), (1, 1))):
-        assert exact.stability(game, "payoff-log-linear").stable == [best]
+        assert exact.stability(game, tr.rules.PayoffLogLinear(1e-80)).stable == [best]
+
+
+def test_a_default_means_what_the_same_value_means(tmp_path):
+    game = Table.bimatrix([[3, 0], [0, 2]], [[1, 0], [0, 2.5]])
+    tr.Scenario(game, "payoff-log-linear").save(tmp_path / "saved.toml")
+    rules = [tr.rules.PayoffLogLinear(rate, temperature=0.1) for rate in (0.0099, 0.01, 0.0101)]
+    # Halving the temperature squares both ε and the rate.
+    cold = exact.stationary(game, tr.rules.PayoffLogLinear(0.01**50, temperature=0.1 / 50))
+    for rule in (*rules, "payoff-log-linear", tr.Scenario.load(tmp_path / "saved.toml").rule):
+        np.testing.assert_allclose(exact.stability(game, rule).limit, cold, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("schedules", "late"),
+    [
+        (["0.99^t", "0.98^t"], [0.99**3000, 0.98**3000]),
+        (["0.5*0.98^t", "0.99^t"], [0.5 * 0.98**3000, 0.99**3000]),
+        (["0.5*0.9^t", "0.1*0.9^t"], [0.5e-20, 0.1e-20]),
+        (["0.5/ln(t+2)", "0.5/ln(t+2)^2"], [0.5e-20, 0.5e-40]),
+        (["0.5/t + 0.1*0.5^t", "0.2/(t+9)"], [0.5e-20, 0.2e-20]),
+    ],
+)
+def test_rates_keep_the_ratios_that_their_schedules_tend_to(schedules, late):
+    game, rule = tr.games.get("battle-of-the-sexes"), tr.rules.SimpleExperimentation
+    np.testing.assert_allclose(
+        exact.stability(game, rule(schedules)).limit, exact.stationary(game, rule(late)), atol=1e-11
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (BestOfTwo(["1/t", "0.9^t"]), "no common ε"),
+        (BestOfTwo([lambda t: 1 / t, lambda t: 1 / t**2]), "Cannot tell"),
+        (BestOfTwo("1e-9*1.1^t"), "Cannot tell"),
+        (LogLinear(["1/t + 1/t^2", "1/t + 2/t^2"]), "up to a factor"),
+    ],
+)
+def test_rates_with_no_common_limit_are_refused(rule, message):
+    with pytest.raises(tr.TrembleError, match=message):
+        exact.stability(STAG, rule)
+
+
+def test_a_subclass_keeps_what_holds_of_its_definition():
+    class Mine(PerturbedAutomaton):
+        pass
+
+    class Pairs(BestOfTwo):
+        parameters = BestOfTwo.parameters | {"exploration": Parameter(0.1)}
+
+    assert (exact.stability(STAG, Mine()).limit == exact.stability(STAG, PerturbedAutomaton()).limit).all()
+    assert tr.analyze(STAG, Pairs()).likeliest_trees == exact.likeliest_trees(STAG, BestOfTwo(0.1))
+    assert exact.published_bounds(STAG, Pairs(), 10).log10_constant > 0
+    assert Mine.traits.theorem and not Clocked.traits.theorem
+    with pytest.raises(tr.TrembleError, match="infinitely many"):
+        exact.stability(STAG, "aspiration-automaton")
+
+
+def test_alpha_rank_names_its_model_of_one_population():
+    game = Table.symmetric([[5, 1], [4, 3]])
+    assert "local" in exact.alpha_rank(game, 0.3, 20, single_population=True).attrs["method"]
+    found = exact.alpha_rank(game, 0.3, 20, single_population=True, frequency_dependent=True)
+    assert found.values[0] == pytest.approx(0.026597, abs=5e-7) and "frequency" in found.attrs["method"]
+    # With two members, each meets only the other, and the models are one.
+    matrix = Table.symmetric(np.random.default_rng(0).random((4, 4)))
+    np.testing.assert_allclose(
+        exact.alpha_rank(matrix, 3, 2, single_population=True, frequency_dependent=True),
+        exact.alpha_rank(matrix, 3, 2, single_population=True),
+    )
 
 
 def test_a_huge_penalty_hides_no_small_difference():

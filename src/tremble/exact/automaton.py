@@ -134,7 +134,7 @@ def automaton_stability(game: Game, rule: Rules, rescale: Rescale = False) -> Au
 
 def _rates(model: Model) -> tuple[Floats, Floats]:
     """Each player's step size, and its share of the trembles."""
-    path = model.path()[0]
+    path = model.path().rates
     terms = [(path["exploration", player].terms or [(0, 0)])[0] for player in range(model.game.players)]
     if any(power != 1 for power, _ in terms):
         raise TrembleError(

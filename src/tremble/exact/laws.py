@@ -91,13 +91,21 @@ class FixedChain:
         perturbed = process.perturbed
         free = process.leading_terms()[1] == 0 if perturbed else np.ones(len(process.source), dtype=np.bool_)
         component, closed = self.graph.where(free).components()
+        # A rule that chooses while it learns enters a class one step before it plays like it.
+        profiles = self.game.gains.size
+        own = (component[process.source] * profiles + process.profile)[
+            free & closed[component[process.source]]
+        ]
+        ends = [component[states] for states in (process.source, process.target)]
+        in_play = [np.isin(end * profiles + process.profile, own) for end in ends]
         for position, profile in enumerate(process.settled):
             plays = process.profile == np.ravel_multi_index(profile, self.game.actions)
             times[0, position] = self._steps_until(1 + position, ~plays)
             if perturbed:
                 elsewhere = closed.copy()
                 elsewhere[component[process.source[plays & free]]] = False
-                times[1, position] = self._steps_until(1 + position, elsewhere[component[process.target]])
+                escaped = (elsewhere[ends[0]] & in_play[0]) | (elsewhere[ends[1]] & in_play[1])
+                times[1, position] = self._steps_until(1 + position, escaped)
         return times
 
     def likeliest_trees(self) -> list[tuple[Profile, ...]]:
@@ -195,8 +203,8 @@ def escape_times(
     """Expected steps to get away from each pure equilibrium, or from ``profiles``, once settled there.
 
     ``first_deviation`` runs until any other profile is played. Most such deviations are undone, so
-    ``escape`` runs until play reaches a class that, without noise, would never play this profile again. It
-    is inf if there is none, and NaN for a rule with no vanishing parameter.
+    ``escape`` runs until a profile is played in a class that, without noise, would never play this one
+    again. It is inf if there is none, and NaN for a rule with no vanishing parameter.
     """
     model = Model(game, rule, rescale)
     settled = pure_nash(model.game) if profiles is None else [game.profile(profile) for profile in profiles]

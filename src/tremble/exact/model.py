@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.series import Series, Thermal
+from tremble.exact.paths import Path, vanishing_path
+from tremble.exact.series import Series
 from tremble.exact.symbols import Evaluator, Formula, Symbol
 from tremble.games import CATALOGUE, Game, Table
 from tremble.games.base import Floats, require_game
 from tremble.limits import count_text
-from tremble.rules import Rule
+from tremble.rules import PerturbedAutomaton, Rule
 from tremble.rules.groups import Rules, as_groups, baseline_notes, groups_text
 from tremble.rules.schedules import FLAT, Schedule, Setting
 from tremble.rules.sensing import Rescale, checked_rescale, design_sensor
@@ -45,9 +46,8 @@ class Model:
         self._command += f" --rule {groups[0].rule.name}" if len(groups) == 1 else ""
         for group in groups:
             if finite and not group.rule.traits.finite:
-                other = " exact.stability gives its law at small exploration." * (
-                    group.rule.name == "perturbed-automaton"
-                )
+                automaton = group.rule.plays_as(PerturbedAutomaton)
+                other = " exact.stability gives its law at small exploration." if automaton else ""
                 raise TrembleError(
                     f"{group.rule.name} has infinitely many states, so it has no exact chain.{other} "
                     f"Simulate it instead: {self._command}"
@@ -141,7 +141,7 @@ class Model:
 
     def leading_terms(self, formulas: Iterable[Formula]) -> tuple[Floats, Floats]:
         """The logarithm of c, and r, for each probability's leading term c·ε^r."""
-        evaluate = Evaluator(self.path()[0], Series.constant, lambda value: value.exp())
+        evaluate = Evaluator(self.path().rates, Series.constant, lambda value: value.exp())
         try:
             terms = np.array([(evaluate(formula).terms or [(np.inf, 0.0)])[0] for formula in formulas])
         except (TypeError, AttributeError):
@@ -152,8 +152,8 @@ class Model:
         with np.errstate(divide="ignore"):
             return np.log(terms[:, 1]), terms[:, 0]
 
-    def path(self) -> tuple[dict[tuple[str, int], Any], str]:
-        """Each rate as ε vanishes, and that in words. Players' rates keep the ratios that they tend to."""
+    def path(self) -> Path:
+        """Each rate as ε vanishes."""
         vanishing = {
             key: s for key, s in self.rates.items() if key[0] in self.learners[key[1]].rule.traits.vanishing
         }
@@ -163,62 +163,9 @@ class Model:
             raise TrembleError(
                 f"A stable set needs a fixed {name}, not the schedule {self.rates[name, player]}."
             )
-        warm = {key: _tail(key[0], s)[0] for key, s in vanishing.items() if key[0] == "temperature"}
-        rates = {key: _tail(key[0], schedule) for key, schedule in vanishing.items() if key not in warm}
-        if warm:
-            return self._cooling_path(warm, rates)
-        slowest = max((exponent for _, exponent in rates.values() if exponent < 0), default=0.0)
-        powers = {key: exponent / slowest if exponent else 1.0 for key, (_, exponent) in rates.items()}
-        # Replacing ε by a multiple of itself changes no limit.
-        unit = max(scale for key, (scale, _) in rates.items() if powers[key] == 1)
-        if unit <= 0:
-            raise TrembleError("With no exploration there is no stable set. Give a positive rate.")
-        path = {
-            key: Series([(powers[key], scale / unit ** powers[key])]) for key, (scale, _) in rates.items()
-        }
-        even = all(series.terms == [(1.0, 1.0)] for series in path.values())
-        names = " and ".join(dict.fromkeys(name for name, _ in rates))
-        return (
-            path,
-            f"{names} = ε"
-            if even
-            else f"{names} shrinks with ε, each player's as its schedule says, and a fixed one in "
-            "proportion to its value",
-        )
-
-    def _cooling_path(
-        self, warm: Mapping[Any, float], rates: Mapping[Any, Any]
-    ) -> tuple[dict[Any, Any], str]:
-        if len({tuple(self.rates[key].terms) for key in warm}) > 1:
-            raise TrembleError(
-                "A stable set needs the players' temperatures to follow one schedule, up to a factor."
-            )
-        if rates:
+        if len({name == "temperature" for name, _ in vanishing}) > 1:
             self.require_constant()
-        hottest = max(warm.values())
-        path: dict[Any, Any] = {key: Thermal(value / hottest) for key, value in warm.items()}
-        # A rate left at its default falls so fast that a second trial costs more than any change of payoff.
-        ample = 2 * self.game.players * float(np.ptp(self.payoffs, axis=0).max())
-        powers = {
-            (name, player): max(
-                -hottest * math.log(scale), 0 if name in self.learners[player].rule.given else ample
-            )
-            for (name, player), (scale, _) in rates.items()
-        }
-        path |= {key: Series([(power, 1.0)]) for key, power in powers.items()}
-        tied = dict.fromkeys(f", {name} = ε^{power:.4g}" for (name, _), power in powers.items())
-        return path, "ε = exp(−1/temperature)" + "".join(tied)
-
-
-def _tail(name: str, schedule: Schedule) -> tuple[float, float]:
-    tail = schedule.tail()
-    if tail is None and len(schedule.terms) == 1:
-        return float(*schedule.terms.values()), 0.0
-    if tail is None or tail[1][0] > 0:
-        raise TrembleError(
-            f"Cannot tell how {name} = {schedule} vanishes. Give a number or a falling power of t."
-        )
-    return float(tail[0][0]), float(tail[1][0]) if tail[0][0] else 0.0
+        return vanishing_path(vanishing)
 
 
 def _require_probabilities(values: Iterable[Any]) -> None:

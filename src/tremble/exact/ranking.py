@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from tremble.errors import TooLargeError, TrembleError, finite_number, whole_number
 from tremble.exact.answers import EXACT, over_profiles
@@ -20,6 +21,11 @@ _REMEDY = (
     "On a potential game, simulating log-linear at temperature 1 / (alpha × (population − 1)) gives the "
     "same law."
 )
+_LOCAL = (
+    "local selection model, which compares two actions by their payoffs against each other alone "
+    "(frequency_dependent=True gives the other model)"
+)
+_BY_FREQUENCY = "frequency-dependent model, which pays each member its mean against all the others"
 
 
 def _log_fixation(advantage: Floats, population: int) -> Floats:
@@ -29,14 +35,32 @@ def _log_fixation(advantage: Floats, population: int) -> Floats:
     return logs + (population - 1) * np.minimum(advantage, 0)  # type: ignore[no-any-return]
 
 
+def _log_fixation_by_frequency(first: Floats, last: Floats, population: int) -> Floats:
+    """The same, if x runs evenly from ``first``, with one mutant, to ``last``, with one resident."""
+    mutants = np.arange(population)
+    rise = (last - first) / max(population - 2, 1)
+    so_far = np.outer(first, mutants) + np.outer(rise, mutants * (mutants - 1) / 2)
+    return -special.logsumexp(-so_far, axis=1)  # type: ignore[no-any-return]
+
+
 def alpha_rank(
-    game: Game, alpha: float, population: int = 50, *, single_population: bool = False, log: bool = False
+    game: Game,
+    alpha: float,
+    population: int = 50,
+    *,
+    single_population: bool = False,
+    frequency_dependent: bool = False,
+    log: bool = False,
 ) -> xr.DataArray:
     """The α-Rank of each profile: its long-run share when rare mutants take over populations of this size.
 
     It is accurate at any selection strength ``alpha``. With ``single_population``, a symmetric two-player
-    game is played within one population, and the answer is over its actions.
+    game is played within one population, and the answer is over its actions. By default that is the
+    local model, in which a mutant and a resident are compared by their payoffs against each other alone.
+    With ``frequency_dependent``, each is paid its mean against all the other members.
     """
+    if frequency_dependent and not single_population:
+        raise TrembleError("frequency_dependent is a model of one population. Pass single_population=True.")
     if finite_number("alpha", alpha) < 0:
         raise TrembleError(f"alpha must be at least 0, not {alpha}.")
     population = whole_number("population", population, 2)
@@ -55,7 +79,15 @@ def alpha_rank(
             )
         size = game.actions[0]
         source, target, _ = unilateral_moves([size])
-        gain = payoffs[target, source, 0] - payoffs[source, target, 0]
+        own = payoffs[..., 0]
+        gain = own[target, source] - own[source, target]
+        if frequency_dependent:
+            require_memory(
+                40.0 * len(source) * population, "α-Rank on this game", "Use a smaller population."
+            )
+            # Against the one that it is compared with, and against the others if they are all of one type.
+            others = np.array([own[target, each] - own[source, each] for each in (source, target)])
+            gain = (gain + (population - 2) * others) / (population - 1)
     else:
         rows = payoffs.reshape(-1, game.players)
         size = len(rows)
@@ -67,8 +99,13 @@ def alpha_rank(
             f"alpha × population × the largest gain is {strength:.3g}. Above 1e12, rounding in the payoffs "
             "decides the answer. Use a smaller alpha."
         )
-    law = log_law(Graph(size, source, target, _log_fixation(alpha * gain, population)))
+    if frequency_dependent:
+        fixation = _log_fixation_by_frequency(alpha * gain[0], alpha * gain[1], population)
+    else:
+        fixation = _log_fixation(alpha * gain, population)
+    law = log_law(Graph(size, source, target, fixation))
     values, name = (law, "log_share") if log else (np.exp(law), "share")
     if single_population:
-        return xr.DataArray(values, {"action": list(game.labels(0))}, name=name, attrs={"method": EXACT})
+        method = f"{EXACT}; {_BY_FREQUENCY if frequency_dependent else _LOCAL}"
+        return xr.DataArray(values, {"action": list(game.labels(0))}, name=name, attrs={"method": method})
     return over_profiles(game, values, name, EXACT)

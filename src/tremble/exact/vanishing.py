@@ -72,8 +72,8 @@ class Limit:
         labels = self._labels([plays[k] for k in order])
         weights = np.exp(self.log_weights)
         method = (
-            f"exact, from leading terms as ε → 0, where {self.process.model.path()[1]}; resistances closer "
-            f"than {TIE_SHARE:g} of their size count as equal"
+            f"exact, from leading terms as ε → 0, where {self.process.model.path().words}; resistances "
+            f"closer than {TIE_SHARE:g} of their size count as equal"
         )
         return Stability(
             game,
