@@ -1,5 +1,6 @@
 """Games in which a player's payoff depends on its neighbours in a graph."""
 
+import numbers
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array, unknown_name, whole_number
 from tremble.games.base import Floats, Game, Ints, Native, spread
+from tremble.games.sums import Unit, added, amount, counted, in_common_unit, sums, times
 from tremble.limits import MOST_PLAYERS, require_memory
 
 
@@ -18,7 +20,8 @@ class Graphical(Game):
     Parameters
     ----------
     edges
-        Pairs of player indices, or a NetworkX graph, whose nodes become the players in its own order.
+        Pairs of player indices, or a NetworkX graph. Nodes that are whole numbers become the players in
+        rising order, so nodes 0 to n − 1 keep their numbers. Other nodes keep the graph's own order.
     matrix
         ``matrix[own action, neighbour's action]``: one for all edges, or one per edge.
     players
@@ -52,7 +55,15 @@ class Graphical(Game):
         action_names: Sequence[str] | None = None,
     ) -> None:
         if hasattr(edges, "is_directed"):
-            index = {node: position for position, node in enumerate(edges.nodes)}
+            nodes = list(edges.nodes)
+            if all(isinstance(node, numbers.Integral) for node in nodes):
+                nodes.sort()
+            index = {node: position for position, node in enumerate(nodes)}
+            if players not in (None, len(nodes)) or (directed and not edges.is_directed()):
+                raise TrembleError(
+                    "A NetworkX graph says itself how many players there are, and whether it is directed. "
+                    "Add the nodes to it, or pass its edges as pairs."
+                )
             players, directed, player_names = len(index), edges.is_directed(), player_names or list(index)
             if weights is None and any("weight" in data for *_, data in edges.edges(data=True)):
                 weights = [weight for *_, weight in edges.edges(data="weight", default=1)]
@@ -77,8 +88,8 @@ class Graphical(Game):
         self._own = finite_array("own", own)
         needed_bytes = 48.0 * (players + 2 * len(self.edges)) * shape[-1]
         require_memory(needed_bytes, "This game", "Use fewer players, edges or actions.")
-        self.arcs = self._arrange()
         with np.errstate(over="ignore", invalid="ignore"):
+            self.arcs = self._arrange()
             self._require_moderate(self.payoff_bounds)
 
     def _check_edges(self, players: int) -> None:
@@ -93,8 +104,12 @@ class Graphical(Game):
             )
 
     def _arrange(self) -> "Arcs":
-        weights = spread("weights", self._weights, (len(self.edges),), "one per edge")
-        own = spread("own", self._own, (self.players, self.actions[0]), "one per player and action")
+        worst = self.combine == "min"
+        alone = self.matrix.max() if worst and self.matrix.size else 0.0
+        terms = in_common_unit(np.append(self._own, alone), self._weights, self.matrix)
+        weights = spread("weights", terms.factors, (len(self.edges),), "one per edge")
+        own = terms.constants[:-1].reshape(self._own.shape)
+        own = spread("own", own, (self.players, self.actions[0]), "one per player and action")
         arcs = self.edges if self.directed else np.vstack([self.edges, self.edges[:, ::-1]])
         order = np.lexsort((arcs[:, 1], arcs[:, 0]))
         edge = order % max(len(self.edges), 1)
@@ -103,10 +118,11 @@ class Graphical(Game):
             arcs[order, 1],
             weights[edge],
             edge if self.matrix.ndim == 3 else np.zeros_like(edge),
-            self.matrix.reshape(-1, *self.matrix.shape[-2:]).copy(),
+            counted(self.matrix, terms.value_unit).reshape(-1, *self.matrix.shape[-2:]),
             own.copy(),
-            self.combine == "min",
-            float(self.matrix.max()) if self.matrix.size else 0.0,
+            worst,
+            float(terms.constants[-1]),
+            terms.unit,
         )
 
     @cached_property
@@ -116,11 +132,17 @@ class Graphical(Game):
         ends = [data.weight[:, None] * side(data.matrices, axis=2)[data.matrix] for side in (np.min, np.max)]
         bounds = []
         for side, extreme in ((np.minimum, np.min), (np.maximum, np.max)):
-            total = np.full(data.own.shape, np.inf if data.worst else 0.0)
-            (np.minimum if data.worst else np.add).at(total, owner, side(*ends))
+            terms = side(*ends)
             if data.worst:
+                total = np.full(data.own.shape, np.inf)
+                np.minimum.at(total, owner, terms)
                 total[np.diff(data.start) == 0] = data.alone
-            bounds.append(extreme(total + data.own, axis=1))
+                total += data.own
+            else:
+                total = np.column_stack(
+                    [sums(*each, owner) for each in zip(data.own.T, terms.T, strict=True)]
+                )
+            bounds.append(amount(extreme(total, axis=1), data.unit))
         return bounds[0], bounds[1]
 
     def potential_reason(self) -> str | None:
@@ -147,6 +169,8 @@ class Graphical(Game):
 
 
 class Arcs(NamedTuple):
+    """Payoffs here are counted in ``unit``."""
+
     #: (player + 1,) Where each player's arcs start.
     start: Ints
     neighbour: Ints
@@ -156,38 +180,32 @@ class Arcs(NamedTuple):
     own: Floats
     worst: bool
     alone: float
+    unit: Unit
 
 
-def before_neighbours(data: Arcs, player: int) -> float:
-    """The combined payoff before any neighbour is counted."""
-    if not data.worst:
-        return 0.0
-    return np.inf if data.start[player] < data.start[player + 1] else data.alone
+def payoff_of(data: Arcs, player: int, action: Any, actions: Any) -> float:
+    """What ``action`` pays a player against the others' ``actions``."""
+    first, last = np.uint32(data.start[player]), np.uint32(data.start[player + 1])
+    total, dropped = data.own[player, np.uint32(action)], 0.0
+    worst = np.inf if first < last else data.alone
+    for arc in range(first, last):
+        theirs = np.uint32(actions[np.uint32(data.neighbour[arc])])
+        term = times(data.weight[arc], data.matrices[np.uint32(data.matrix[arc]), np.uint32(action), theirs])
+        worst = min(worst, term)
+        total, dropped = (total, dropped) if data.worst else added(total, dropped, term)
+    return amount(total + (worst if data.worst else dropped), data.unit)  # type: ignore[no-any-return]
 
 
 def _evaluate(data: Arcs, block: Any) -> int:
-    width = block.actions.shape[1]
     for player in range(block.share.first, block.share.last):
-        mine, total, empty = block.actions[player], block.payoffs[player], before_neighbours(data, player)
-        for run in range(width):
-            total[run] = empty
-        for arc in range(data.start[player], data.start[player + 1]):
-            theirs, matrix = block.actions[data.neighbour[arc]], data.matrices[data.matrix[arc]]
-            weight = data.weight[arc]
-            for run in range(width):
-                value = weight * matrix[np.uint32(mine[run]), np.uint32(theirs[run])]
-                total[run] = min(total[run], value) if data.worst else total[run] + value
-        for run in range(width):
-            total[run] += data.own[player, np.uint32(mine[run])]
+        for run in range(block.actions.shape[1]):
+            block.payoffs[player, run] = payoff_of(
+                data, player, block.actions[player, run], block.actions[:, run]
+            )
     return 0
 
 
 def _deviate(data: Arcs, block: Any, run: int, player: int, out: Floats) -> int:
     for action in range(data.own.shape[1]):
-        total = before_neighbours(data, player)
-        for arc in range(data.start[player], data.start[player + 1]):
-            theirs = block.actions[data.neighbour[arc], run]
-            value = data.weight[arc] * data.matrices[data.matrix[arc], action, theirs]
-            total = min(total, value) if data.worst else total + value
-        out[action] = total + data.own[player, action]
+        out[action] = payoff_of(data, player, action, block.actions[:, run])
     return 0

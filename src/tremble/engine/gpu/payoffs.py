@@ -9,7 +9,7 @@ from tremble.engine.gpu.toolkit import add_at, times
 from tremble.errors import TrembleError
 from tremble.games import Congestion, Game, Graphical, Table, congestion_kernels, table_kernels
 from tremble.games.congestion_kernels import price_at
-from tremble.games.graphical import before_neighbours
+from tremble.games.graphical import payoff_of
 from tremble.games.prices import FunctionPrice
 
 # Indices are unsigned wherever a step uses them, since Numba tests a signed one for being negative.
@@ -83,12 +83,7 @@ def _table_payoff(data: Any, player: int, action: int, actions: Any, prices: Any
 
 
 def _graph_payoff(data: Any, player: int, action: int, actions: Any, prices: Any) -> Any:
-    total = before_neighbours(data, player)
-    for arc in range(data.start[player], data.start[player + 1]):
-        other = actions[u32(data.neighbour[u32(arc)])]
-        value = times(data.weight[u32(arc)], data.matrices[u32(data.matrix[u32(arc)]), action, u32(other)])
-        total = min(total, value) if data.worst else total + value
-    return total + data.own[player, action]
+    return payoff_of(data, player, action, actions)
 
 
 def _graph_deviation(data: Any, player: int, played: int, action: int, actions: Any, loads: Any) -> Any:

@@ -1,0 +1,124 @@
+"""Sums of payoffs that depend neither on the order of their terms nor on the unit.
+
+Terms are counted in a common unit where they have one, so that 0.1 + 0.2 ties with 0.3 as 1 + 2 does with 3.
+Each sum also carries what rounding has dropped, so it is rounded once, at the end, whatever its terms are.
+"""
+
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tremble.games.base import Floats, Ints
+
+#: A number this near a whole one, as a share of its size, is that number after a few roundings.
+ROUNDING = 2.0**-50
+#: Any numbers fit a unit that is fine enough. This one gives the smallest of them nine digits.
+_FINEST = 2**32
+
+
+class Unit(NamedTuple):
+    """n of it are ``n * size / parts``. Dividing last makes three tenths the float that 0.3 is."""
+
+    size: float = 1.0
+    parts: float = 1.0
+
+
+def counted(values: Any, unit: Unit) -> Any:
+    """How many of ``unit`` each value is."""
+    count = values * unit.parts / unit.size
+    whole = np.rint(count)
+    return np.where(abs(count - whole) <= ROUNDING * abs(count), whole, count)
+
+
+def common_unit(values: ArrayLike) -> Unit | None:
+    """A unit of which all the values are whole multiples, up to rounding, if there is one."""
+    sizes = np.abs(np.ravel(values))
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    if not sizes.size or (sizes.min() < 2**53 and not (sizes % 1).any()):
+        return Unit()
+    smallest = float(sizes.min())
+    # Larger values are whole in any unit, and could only overflow.
+    if sizes.max() > 1e100 * smallest:
+        return None
+    # Fractions of 1 come first, so that decimals keep their own floats.
+    for size in (1.0, smallest):
+        most = min(_FINEST * size / smallest, 2**53)
+        if parts := _common_denominator(sizes / size, most):
+            return Unit(size, float(parts))
+    return None
+
+
+def _common_denominator(values: Floats, most: float) -> int | None:
+    parts = 1
+    while parts <= most:
+        scaled = values * parts
+        uneven = scaled[abs(scaled - np.rint(scaled)) > ROUNDING * scaled]
+        if not uneven.size:
+            return parts
+        parts *= _denominator(float(uneven.min()))
+    return None
+
+
+def _denominator(value: float) -> int:
+    """The first denominator above 1 at which the continued fraction of ``value`` is within rounding of it."""
+    exact = Fraction(value)
+    rest, before, denominator = exact % 1, 0, 1
+    while True:
+        quotient, rest = divmod(1 / rest, 1)
+        before, denominator = denominator, quotient * denominator + before
+        scaled = exact * denominator
+        if denominator > 1 and abs(scaled - round(scaled)) <= Fraction(ROUNDING) * scaled:
+            return int(denominator)
+
+
+class Terms(NamedTuple):
+    """``constant + factor * value + ...``, counted in ``unit``."""
+
+    constants: Floats
+    factors: Floats
+    unit: Unit
+    #: What the values are counted in.
+    value_unit: Unit
+
+
+def in_common_unit(constants: Floats, factors: Floats, values: ArrayLike) -> Terms:
+    """The terms of sums of a constant and some products of a factor and a value, whole where they can be."""
+    factor_unit, value_unit = common_unit(factors) or Unit(), common_unit(values) or Unit()
+    product = factor_unit.size * value_unit.size / (factor_unit.parts * value_unit.parts)
+    unit = common_unit(np.append(constants, product)) if product else None
+    if unit is None:
+        # The products still tie with each other, if not with the constants.
+        if (factor_unit, value_unit) == (Unit(), Unit()) or not 1e-100 < product < 1e100:
+            return Terms(np.array(constants), np.array(factors), Unit(), Unit())
+        unit = Unit(product)
+    whole_factors = counted(factors, factor_unit) * counted(product, unit)
+    return Terms(counted(constants, unit), whole_factors, unit, value_unit)
+
+
+def times(a: float, b: float) -> float:
+    """A product that is rounded by itself. A GPU would otherwise fuse it with the sum that follows."""
+    return a * b
+
+
+def added(total: float, dropped: float, term: float) -> tuple[float, float]:
+    """A running sum, and all that rounding has dropped from it, after one more term (Knuth's two-sum)."""
+    after = total + term
+    taken = after - total
+    return after, dropped + ((total - (after - taken)) + (term - taken))
+
+
+def amount(count: Any, unit: Unit) -> Any:
+    """What ``count`` of ``unit`` is."""
+    return count * unit.size / unit.parts
+
+
+def sums(constants: Floats, terms: Floats, owners: Ints) -> Floats:
+    """Each constant, plus the terms that it owns, rounded once. It gives what `added` does, for arrays."""
+    terms, owners = np.append(constants, terms), np.append(np.arange(len(constants)), owners)
+    # Against a power of two above the whole sum, the high parts of the terms add without rounding.
+    ceiling = np.ldexp(2.0, np.frexp(np.bincount(owners, abs(terms)))[1])[owners]
+    high = (terms + ceiling) - ceiling
+    low = np.where(np.isfinite(terms), terms - high, 0.0)
+    return np.bincount(owners, high) + np.bincount(owners, low)  # type: ignore[no-any-return]
