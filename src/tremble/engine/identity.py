@@ -17,7 +17,6 @@ from tremble.native.libraries import is_tremble
 from tremble.rules.contract import PHASES
 from tremble.rules.registry import built_in
 from tremble.rules.shapes import FunctionShape
-from tremble.version import __version__
 
 #: A digest of each piece of a user's code, by name.
 Code = dict[str, str]
@@ -114,7 +113,7 @@ def _learners_code(plan: Plan) -> Iterator[tuple[str, object]]:
     """Schedules and rules, which read their values when a run starts, or as it goes."""
     for group in plan.groups:
         for schedule in (*group.values.values(), group.noise_size):
-            for shape in schedule.terms:
+            for shape in schedule.shapes:
                 if isinstance(shape, FunctionShape):
                     yield getattr(shape.function, "__name__", "function"), shape.function
         rule = type(group.rule)
@@ -122,15 +121,6 @@ def _learners_code(plan: Plan) -> Iterator[tuple[str, object]]:
             yield from ((f"{rule.name}.{phase}", rule.function(phase)) for phase in PHASES)
             # The class has the state's types and sizes, and the defaults that depend on the game.
             yield rule.name, rule
-
-
-def require_same_version(saved: object, what: object) -> None:
-    """Refuse to add to the work of another version, which may take another path from the same seed."""
-    if saved != __version__:
-        raise TrembleError(
-            f"Cannot resume {what}: Tremble {saved} began it, and this is {__version__}. Resume it with that "
-            "version, or use another path."
-        )
 
 
 def require_same(saved: Any, asked: Any, what: object, name: str = "") -> None:
