@@ -16,7 +16,6 @@ from table_support import EXPORTS, offered, read_appliances, read_prices
 
 import tremble as tr
 from tremble.applications import demand_response
-from tremble.files.table_games import table_game
 
 LOADS = EXPORTS / "loads.csv"
 HOURS = list(range(24))
@@ -454,9 +453,9 @@ def test_frames_are_aligned_by_their_labels():
         assert (game.appliances.names, game.appliances.energy.tolist()) == (["oven", "car"], [USE, OTHER])
         assert_priced(game)
     assert "a Series: 'pence'" in game.notes[1] and "in Europe/London" in game.notes[1]
-    assert table_game(frame["car"]).original_loads.tolist() == OTHER
+    assert tr.load_game(frame["car"]).original_loads.tolist() == OTHER
     with pytest.raises(tr.TrembleError, match=r"In a DataFrame.*cell B20 is empty"):
-        table_game(frame.mask(frame > 1.2))
+        tr.load_game(frame.mask(frame > 1.2))
     with pytest.raises(tr.TrembleError, match="DataFrame or Series, not list"):
         demand_response.load([USE])
 
@@ -478,7 +477,7 @@ def test_a_frame_that_pandas_read_is_the_file():
     keys = {"prices_rows": {"PTID": 7}, "price_column": "LBMP ($/MWHr)"}
     assert_priced(demand_response.load(pd.read_csv(LOADS), pd.read_csv(path), **keys))
     sessions = pd.read_csv(EXPORTS / "ev_sessions.csv", parse_dates=["created", "ended"])
-    np.testing.assert_allclose(table_game(sessions).appliances.energy.sum(axis=1), [6, 9, 3])
+    np.testing.assert_allclose(tr.load_game(sessions).appliances.energy.sum(axis=1), [6, 9, 3])
 
 
 def test_a_command_takes_what_its_refusal_offers(cli, tmp_path):

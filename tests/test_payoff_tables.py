@@ -5,7 +5,6 @@ import pytest
 from table_support import EXPORTS, offered
 
 import tremble as tr
-from tremble.files.table_games import table_game
 
 DILEMMA = [[[3, 3], [0, 5]], [[5, 0], [1.5, 1.5]]]
 UNEVEN = [[[3, 2], [0, -1], [7, 1]], [[1, 0], [2, 3], [4, 6]]]
@@ -91,8 +90,11 @@ def test_bad_matrices(load, text, message):
 
 def test_frames():
     frame = pd.DataFrame([[0, 3], [1.5, 5]], ["C", "D"], ["D", "C"])
-    assert (table_game(frame).payoffs.tolist(), table_game(frame).action_names(1)) == (DILEMMA, ("C", "D"))
-    assert table_game(pd.DataFrame([[3, 0], [5, 1.5]])).payoffs.tolist() == DILEMMA
-    assert table_game(pd.DataFrame({"C": [3, 5], "D": [0, 1.5]})).payoffs.tolist() == DILEMMA
+    assert (tr.load_game(frame).payoffs.tolist(), tr.load_game(frame).action_names(1)) == (
+        DILEMMA,
+        ("C", "D"),
+    )
+    assert tr.load_game(pd.DataFrame([[3, 0], [5, 1.5]])).payoffs.tolist() == DILEMMA
+    assert tr.load_game(pd.DataFrame({"C": [3, 5], "D": [0, 1.5]})).payoffs.tolist() == DILEMMA
     pairs = pd.DataFrame([list(map(tuple, row)) for row in UNEVEN], ["U", "D"], ["L", "M", "R"])
-    assert table_game(pairs).payoffs.tolist() == UNEVEN
+    assert tr.load_game(pairs).payoffs.tolist() == UNEVEN
