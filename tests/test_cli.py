@@ -174,3 +174,25 @@ def test_a_second_rule_is_not_dropped_silently(cli):
 
 def test_an_analysis_states_a_default_rate(cli):
     assert "log-linear(temperature=0.1) on" in cli("analyze", "stag-hunt", "--rule", "log-linear")
+
+
+def test_a_scenarios_noise_reaches_the_theorems(cli):
+    def applies(noise):
+        tr.Scenario(tr.load_game("coordination"), "simple-experimentation", noise).save("s.toml")
+        return {row["rule"]: row["applies"] for row in cli("analyze", "s.toml", "--json")["theorems"]}
+
+    quiet, noisy = applies(None), applies("uniform:0.1")
+    assert (quiet["simple-experimentation"], quiet["best-of-two"]) == (True, True)
+    assert (noisy["simple-experimentation"], noisy["best-of-two"]) == (False, None)
+    assert "a condition that was not checked, for: best-of-two" in cli("analyze", "s.toml")
+
+
+def test_a_rules_listing_has_its_theorems_conditions(cli):
+    assert "It needs no forgetting; no spillover" in cli("rules", "erev-roth")
+    listed = {rule["name"]: rule["theorem"] for rule in cli("rules", "--json")}
+    assert listed["reward-inaction"]["conditions"] == ["a fixed step_size"]
+
+
+def test_an_unchanged_subclass_keeps_the_published_bounds(cli):
+    Path("mine.py").write_text("import tremble\nclass Mine(tremble.rules.BestOfTwo):\n    name = 'mine'\n")
+    assert "2^102" in cli("converge", "coordination", "--steps", 10, "--plugin", "mine.py", "--rule", "mine")

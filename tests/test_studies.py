@@ -296,3 +296,23 @@ def test_reports_in_chromium(cli, tmp_path, command):
         assert all(link.startswith("data:image/png") for link in page.links)
     if not browser:
         pytest.skip("the page was parsed, but Chromium is not installed")
+
+
+def test_compare_judges_theorems_on_what_each_rule_ran_with():
+    game = tr.games.Table.symmetric([[9, 1], [1, 5]])
+    rules = {
+        "rescaled": "reward-inaction",
+        "frozen": get("noisy-best-reply", exploration=0),
+        "open": "average-testing",
+        "exact": "safe-experimentation",
+    }
+
+    def verdicts(noise):
+        found = tr.compare(game, rules, 20, 2, seed=1, noise=noise)
+        return [found[label].theorem.holds for label in rules], " ".join(str(found).split())
+
+    holds, text = verdicts(None)
+    assert holds == [True, False, None, True] == verdicts("uniform:0")[0]
+    assert "not checked: blocks that are long enough" in text
+    holds, text = verdicts("uniform:0.1")
+    assert holds == [None, False, None, False] and "not checked: that it holds under this noise" in text

@@ -32,7 +32,7 @@ def _rescale(flag: bool | None, scenario: Any) -> Any:
 
 
 def _noise_notes(scenario: Any) -> list[str]:
-    note = "The scenario's measurement noise is left out: exact answers are for true payoffs."
+    note = "The scenario's measurement noise is left out of the exact answers, which are for true payoffs."
     return [note] if scenario.noise else []
 
 
@@ -57,8 +57,11 @@ def analyze(
     with progress_bar("Analysing", waiting="Analysing"):
         from tremble import exact
         from tremble.studies import analysis
+        from tremble.studies.scoring import is_noisy
 
-        found = analysis.analyze(scenario.game, scenario.rule, rescale=_rescale(rescale, scenario))
+        found = analysis.analyze(
+            scenario.game, scenario.rule, rescale=_rescale(rescale, scenario), noisy=is_noisy(scenario.noise)
+        )
         if alpha_rank is not None:
             found.alpha_rank = exact.alpha_rank(scenario.game, alpha_rank)
     found.notes += _noise_notes(scenario)
@@ -92,7 +95,7 @@ def converge(
     from tremble.exact.evolution import checked_steps
     from tremble.report import convergence
     from tremble.report.terminal import progress_bar
-    from tremble.rules import BestOfTwo
+    from tremble.rules import BestOfTwo, Rule
 
     check_output(picture, *PICTURE_SUFFIXES)
     if picture and bounds_only:
@@ -123,7 +126,7 @@ def converge(
             with progress_bar("Following the law") as progress:
                 curve = exact.convergence(scenario.game, rule, grid, progress=progress, **settings)
             curves[label] = curve
-            if type(rule) is BestOfTwo:
+            if isinstance(rule, Rule) and rule.plays_as(BestOfTwo):
                 bounds = exact.published_bounds(scenario.game, rule, shown, accuracy)
             facts.append(convergence.convergence_facts(curve.sel(step=shown), bounds))
         title = f"{rule if curve is None else curve.attrs['rule']} on {scenario.game.name}"

@@ -18,6 +18,7 @@ from tremble.report.exact_plots import stability_figure
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, counted, yes_no
 from tremble.report.statistics import largest
 from tremble.rules import BUILT_IN, Rule
+from tremble.rules.sensing import Rescale
 
 MOST_ROWS = 12
 MOST_LAWS = 4
@@ -44,6 +45,9 @@ class Analysis:
     likeliest_trees: list[tuple[Profile, ...]] | None = None
     alpha_rank: xr.DataArray | None = None
     notes: list[str] = field(default_factory=list)
+    #: What players measure, for the theorems of other rules.
+    noisy: bool = False
+    rescale: Rescale = False
 
     @property
     def game(self) -> Game:
@@ -82,7 +86,9 @@ class Analysis:
         rows = []
         for kind in dict.fromkeys([*self.kinds, *BUILT_IN]):
             if theorem := kind.traits.theorem:
-                found = self.theorem if kind in self.kinds else self.structure.covers(kind())
+                found = self.theorem
+                if kind not in self.kinds:
+                    found = self.structure.covers(kind(), noisy=self.noisy, rescale=self.rescale)
                 rows.append(
                     {
                         "rule": kind.name,
@@ -230,10 +236,11 @@ class Analysis:
         if rows:
             page.append(Grid(["Rule", "Conclusion", "Applies", "Because"], rows))
         if not every:
-            others = [row["rule"] for row in theorems if row["applies"] and row["rule"] not in own]
-            page.append(
-                f"Other rules whose theorem applies, at their defaults: {', '.join(others) or 'none'}."
-            )
+            others = [row for row in theorems if row["rule"] not in own]
+            sure = ", ".join(row["rule"] for row in others if row["applies"])
+            page.append(f"Other rules whose theorem applies, at their defaults: {sure or 'none'}.")
+            if unsure := ", ".join(row["rule"] for row in others if row["applies"] is None):
+                page.append(f"It may apply, with a condition that was not checked, for: {unsure}.")
         return page
 
 

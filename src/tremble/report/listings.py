@@ -8,6 +8,7 @@ from tremble.games import Game
 from tremble.report.page import Caution, Grid, Heading, Page, counted, yes_no
 from tremble.rules import ANY, Rule
 from tremble.rules.contract import UNCHECKED
+from tremble.rules.theorems import Theorem
 
 
 def size_text(game: Game) -> str:
@@ -25,12 +26,16 @@ def rule_facts(rule: type[Rule]) -> dict[str, Any]:
         "summary": rule.summary(),
         **vars(traits),
         "payoffs": str(traits.payoffs),
-        "theorem": traits.theorem and vars(traits.theorem),
+        "theorem": traits.theorem and _theorem_facts(traits.theorem),
         "parameters": {
             name: {"default": str(p.default), "allowed": str(p.allowed), "meaning": p.meaning}
             for name, p in rule.parameters.items()
         },
     }
+
+
+def _theorem_facts(theorem: Theorem) -> dict[str, Any]:
+    return vars(theorem) | {"conditions": [condition.words for condition in theorem.conditions]}
 
 
 def traits_grid(rules: list[type[Rule]]) -> Grid:
@@ -77,7 +82,9 @@ def theorem_text(rule: type[Rule]) -> str:
     if theorem is None:
         return "none"
     needs = [" or ".join(PROPERTIES.get(name, name) for name in need.split("|")) for need in theorem.needs]
-    return f"{theorem.conclusion}, in {'games with ' + ' and '.join(needs) if needs else 'any game'}"
+    text = f"{theorem.conclusion}, in {'games with ' + ' and '.join(needs) if needs else 'any game'}"
+    conditions = "; ".join(condition.words for condition in theorem.conditions)
+    return f"{text}. It needs {conditions}" if conditions else text
 
 
 def _checked_text(rule: type[Rule]) -> str:

@@ -24,15 +24,20 @@ from tremble.rules.sensing import Rescale
 _MOST_TIMED_STATES = 2500
 
 
-def analyze(game: Game, rule: Rules, *, rescale: Rescale = False) -> Analysis:
-    """The stable set and why, the law and waiting times at fixed rates, and which theorems apply."""
+def analyze(game: Game, rule: Rules, *, rescale: Rescale = False, noisy: bool = False) -> Analysis:
+    """The stable set and why, the law and waiting times at fixed rates, and which theorems apply.
+
+    ``noisy`` judges the theorems for payoffs that are measured with noise. All else is for true payoffs.
+    """
     groups = as_groups(rule, require_game(game).players)
     text, kinds = groups_text(groups, defaults=True), [type(group.rule) for group in groups]
 
     def begun(table: Game, notes: list[str]) -> Analysis:
         structure = Structure(table)
-        theorem = structure.covers(rule() if isinstance(rule, type) else rule, rescale=rescale)
-        return Analysis(structure, text, kinds, theorem, game.kind, notes=list(notes))
+        theorem = structure.covers(rule() if isinstance(rule, type) else rule, noisy=noisy, rescale=rescale)
+        return Analysis(
+            structure, text, kinds, theorem, game.kind, noisy=noisy, rescale=rescale, notes=list(notes)
+        )
 
     if is_automaton(game, rule):
         found = automaton_stability(game, rule, rescale)

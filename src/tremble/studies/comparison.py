@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game
@@ -29,6 +29,7 @@ from tremble.studies.scoring import (
     OBJECTIVES,
     checked_objective,
     fitted,
+    is_noisy,
     lacks_equilibrium,
     part_of,
     quietly,
@@ -275,14 +276,19 @@ class Comparison:
             page += [Heading("What the rules saw"), Grid(["Rule", "Note"], notes)]
         if self.skipped:
             page += [Heading("Rules that cannot apply"), Grid(["Rule", "Reason"], list(self.skipped.items()))]
-        theorems = [
+        return page + (self._theorems() if pictures else self._open_theorems())
+
+    def _theorems(self) -> Page:
+        rows = [
             (entry.label, theorem.conclusion, entry._theorem_applies, entry.theorem.evidence)
             for entry in self.entries
             if (theorem := entry.rule.traits.theorem)
         ]
-        if pictures and theorems:
-            page += [Heading("Theorems"), Grid(["Rule", "Conclusion", "Applies", "Because"], theorems)]
-        return page
+        return [Heading("Theorems"), Grid(["Rule", "Conclusion", "Applies", "Because"], rows)] if rows else []
+
+    def _open_theorems(self) -> Page:
+        rows = [(e.label, e.theorem.evidence) for e in self.entries if e.theorem.holds is None]
+        return [Heading("Theorems that may apply"), Grid(["Rule", "What is known"], rows)] if rows else []
 
     def __str__(self) -> str:
         return terminal.as_text(self.page())
@@ -321,7 +327,7 @@ def compare(
     goal = checked_objective(objective)
     labelled = _labelled(rules)
     steps = whole_number("steps", steps, 1)
-    seed = secrets.randbits(32) if seed is None else seed
+    seed = draw_seed() if seed is None else seed
     burn_in = steps // 2 if burn_in is None else burn_in
     settings |= {"steps": steps, "runs": runs, "seed": seed, "burn_in": burn_in}
     asked = settings.pop("record", None)
@@ -340,7 +346,7 @@ def compare(
         own["progress"] = part_of(progress, index, len(labelled))
         with watch.simulation():
             results = quietly(game, rule, own)
-        entry = _entry(label, rule, results, structure, goal.variable)
+        entry = _entry(label, rule, own, results, structure, goal.variable)
         entries.append(replace(entry, results=None) if asked is None else entry)
     if not entries:
         raise TrembleError(f"No rule can run on {game.name}. {next(iter(skipped.values()))}")
@@ -374,7 +380,14 @@ def _labelled(rules: Any) -> dict[str, Rule]:
     return labelled
 
 
-def _entry(label: str, rule: Rule, results: xr.Dataset, structure: Structure, variable: str) -> Entry:
+def _entry(
+    label: str,
+    rule: Rule,
+    settings: Mapping[str, Any],
+    results: xr.Dataset,
+    structure: Structure,
+    variable: str,
+) -> Entry:
     # A baseline's first note says that it is one, which its label already does.
     notes = [
         note.removeprefix(f"{rule.name} ")
@@ -383,9 +396,9 @@ def _entry(label: str, rule: Rule, results: xr.Dataset, structure: Structure, va
     notes = [note[:1].upper() + note[1:] for note in notes]
     if "clipped_share" in results:
         notes.append(f"{float(results['clipped_share'].mean()):.2%} of measurements were clipped.")
-    theorem = structure.covers(rule)
-    if theorem.holds is not False and results.attrs["noise"] != "none" and not rule.traits.tolerates_noise:
-        theorem = Finding(False, "it needs payoffs without noise")
+    theorem = structure.covers(
+        rule, noisy=is_noisy(settings.get("noise")), rescale=settings["rescale"], clip=settings["clip"]
+    )
     estimator = Estimator.of(results, ranges_in(structure.game))
     return Entry(
         label,

@@ -12,8 +12,10 @@ from tremble.engine.simulation import run_plan, simulate
 from tremble.errors import PayoffRangeError, TrembleError, unknown_name
 from tremble.exact.structure import Structure
 from tremble.games import Game
+from tremble.noise import Noise, as_noise
 from tremble.report.statistics import ROUNDING
 from tremble.rules import Rule
+from tremble.rules.schedules import Constant
 
 NO_EQUILIBRIUM = "This game has no pure equilibrium, so no rule can settle at one."
 _ENGINE_KEYWORDS = ("threads", "device", "progress")
@@ -38,6 +40,12 @@ def checked_objective(name: str) -> Objective:
     if name not in OBJECTIVES:
         raise unknown_name("objective", name, OBJECTIVES)
     return OBJECTIVES[name]
+
+
+def is_noisy(noise: Noise | str | None) -> bool:
+    """Whether measurements differ from payoffs. Noise of size 0 is none."""
+    noise = as_noise(noise)
+    return noise is not None and noise.size != Constant(0)
 
 
 def lacks_equilibrium(structure: Structure, tolerance: float) -> bool:

@@ -1,6 +1,5 @@
 """Searching a rule's parameters and schedules for a given horizon."""
 
-import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -10,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.disk import FilePath
+from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, whole_number
 from tremble.exact.structure import Structure
 from tremble.extras import require_extra
@@ -135,7 +135,7 @@ def tune(
     """
     goal = checked_objective(objective)
     start, steps, trials = as_rule(rule), whole_number("steps", steps, 2), whole_number("trials", trials, 1)
-    seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
+    seed = draw_seed() if seed is None else whole_number("seed", seed, 0)
     seeds = np.random.SeedSequence(seed).generate_state(4).tolist()
     sampler_seed, search_seed, final_seed, fresh_seed = seeds
     burn_in = steps - max(1, steps // 20) if burn_in is None else burn_in
