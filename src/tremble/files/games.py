@@ -18,7 +18,6 @@ from tremble.files.table_games import SHEET_SUFFIXES, table_game
 from tremble.files.tntp import load_routing
 from tremble.games import CATALOGUE, Game, Table, catalogue
 from tremble.games.routing import Progress
-from tremble.labels import is_frame
 from tremble.limits import require_memory, require_table_size
 
 TABLE_SUFFIXES = (".nfg", ".npy")
@@ -28,13 +27,13 @@ _ENDINGS = f"A file's name must end in {', '.join(_SUFFIXES)}."
 
 
 def load_game(source: Any, /, *, plugins: Mapping[str, Any] | None = None, **parameters: Any) -> Game:
-    """A game from a catalogue name, a file, or a DataFrame.
+    """A game from a catalogue name, a file, or a DataFrame or Series.
 
     The file may be ``.nfg`` or ``.npy``, a scenario, results, a spreadsheet, an edge list, GraphML or a TNTP
     network. ``parameters`` are those of the catalogue game, or the keys of that kind of file. ``plugins``
     maps names to the functions that a scenario may refer to.
     """
-    if is_frame(source):
+    if hasattr(source, "iloc"):
         return table_game(source, **parameters)
     if not isinstance(source, str | os.PathLike):
         raise TrembleError(
