@@ -345,12 +345,14 @@ def test_average_testing_takes_turns_by_default():
 
 @each_rule
 def test_a_start_leaves_no_rule_unable_to_learn(rule):
-    game, runs = tr.games.Table([[0.1], [0.9]]), 50
+    game, runs = tr.games.Table([[0.1], [0.9]]), 2000
     fresh, started = (
         tr.simulate(game, rule, 5000, runs, seed=1, start=start, record="summary")["occupancy"].values[:, 1]
         for start in (None, [0])
     )
-    assert (started > 0).mean() > 0.9
+    # Half of the fresh runs begin at action 0 too, and at their default rates some rules then wait this long.
+    stuck, stuck_anyway = (started == 0).mean(), (fresh == 0).mean()
+    assert stuck <= 2 * stuck_anyway + 5 * np.sqrt((stuck + 4 * stuck_anyway) / runs) and stuck < 0.2
     assert started.mean() > 0.6 * fresh.mean()
 
 
