@@ -196,3 +196,10 @@ def test_a_rules_listing_has_its_theorems_conditions(cli):
 def test_an_unchanged_subclass_keeps_the_published_bounds(cli):
     Path("mine.py").write_text("import tremble\nclass Mine(tremble.rules.BestOfTwo):\n    name = 'mine'\n")
     assert "2^102" in cli("converge", "coordination", "--steps", 10, "--plugin", "mine.py", "--rule", "mine")
+
+
+def test_the_command_sets_the_exact_law_beside_trapped_runs(cli):
+    words = "coordination --set exploration=1e-9 --start B,B --steps 100 --seed 1 --json"
+    summary = cli("simulate", *words.split())
+    assert summary["exact"]["(A, A)"] == pytest.approx(0.6) and summary["mixing"]["depends_on_start"]
+    assert summary["measures"]["mean_welfare"]["high"] > summary["measures"]["mean_welfare"]["value"]

@@ -70,7 +70,7 @@ def simulate(
             _keep_partial(getattr(error, "results", None), out)
             raise
 
-    from tremble.report.summary import summarize
+    from tremble.studies.summarizing import summarize
 
     if caution:
         results.attrs["notes"] = "\n".join([*results.attrs["notes"].splitlines(), caution])
