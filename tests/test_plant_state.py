@@ -127,6 +127,25 @@ def test_tune_refuses_it_too():
         tr.tune(BlackBox(Plant(), [2, 2]), "greedy-q", trials=2, **BUDGET)
 
 
+def test_a_sweep_refuses_it_too_and_keeps_the_cell_that_had_a_fresh_plant(tmp_path):
+    def sweep(rates, **options):
+        game = BlackBox(functools.partial(lambda profile, log: log.append(0) or -len(log), log=[]), [2, 2])
+        return tr.sweep(game, "greedy-q", {"exploration": rates}, 100, 1, seed=1, **options)
+
+    with pytest.raises(tr.TrembleError, match=r"keeps a state.*reset"):
+        sweep([0.1, 0.2], store=tmp_path)
+    assert [path.name for path in tmp_path.glob("cell*")] == ["cell-000000.nc"]
+    # Two players are each paid −1 to −100, and each call here has one cell to run.
+    assert (sweep([0.1, 0.2], store=tmp_path)["mean_welfare"] == -101).all()
+    assert (sweep([0.1])["mean_welfare"] == -101).all()
+
+
+def test_a_plant_that_fails_while_it_is_checked_costs_a_sweep_no_cell():
+    count = itertools.count()
+    game = BlackBox(lambda profile: 1 / (next(count) != 10), [2])
+    assert (tr.sweep(game, "greedy-q", {"exploration": [0.1, 0.2]}, 10, 1, seed=1)["mean_welfare"] == 1).all()
+
+
 def test_reset_gives_each_simulation_a_fresh_plant():
     log = []
     game = BlackBox(lambda profile: log.append(0) or -len(log), [2, 2], reset=log.clear)
@@ -168,6 +187,8 @@ STATELESS = {
 @pytest.mark.parametrize("make", STATELESS.values(), ids=STATELESS)
 def test_noise_and_harmless_memory_are_not_state(make):
     assert len(tr.compare(BlackBox(make(), [2, 2]), TWINS, **BUDGET).entries) == 2
+    swept = tr.sweep(BlackBox(make(), [2, 2]), "greedy-q", {"exploration": [0.1, 0.2]}, **BUDGET)
+    assert swept["mean_welfare"].notnull().all()
 
 
 def test_noise_that_a_batch_shares_is_not_state():

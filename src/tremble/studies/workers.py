@@ -16,10 +16,11 @@ from tremble.engine.identity import MadePlan
 from tremble.engine.joining import Outcome
 from tremble.engine.plan import Plan
 from tremble.engine.simulation import available_cores, run_plan
-from tremble.errors import TrembleError
+from tremble.errors import BlackBoxError, TrembleError
 from tremble.extras import require_extra
 from tremble.games import BlackBox
 from tremble.native.libraries import library_of
+from tremble.studies.plant_state import PlantWatch
 from tremble.version import __version__
 
 #: Cells' numbers with their outcomes, as they finish. Closing it stops the work that is left.
@@ -67,11 +68,23 @@ def _in_turn(plans: Mapping[int, Plan]) -> Iterator[tuple[int, Plan | str]]:
                 yield cell, failure_text(error)
 
 
+def _one_by_one(plans: Mapping[int, Plan], **engine: Any) -> Arrivals:
+    """Stops if a cell leaves a plant changed for the next. A game that a function made is made again."""
+    sharing = [cell for cell, plan in plans.items() if not isinstance(plan, MadePlan)]
+    followed = set(sharing[:-1])
+    watch = PlantWatch(plans[sharing[0]].game) if followed else None
+    for cell, plan in _in_turn(plans):
+        watching = watch.simulation() if watch and cell in followed else contextlib.nullcontext()
+        # A plant that fails while it is checked costs no other cell its turn.
+        with contextlib.suppress(BlackBoxError), watching:
+            yield cell, _attempt(plan, **engine)
+
+
 def locally(plans: Mapping[int, Plan], threads: int | None, device: str) -> Arrivals:
     cores = threads or available_cores()
     at_once = cores // max((plan.runs for plan in plans.values()), default=1)
     if at_once <= 1 or device != "cpu" or any(map(_needs_its_turn, plans.values())):
-        yield from ((cell, _attempt(plan, threads=cores, device=device)) for cell, plan in _in_turn(plans))
+        yield from _one_by_one(plans, threads=cores, device=device)
         return
     # Each cell has too few runs to fill the cores, so several run side by side.
     abandoned = threading.Event()
