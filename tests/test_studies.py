@@ -316,3 +316,10 @@ def test_compare_judges_theorems_on_what_each_rule_ran_with():
     assert "not checked: blocks that are long enough" in text
     holds, text = verdicts("uniform:0.1")
     assert holds == [None, False, None, False] and "not checked: that it holds under this noise" in text
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tuned_scenarios_results_save_as_netcdf_3(seed, tmp_path):
+    results = tr.tune(STAG, "best-of-two", 10, 2, seed, trials=1).scenario.simulate()
+    results.to_netcdf(tmp_path / "runs.nc", engine="scipy")
+    assert tr.load_results(tmp_path / "runs.nc").attrs["seed"] == results.attrs["seed"]

@@ -138,6 +138,8 @@ def tune(
     seed = draw_seed() if seed is None else whole_number("seed", seed, 0)
     seeds = np.random.SeedSequence(seed).generate_state(4).tolist()
     sampler_seed, search_seed, final_seed, fresh_seed = seeds
+    # This one is recorded in results, so like a drawn seed it must fit NetCDF-3.
+    fresh_seed %= 2**31
     burn_in = steps - max(1, steps // 20) if burn_in is None else burn_in
     record = recording(settings.get("record"), "summary" if objective == "welfare" else "gain")
     settings |= {"steps": steps, "runs": runs, "burn_in": burn_in, "record": record}
