@@ -231,6 +231,37 @@ def test_a_zone_that_the_table_does_not_name_can_be_given(saved):
     assert_priced(demand_response.load(LOADS, path, day=JUNE, timezone="Europe/Oslo", prices_timezone="UTC"))
 
 
+@pytest.mark.parametrize(
+    ("header", "form", "written", "zone", "answers"),
+    [
+        ("Time (CDT),price", "%F %R", "America/Chicago", "America/New_York", []),
+        ("Time (GMT/BST),price", "%F %R", "Europe/London", "Europe/Oslo", []),
+        ("Zeit (MEZ),price", "%F %R", "Europe/Berlin", "Europe/Helsinki", []),
+        ("time (Europe/Oslo),price", "%F %R", "Europe/Oslo", "Europe/Helsinki", []),
+        ("Date (UTC),Time,price", "%F,%R", "UTC", "Europe/Oslo", []),
+        ("Time,Time Zone,price", "%F %R,%Z", "America/Chicago", "America/New_York", []),
+        ("Time zone,UTC\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", []),
+        ("time,price", "%F %R %Z", "Asia/Shanghai", "Asia/Shanghai", []),
+        ("Saved at 10:30 UTC\n\nDate et heure,price", "%F %R", "Europe/Paris", "Europe/Paris", []),
+        ("West hub\n\nTime to deliver,price", "%F %R", "America/Chicago", "America/Chicago", []),
+        ("Prices (UTC)\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", [{"prices_timezone": "UTC"}]),
+        ("Start (EST),price", "%F %R", "Etc/GMT+5", "America/New_York", [{"prices_timezone": "Etc/GMT+5"}]),
+        ("Day,Traded,Time,price", "%F,2024-06-01,%R", "Europe/Oslo", "Europe/Oslo", [{"skip": ["Traded"]}]),
+        ("Day,Revised,Time,price", "%F,2024-07-01 07:12,%R", "Europe/Oslo", "Europe/Oslo", []),
+    ],
+)
+def test_where_a_table_gives_its_zone_and_date(saved, header, form, written, zone, answers):
+    rows = (f"{a.tz_convert(written):{form}},{p}" for a, _, p in periods(JUNE, zone, 60))
+    path = saved(header, *rows)
+    stamps = {} if "deliver" in header else {"prices_stamps": "start"}
+    assert_priced(answering(path, answers, day=JUNE, timezone=zone, **stamps))
+
+
+def test_prices_that_rise_by_one_are_not_row_numbers(saved):
+    path = saved("price,time,volume", *(f"{10 + hour},{hour}:00,{hour % 5}" for hour in HOURS))
+    assert {"price_column": "price"} in offered(read_prices, path)
+
+
 def test_two_clocks_are_a_question(saved):
     rows = (f"{utc(a):%F %R},{a:%F %R},{p}" for a, _, p in periods(JUNE, "Europe/Oslo", 60))
     assert_priced(answering(saved("server,site,price", *rows), [{"prices_time": "site"}], day=JUNE))
@@ -312,6 +343,24 @@ USE = [0.25 + (hour == 18) + hour % 3 / 8 for hour in HOURS]
 OTHER = [hour * 7 % 5 / 4 for hour in HOURS]
 
 
+@pytest.mark.parametrize("other", ["kW", "V", "Battery (%)", "Coût (€)", "Koszt", "PV (kWh)", "Solar (kWh)"])
+def test_another_measure_beside_energy_is_a_question(other):
+    frame = pd.DataFrame({"Pobór (kWh)": USE, other: OTHER}, [f"{hour}:00" for hour in HOURS])
+    assert offered(read_appliances, frame) == [{"load_columns": ["Pobór (kWh)"]}]
+
+
+@pytest.mark.parametrize(("header", "unit"), [("time,Power (kW)", ""), ("time,value,Unit", ",kW")])
+def test_power_becomes_energy(saved, header, unit):
+    game = tr.load_game(saved(header, *(f"{hour}:{half},3{unit}" for hour in HOURS for half in ("00", "30"))))
+    assert game.original_loads.tolist() == [1.5] * 48
+    assert "as power in kW, with a total energy of 72 kWh" in game.notes[0]
+
+
+def test_a_mistyped_name_is_not_skipped(saved):
+    with pytest.raises(tr.TrembleError, match="Did you mean 'fridge'"):
+        read_appliances(saved("name,00:00,12:00", "car,1,0", "fridge,1,1"), skip="frigde")
+
+
 def test_running_totals(saved):
     times = pd.date_range("2024-06-15", periods=49, freq="h")
     readings = 5000 + np.cumsum([0, *USE, *OTHER])
@@ -372,6 +421,10 @@ def test_ordinary_names_and_profiles_raise_no_doubt(saved):
     loads = [USE, OTHER, USE, OTHER, [0.05] * 24, [0.05] * 24, [0] * 21 + [3, 7, 7]]
     frame = pd.DataFrame(loads, names, [f"{hour}:00" for hour in HOURS])
     assert read_appliances(frame).names == read_appliances(frame.T).names == names
+    names = ["EV off-peak", "Dryer (low temp)", "Flow rate pump", "Heater 2 kW", "5 kWh battery", "Pad 9Wh"]
+    frame = frame[:6].set_axis(names)
+    assert read_appliances(frame).names == names
+    assert read_appliances(frame.T).energy.tolist() == loads[:6]
     assert read_appliances(saved("flat,name,00:00,12:00", "7,car,1,0")).names == ["7 car"]
     with pytest.raises(tr.TrembleError, match="in Wh and kWh"):
         read_appliances(saved("time,a (Wh),b (kWh)", "00:00,1,0", "06:00,0,1", "12:00,1,0", "18:00,0,1"))
@@ -404,6 +457,14 @@ def test_sessions():
                 "CPID,StartDate,StartTime,EndDate,EndTime,Energy,PluginDuration",
                 "a,2024-06-15,23:30:00,2024-06-16,00:30:00,4,1",
                 "b,2024-06-15,08:00:00,2024-06-15,08:15:00,2,0.25",
+            ],
+            {},
+        ),
+        (
+            [
+                "car,StartDate,EndDate,StartTime,EndTime,kWh",
+                "a,2024-06-15,2024-06-16,23:30,00:30,4",
+                "b,2024-06-15,2024-06-15,08:00,08:15,2",
             ],
             {},
         ),

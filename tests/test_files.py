@@ -244,7 +244,9 @@ def test_a_scenario_names_any_game_file_beside_it(tmp_path, monkeypatch, name, k
     paths = {key: folder / keys[key] for key in keys.keys() & {"trips", "prices"}}
     direct = tr.load_game(folder / name, **keys | paths)
     assert tr.Scenario(game).describe() == tr.Scenario(direct).describe()
-    assert game.notes
+    results = tr.simulate(game, "best-of-two", 2, 1)
+    tr.save_results(results, "runs.nc")
+    assert game.notes and tr.Scenario.load("runs.nc").simulate().attrs["notes"] == results.attrs["notes"]
 
 
 GAME = '[game]\nname = "stag-hunt"\n'

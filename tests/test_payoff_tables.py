@@ -34,6 +34,7 @@ def test_a_square_of_numbers_is_a_symmetric_game():
         ("Dilemma,2024\n\n3,0\n5,1.5\n\nSource: a book", "AB"),
         (",C,D\nC,3,0\nD,5,1.5", "CD"),
         ("Dilemma\nrow\\column,D,C\nC,0,3\nD,1.5,5", "CD"),
+        (",d,c\nC,0,3\nD,1.5,5", "CD"),
         ("C,D\n3,0\n5,1.5", "CD"),
         ("C,3,0\nD,5,1.5", "CD"),
         (",0,1\n0,3,0\n1,5,1.5", "01"),
@@ -65,9 +66,25 @@ def test_players_with_different_actions(load):
 
 def test_pairs_or_decimal_commas_are_a_question(load):
     text = "3,3;0,5\n5,0;1,1"
-    assert offered(load, text) == [{"decimal": "."}, {"decimal": ","}]
-    assert load(text, decimal=".").payoff([0, 1]).tolist() == [0, 5]
+    assert offered(load, text) == [
+        {"matrix": each} for each in ("bimatrix", "symmetric", "zero-sum", "common")
+    ]
+    assert load(text, matrix="bimatrix").payoff([0, 1]).tolist() == [0, 5]
+    assert load(text, matrix="symmetric").payoff([0, 1]).tolist() == [0.5, 5]
     assert load(text, decimal=",").payoff([0, 1]).tolist() == [0.5, 5]
+
+
+def test_pairs_or_thousands_are_a_question(load):
+    text = '"1,500","2,500"\n"3,250","4,100"'
+    assert offered(load, text)[0] == {"matrix": "bimatrix"}
+    assert load(text, matrix="bimatrix").payoff([0, 1]).tolist() == [2, 500]
+    assert load(text, matrix="symmetric", decimal=".").payoff([0, 1]).tolist() == [2500, 3250]
+
+
+@pytest.mark.parametrize("is_labelled", [False, True])
+def test_24_actions_are_not_hours(load, is_labelled):
+    frame = pd.DataFrame([[(row + 1) * column for column in range(24)] for row in range(24)])
+    assert load(frame.to_csv(header=is_labelled, index=is_labelled)).payoff([2, 5]).tolist() == [15, 12]
 
 
 @pytest.mark.parametrize(

@@ -70,11 +70,13 @@ class Scenario:
         No code is run. A function or rule that the file names must be in ``plugins``. ``progress`` is called
         with the share done of a game that is slow to build.
         """
-        document = _document(Path(path))
+        document, notes = _document(Path(path))
         with reading(path):
             game = build_game(
                 {**document["game"], **(game_parameters or {})}, (Path(path),), plugins or {}, progress
             )
+            if not game_parameters:
+                game.notes = (*notes, *game.notes)
             return _with_rule(game, document, plugins or {})
 
     def describe(self) -> dict[str, Any]:
@@ -132,20 +134,22 @@ def recorded_scenario(results: xr.Dataset) -> dict[str, Any]:
     return document
 
 
-def _document(path: Path) -> dict[str, Any]:
-    """The checked sections of a scenario or results file."""
+def _document(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The checked sections of a scenario or results file, and any notes of what its game was read from."""
+    notes = []
     if path.suffix.lower() == ".nc":
         from tremble.files.results import open_results
 
         with open_results(path) as results, reading(path):
             document = recorded_scenario(results)
+            notes = [note for note in str(results.attrs["notes"]).splitlines() if note.startswith("Read ")]
     else:
         with reading(path):
             document = _parse(read_text(path))
     with reading(path):
         if type(document.get("format_version")) is int and document["format_version"] != FORMAT_VERSION:
             raise unknown_format(document["format_version"], FORMAT_VERSION)
-        return schema.checked(schema.Document, document, "the file")
+        return schema.checked(schema.Document, document, "the file"), notes
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -217,7 +221,7 @@ def _game_in_file(
     path = folder / name
     if path.suffix.lower() not in SCENARIO_SUFFIXES:
         return read_game(path, _within(folder, table), progress)
-    inner = _document(path)["game"]
+    inner = _document(path)[0]["game"]
     if any(map(path.samefile, scenarios)):
         raise TrembleError(f"The game's file, {name}, leads back to itself. Name a file that holds the game.")
     with reading(path):

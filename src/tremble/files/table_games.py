@@ -12,7 +12,7 @@ import numpy as np
 from tremble.disk import FilePath
 from tremble.errors import TrembleError
 from tremble.files import schema
-from tremble.files.tables.layout import has_times, lay_out, listing
+from tremble.files.tables.layout import find, has_times, lay_out, listing
 from tremble.files.tables.listed import Listed, listed_game
 from tremble.files.tables.loads import read_loads
 from tremble.files.tables.payoffs import MatrixSettings, holds_payoffs, read_matrix
@@ -20,7 +20,8 @@ from tremble.files.tables.prices import read_prices
 from tremble.files.tables.sessions import read_sessions, session_columns
 from tremble.files.tables.settings import Question, Settings, answered
 from tremble.files.tables.sheets import Sheet, open_sheets
-from tremble.files.tables.stamps import COMMON_ZONES, parse_day, zone_named
+from tremble.files.tables.stamps import parse_day
+from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games import Game
 from tremble.games.demand_response import Appliances, DemandResponse, Prices
 
@@ -107,7 +108,7 @@ def _demand_response(opened: dict[str, tuple[Source, Sheets]], keys: dict[str, A
 def _read(
     opened: dict[str, tuple[Source, Sheets]], settings: Settings
 ) -> tuple[Appliances, Prices | None, tuple[str, ...]]:
-    prices, days, notes = None, [], []
+    prices, days, notes, labels = None, [], [], set()
     for role, (source, sheets) in opened.items():
         with _naming(source):
             title, sheet = _chosen(sheets, f"{role}_sheet", getattr(settings, f"{role}_sheet"), has_times)
@@ -120,9 +121,11 @@ def _read(
             else:
                 appliances, day = read_loads(table)
         days.append(day)
+        labels |= {*table.labels, *map(str, sheet.cells["value"][:200].flat)} if settings.skip else set()
         rows = [f"in rows where {key} is {value}" for key, value in (table.own("rows") or {}).items()]
         where = f"sheet {title!r} of {_name(source)}" if title else _name(source)
         notes.append(f"Read {role} from {where}: {'; '.join([*table.remarks, *rows, day.description])}.")
+    find(settings.skipped(), list(labels))
     if settings.day is not None and parse_day(settings.day) not in [day.date for day in days]:
         raise TrembleError(f"day is {settings.day}, but no table has that date. Leave it out.")
     if settings.loads_day is not None and days[-1].date is None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tremble.errors import TrembleError
 from tremble.files.tables.settings import Question
+from tremble.files.tables.zones import HOURS_AHEAD
 from tremble.games.base import Floats
 
 DAY = 1440
@@ -22,16 +23,13 @@ Cells = NDArray[np.void]
 
 _DIGITS = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
 _NUMBER = {mark: re.compile(_DIGITS.format(mark=mark, group=group), re.ASCII) for mark, group in (".,", ",.")}
-_HOURS_AHEAD = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2}
-_HOURS_AHEAD |= {"EEST": 3, "AEST": 10, "AEDT": 11, "EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6}
-_HOURS_AHEAD |= {"MST": -7, "PDT": -7, "PST": -8}
 _STAMP = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?(?:[-/.]\d{4}|[/.]\d\d)"
     r"|(?:\d\d?\.?[- ][a-z]{3,9}|[a-z]{3,9} \d\d?),?[- ]\d\d(?:\d\d)?)?"
     r"(?:(?(date),?[T ]+)(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
     r"|(?= ?[ap]))"
-    rf" ?(?:(?P<half>[ap])\.?m\.?)? ?\(?(?P<zone>{'|'.join(_HOURS_AHEAD)})?"
+    rf" ?(?:(?P<half>[ap])\.?m\.?)? ?\(?(?P<zone>{'|'.join(HOURS_AHEAD)})?"
     r"(?:(?P<sign>[-+])(?P<hours>0\d|1[0-4]):?(?P<minutes>[03]0|45)?)?\)?"
     r"(?P<range> ?(?:[-–]|to) ?(?:\d\S{5,9},?[T ])?\d\d?:\d\d.{0,16})?)?",
     re.IGNORECASE | re.ASCII,
@@ -61,7 +59,7 @@ def readings(value: str | float) -> tuple[float, ...]:
     if found["sign"] and (found["range"] or not is_range):
         offset = int(found["sign"] + "1") * (60 * int(found["hours"]) + int(found["minutes"] or 0))
     elif found["zone"]:
-        offset = 60 * _HOURS_AHEAD[found["zone"].upper()]
+        offset = 60 * HOURS_AHEAD[found["zone"].upper()]
     dates = _dates(found["date"]) if found["date"] else (math.nan, math.nan)
     stamp = not all(map(math.isnan, dates if found["date"] else [minute]))
     return point, comma, minute if stamp else math.nan, offset, *dates, False, stamp, is_range
@@ -128,9 +126,10 @@ def numbers(cells: Cells, decimal: str | None, delimiter: str, column: Cells | N
     unread = cells[np.isnan(cells[mark])]
     refuse(unread[unread["value"] != ""], "expected a plain number, written as the others are.")
     refuse(unread, "expected a number. Write 0 if that is meant.")
-    for cell in cells[cells["."] != cells[","]] if others else ():
-        # Where commas part the cells, a point is a decimal point.
-        if delimiter != "," or "." not in cell["value"]:
-            low, high = sorted([cell["."], cell[","]])
-            raise Question(f"cell {place(cell)} could be {low:g} or {high:g}.", decimal=[".", ","])
+    unclear = cells[cells["."] != cells[","]] if others else []
+    # Where commas part the cells, a point is a decimal point.
+    cell = next((cell for cell in unclear if delimiter != "," or "." not in cell["value"]), None)
+    if cell is not None:
+        low, high = sorted([cell["."], cell[","]])
+        raise Question(f"cell {place(cell)} could be {low:g} or {high:g}.", decimal=[".", ","])
     return np.array(cells[mark])

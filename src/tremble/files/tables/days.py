@@ -10,7 +10,8 @@ from tremble.errors import TrembleError
 from tremble.files.tables.cells import DAY, Cells, refuse, refuse_formulas
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import Table, find, listing, times_of_day
-from tremble.files.tables.stamps import COMMON_ZONES, Stamps, date_at, offsets_in, parse_day, zone_named
+from tremble.files.tables.stamps import Stamps, date_at, parse_day
+from tremble.files.tables.zones import COMMON_ZONES, offsets_in, zone_named
 from tremble.games.base import Floats, Ints
 from tremble.games.demand_response import clock
 
@@ -93,6 +94,7 @@ def _time_column(table: Table, totals: bool) -> Stamps:
             raise TrembleError(f"{table.labels[column]!r} holds no times, so it cannot be {table.role}_time.")
         return Stamps(table, column)
     mostly = np.flatnonzero(table.cells["stamp"].mean(axis=0) > 0.5).tolist()
+    mostly = [k for k in mostly if not suggests(table.headings[k], "duration")]
     found = [Stamps(table, k) for k in mostly if len(times_of_day(table.cells[:, k])) > 1]
     if not found:
         refuse_formulas(table.sheet.cells)
@@ -103,7 +105,7 @@ def _time_column(table: Table, totals: bool) -> Stamps:
         found = [each for each in found if each.zone or each.has_offsets] or found
     found = [each for each in found if not each.in_utc] or found
     found.sort(key=lambda each: each.minutes.min())
-    first, period = found[0].minutes, _spacing(found[0].minutes)
+    first, period = found[0].minutes, spacing(found[0].minutes)
     gaps = [np.median(each.minutes - first) % DAY for each in found[1:]]
     # A clock one period ahead of one that starts at midnight gives the ends. Any other may be another zone's.
     if any(gap and not (period - 1 <= gap <= period and first.min() % DAY == 0) for gap in gaps):
@@ -115,7 +117,7 @@ def _time_column(table: Table, totals: bool) -> Stamps:
     return found[0]
 
 
-def _spacing(minutes: Floats) -> int:
+def spacing(minutes: Floats) -> int:
     steps = Counter(np.diff(np.unique(minutes.round())).tolist())
     return int(steps.most_common(1)[0][0]) if steps else DAY
 
@@ -154,7 +156,7 @@ def _in_order(stamps: Stamps) -> tuple[Ints, Floats]:
         minutes[falls[0] :] += DAY
     elif np.array_equal(falls, np.flatnonzero(minutes % DAY == 0)):
         # Some meters write the end of each day as 00:00 of the same date.
-        minutes[falls[minutes[falls - 1] - minutes[falls] == DAY - _spacing(minutes)]] += DAY
+        minutes[falls[minutes[falls - 1] - minutes[falls] == DAY - spacing(minutes)]] += DAY
     if stamps.has_offsets and stamps.dated and len(set(stamps.offsets[rows])) > 1:
         order = np.argsort(minutes - stamps.offsets[rows], kind="stable")
     else:
@@ -164,7 +166,7 @@ def _in_order(stamps: Stamps) -> tuple[Ints, Floats]:
 
 
 def _are_ends(stamps: Stamps, written: Floats, local: Floats) -> bool:
-    table, period = stamps.table, _spacing(written)
+    table, period = stamps.table, spacing(written)
     if table.own("stamps") or stamps.cells["range"].any():
         return bool(table.own("stamps") == "end")
     says = {end for end in ("start", "end") if suggests(stamps.label, end)}

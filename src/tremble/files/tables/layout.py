@@ -20,7 +20,12 @@ WINDOW = ("earliest", "latest")
 COMMA_ADVICE = "If a comma is the decimal mark, put semicolons between cells."
 #: The columns of times in a schedule that Tremble wrote.
 _EXPORTED = ("was", "starts")
-_SERIAL_1970 = 25569
+#: The range, unit, origin and zone of a spreadsheet's serial dates, and of Unix time.
+_COUNTS_OF_TIME = [
+    (3e4, 8e4, "D", "1899-12-30", ""),
+    (1e9, 4e9, "s", "unix", "Z"),
+    (1e12, 4e12, "ms", "unix", "Z"),
+]
 
 
 @dataclass
@@ -35,6 +40,8 @@ class Table:
     #: Each column's name, and all that stands over it, such as its unit.
     names: list[str]
     headings: list[str]
+    #: The text of each row above the headings.
+    titles: list[str] = field(default_factory=list)
     #: Whether time ran across the sheet. If so, the first column has the times, and the rest were rows.
     across: bool = False
     #: For each of those rows, the cell with its earliest or latest start, or with its date.
@@ -60,7 +67,9 @@ class Table:
             return list(range(1, len(self.names)))
         found = [k for k, column in enumerate(self.cells.T) if _has_amounts(column)]
         when = self.cells["stamp"].sum(axis=0).argmax()
-        return [k for k in found if k > when or not _counts(self.cells["."][:, k])] or found
+        counting = [k for k in found if k < when and _counts(self.cells["."][:, k])]
+        counting = [k for k in counting if not suggests(self.headings[k], "money", "energy", "metered")]
+        return [k for k in found if k not in counting] or found
 
     def naming_columns(self) -> list[int]:
         """The columns of text, and then those of identifiers."""
@@ -77,7 +86,7 @@ def _labels(names: list[str], first: Cells) -> list[str]:
     ]
 
 
-def find(wanted: list[Label] | Label, labels: Sequence[str]) -> list[int]:
+def find(wanted: Sequence[Label] | Label, labels: Sequence[str]) -> list[int]:
     """Where one label, or each of a list, is."""
     places = {label: k for k, label in enumerate(labels)}
     texts = [str(plain(each)) for each in labels_in(wanted)]
@@ -106,12 +115,15 @@ def times_of_day(cells: Cells) -> set[float]:
 
 
 def has_times(sheet: Sheet) -> bool:
-    """Whether times of day stand beside or over numbers, other than as labels of both players' actions."""
+    """Whether times of day stand beside or over numbers, other than as labels or payoffs of a matrix."""
+    values = sheet.cells["value"]
+    top, side = set(map(str, values[:1, 1:].flat)), set(map(str, values[1:, :1].flat))
+    if len(values) == len(values.T) and (top == side or sheet.cells["number"].all()):
+        return False
     cells = with_times(sheet.cells)
-    top, side = times_of_day(cells[:1]), times_of_day(cells[:, :1])
     timed, amounts = np.isfinite(cells["minute"]), cells["number"]
     down, across = timed[amounts.any(axis=1)].sum(), timed[:, amounts.any(axis=0)].sum(axis=1).max(initial=0)
-    return bool(max(down, across) > 1) and not (len(top) > 1 and top == side)
+    return bool(max(down, across) > 1)
 
 
 def with_times(cells: Cells) -> Cells:
@@ -137,29 +149,22 @@ def with_times(cells: Cells) -> Cells:
 
 
 def _as_times(values: Floats, is_headed: bool) -> list[str]:
+    import pandas as pd
+
     distinct = np.unique(values)
     if len(distinct) < (2 if is_headed else 4) or not np.isfinite(distinct).all():
         return []
-    step = np.median(np.diff(distinct))
     if set(range(1, 24)) <= set(distinct) <= set(range(26)) and np.median(np.diff(values)) in (-1, 0, 1):
         return [f"{hour:02.0f}:00" for hour in values]
-    if _SERIAL_1970 < distinct[0] < distinct[-1] < 80_000 and (distinct % 1).any():
-        is_even = step < 0.3 and _divides_a_day(step * DAY)
-        if is_headed or is_even:
-            seconds = (values - _SERIAL_1970) * DAY * 60
-            rounded = (seconds / 60).round() * 60 if is_even else seconds.round()
-            return list(map(str, rounded.astype(int).astype("datetime64[s]")))
-    elif 1e9 < distinct[0] < distinct[-1] < 4e9 and (is_headed or _divides_a_day(step / 60)):
-        return [f"{np.datetime64(round(value), 's')}Z" for value in values]
-    elif 1e12 < distinct[0] < distinct[-1] < 4e12 and (is_headed or _divides_a_day(step / 60_000)):
-        return [f"{np.datetime64(round(value), 'ms')}Z" for value in values]
-    elif 19e10 < distinct[0] < distinct[-1] < 22e10:
+    if 19e10 < distinct[0] < distinct[-1] < 22e10:
         return [re.sub(r"(....)(..)(..)(..)", r"\1-\2-\3 \4:", f"{value:.0f}", count=1) for value in values]
+    for low, high, unit, origin, zone in _COUNTS_OF_TIME:
+        if low < distinct[0] < distinct[-1] < high:
+            times = pd.to_datetime(values, unit=unit, origin=origin).round("min")
+            step = times.unique().sort_values().diff().median().total_seconds() / 60
+            if (times != times.normalize()).any() and (is_headed or (step <= 360 and DAY % step == 0)):
+                return list(times.strftime(f"%Y-%m-%dT%H:%M{zone}"))
     return []
-
-
-def _divides_a_day(minutes: float) -> bool:
-    return minutes > 0.9 and abs(minutes - round(minutes)) < 0.2 and DAY % round(minutes) == 0
 
 
 def lay_out(role: str, sheet: Sheet, settings: Settings) -> Table:
@@ -181,7 +186,7 @@ def lay_out(role: str, sheet: Sheet, settings: Settings) -> Table:
         )
         raise TrembleError(
             f"Found no times of day with {role} beside or under them. Write times such as 09:00 or "
-            "2024-03-31T09:00 down one column, or along one row."
+            "2024-03-31T09:00 down one column, or along one row. For another layout, pass a DataFrame."
         )
     return _down(role, sheet._replace(cells=cells), settings, when)
 
@@ -210,9 +215,8 @@ def _down(role: str, sheet: Sheet, settings: Settings, when: int) -> Table:
     names = headings
     if first and len(set(header["value"][0, loaded])) == loaded.sum():
         names = [str(header["value"][0, k]) if loaded[k] else text for k, text in enumerate(headings)]
-    return Table(
-        role, sheet, settings, _rows(body, names, getattr(settings, f"{role}_rows")), names, headings
-    )
+    body = _rows(body, names, getattr(settings, f"{role}_rows"))
+    return Table(role, sheet, settings, body, names, headings, list(map(_joined, cells[:top])))
 
 
 def _joined(cells: Cells) -> str:
@@ -262,7 +266,8 @@ def _across(role: str, sheet: Sheet, settings: Settings, top: int) -> Table:
     rows = np.append(top, np.searchsorted(cells["row"][:, 0], body["row"][:, 0]))
     turned = cells[np.ix_(rows, timed)].T
     remarks = [f"passing over {listing(passed)}"] if passed else []
-    return Table(role, sheet, settings, turned, names, names, True, extras, remarks)
+    titles = list(map(_joined, cells[:top]))
+    return Table(role, sheet, settings, turned, names, names, titles, True, extras, remarks)
 
 
 def _columns_beside(
@@ -302,6 +307,6 @@ def _columns_beside(
 
 
 def _identifies(heading: str, is_first: bool) -> bool:
-    if suggests(heading, "calendar", "money", "other", "start", "end") or "number of" in heading.lower():
+    if suggests(heading, "calendar", "duration", "money", "other", "start", "end"):
         return False
-    return is_first or suggests(heading, "identifier", "place")
+    return "number of" not in heading.lower() and (is_first or suggests(heading, "identifier", "place"))

@@ -5,15 +5,15 @@ import re
 import numpy as np
 
 from tremble.errors import TrembleError
-from tremble.files.tables.cells import Cells, numbers, refuse
+from tremble.files.tables.cells import DAY, Cells, numbers, refuse
 from tremble.files.tables.days import Day, one_day, rows_of_day
-from tremble.files.tables.headings import suggests
+from tremble.files.tables.headings import suggests, unit_in
 from tremble.files.tables.layout import COMMA_ADVICE, WINDOW, Table, find, listing
 from tremble.files.tables.settings import Question
 from tremble.games.base import Floats
 from tremble.games.demand_response import Appliances
 
-_NOT_LOADS = ("summary", "calendar", "money", "register", "other")
+_NOT_LOADS = ("summary", "calendar", "duration", "money", "register", "other")
 _TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum):?")
 
 
@@ -33,8 +33,8 @@ def read_loads(table: Table) -> tuple[Appliances, Day]:
         refuse(cells[:, 1:][energy < 0], "a running total cannot fall.")
     kept = _without_totals(table, columns, energy) if said is None else list(range(len(columns)))
     columns, energy = [columns[k] for k in kept], energy[kept]
-    for k in np.flatnonzero((energy < 0).any(axis=1)):
-        refuse(cells[kept[k]][energy[k] < 0], "a load cannot be negative.")
+    rows, periods = np.nonzero(energy < 0)
+    refuse(cells[np.array(kept)[rows], periods], "a load cannot be negative.")
     if settings.running_totals is None and (rising := _rising(table, columns, energy)):
         others = [table.labels[k] for k in columns if table.labels[k] not in rising]
         raise Question(
@@ -46,17 +46,26 @@ def read_loads(table: Table) -> tuple[Appliances, Day]:
     windows = [
         _window(table.extras[end][np.array(columns) - 1]) if end in table.extras else None for end in WINDOW
     ]
-    how = " as running totals" if totals else ""
-    table.remarks.insert(0, f"{listing(names)}{how}, {energy_text(table, columns, energy)}")
+    how, unit = " as running totals" if totals else "", unit_of(table, columns)
+    if unit.endswith("W") and not totals:
+        hours = (day.minutes[1] - day.minutes[0]) % DAY / 60 or 1
+        energy, how, unit = energy * hours, f" as power in {unit}", f"{unit}h"
+    table.remarks.insert(0, f"{listing(names)}{how}, with a total energy of {energy.sum():,.10g} {unit}")
     return Appliances(names, day.minutes, energy, *windows), day
 
 
-def energy_text(table: Table, columns: list[int], energy: Floats) -> str:
-    found = (re.search(r"(?<![a-z])[km]?wh", table.headings[k].lower()) for k in columns)
-    units = {unit[0].replace("wh", "Wh").replace("m", "M") for unit in found if unit}
+def unit_of(table: Table, columns: list[int]) -> str:
+    """The unit in these columns' headings, or else in a column of units."""
+    units = set(filter(None, (unit_in(table.headings[k]) for k in columns)))
+    if table.across:
+        # These are names, where a power may be a rating.
+        units = {unit for unit in units if unit.endswith("h")}
+    elif not units:
+        texts = table.cells["value"][:, [suggests(heading, "unit") for heading in table.headings]]
+        units = set(filter(None, (unit_in(str(text)) for text in set(texts.flat))))
     if len(units) > 1:
         raise TrembleError(f"The loads are in {' and '.join(sorted(units))}. Give them all in one unit.")
-    return f"with a total energy of {energy.sum():,.10g} {units.pop() if units else 'in its own unit'}"
+    return units.pop() if units else "in its own unit"
 
 
 def _choice(table: Table, loads: list[str], others: list[str]) -> dict[str, list[str]]:
@@ -88,7 +97,9 @@ def _likely_loads(table: Table) -> list[int]:
         columns = likely
     first = cells["."][0]
     serial = (first >= 10_000) & (first % 1 == 0) & (cells["."] == first).all(axis=0)
-    unlike = set(likely) - set(metered) if metered and not table.across else set()
+    # In any language, a column with no unit of energy may be something else if others have one.
+    marked = metered or [k for k in likely if (unit_in(headings[k]) or "").endswith("h")]
+    unlike = set(likely) - set(marked) if marked and not table.across else set()
     doubts = [
         k for k in columns if k in named or serial[k] or (k in unlike and not suggests(headings[k], "total"))
     ]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tremble.errors import TrembleError
 from tremble.files import schema
 from tremble.files.tables.cells import PAIR, Cells, numbers, refuse
+from tremble.files.tables.layout import listing
 from tremble.files.tables.settings import Label, Question
 from tremble.files.tables.sheets import Sheet, rewrite
 from tremble.games import Table
@@ -22,7 +23,7 @@ _MEANINGS = {
 
 
 class MatrixSettings(schema.Section):
-    matrix: Literal["symmetric", "zero-sum", "common"] | None = None
+    matrix: Literal["symmetric", "zero-sum", "common", "bimatrix"] | None = None
     decimal: Literal[".", ","] | None = None
     sheet: Label | None = None
 
@@ -52,15 +53,18 @@ def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Tabl
         matrix = _payoffs(body, settings.decimal, sheet)
         alike = len(body) == len(body.T) and (not rows or not columns or set(rows) == set(columns))
         if settings.matrix is None and not alike:
-            problem = "The players have different actions, and each cell has one payoff."
-            raise Question(f"{problem} For two, write cells such as (3, 0).", matrix=list(_MEANINGS))
+            raise Question(
+                f"The rows ({listing(rows) or len(body)}) and the columns ({listing(columns) or len(body.T)})"
+                " are not the same actions, and each cell has one payoff. For two, write (3, 0).",
+                matrix=list(_MEANINGS),
+            )
         kind = settings.matrix or "symmetric"
         if kind == "symmetric":
             matrix = matrix[:, _aligned(columns, rows)] if alike else matrix
             game = Table.symmetric(matrix, name=name, action_names=rows or columns or None)
             return game, _MEANINGS[kind]
         both, meaning = np.stack([matrix, 0 - matrix if kind == "zero-sum" else matrix]), _MEANINGS[kind]
-    if settings.matrix is not None and meaning not in _MEANINGS.values():
+    if settings.matrix in _MEANINGS and meaning not in _MEANINGS.values():
         raise TrembleError("matrix says who gets a cell's one payoff, but this table has two for each.")
     if set(rows) == set(columns):
         both, columns = both[:, :, _aligned(columns, rows)], rows
@@ -83,7 +87,7 @@ def _blocks(cells: Cells) -> list[list[int]]:
     if len(rows) < 2:
         raise TrembleError(
             "Found no times of day, and no matrix of payoffs. Head columns of loads with times such as "
-            "00:00, 00:15, ..., or give a row of payoffs for each action."
+            "00:00, 00:15, ..., or give a row of payoffs for each action, such as 0.5 or (3, -1)."
         )
     runs = np.split(rows, np.flatnonzero(np.diff(cells["row"][rows, 0]) > 1) + 1)
     is_square = len(rows) == held.max() and (np.diff(rows) == 1).all()
@@ -114,6 +118,8 @@ def _labelled(cells: Cells, rows: list[int]) -> tuple[Cells, list[str], list[str
         left += alike or cells["value"][above, left] == ""
     side = cells["value"][rows, left - 1].astype(str).tolist() if left else []
     heads = cells["value"][above, left : right + 1].astype(str).tolist() if is_headed else []
+    if len(spelling := {label.casefold(): label for label in side}) == len(side):
+        heads = [spelling.get(label.casefold(), label) for label in heads]
     for labels in (side, heads):
         if totals := [label for label in labels if re.fullmatch(r"(?i)totals?|sum|average|mean", label)]:
             raise TrembleError(f"{totals[0]!r} may sum up the others. Delete it, or rename the action.")
@@ -144,14 +150,15 @@ def _aligned(labels: list[str], wanted: list[str]) -> list[int] | slice:
 def _are_pairs(body: Cells, settings: MatrixSettings, sheet: Sheet) -> bool:
     texts = body["value"].astype(str)
     pairs = np.array([bool(PAIR.fullmatch(text)) for text in texts.flat]).reshape(body.shape)
-    if (pairs & np.isnan(body[","])).any():
-        return bool(pairs.mean() >= 0.5)
-    # Each cell is a number with a decimal comma, if it is anything. No payoff is written as 02.
-    if not pairs.all() or settings.decimal == "," or any(re.search(r",0\d", text) for text in texts.flat):
+    if settings.matrix == "bimatrix" or (pairs & ~body["number"]).any():
+        return bool(settings.matrix == "bimatrix" or pairs.mean() >= 0.5)
+    # Each cell is a number with a comma, if it is anything. No payoff is written as 02.
+    has_zeros = any(re.search(r",0\d", text) for text in texts.flat)
+    if settings.matrix or settings.decimal == "," or has_zeros or not pairs.all():
         return False
-    if settings.decimal is None and sheet.delimiter not in ("", ","):
-        problem = f"A cell such as {texts[0, 0]} is two payoffs if the decimal mark is a point, and else one."
-        raise Question(problem, decimal=[".", ","])
+    if sheet.delimiter not in ("", ",") or np.isfinite(body["."]).all():
+        problem = f"A cell such as {texts[0, 0]} could be two payoffs or one."
+        raise Question(problem, matrix=["bimatrix", *_MEANINGS])
     return True
 
 

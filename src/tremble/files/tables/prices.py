@@ -14,7 +14,7 @@ def read_prices(table: Table) -> tuple[Prices, Day]:
     else:
         columns = table.amounts()
         columns = [k for k in columns if table.cells["number"][:, k].any()] or columns
-        others = {k for k in columns if suggests(table.headings[k], "identifier", "calendar")}
+        others = {k for k in columns if suggests(table.headings[k], "identifier", "calendar", "duration")}
         columns = [k for k in columns if k not in others or suggests(table.headings[k], "money")] or columns
     columns, day = rows_of_day(table, columns, one_day(table, columns))
     if len(columns) != 1:

@@ -7,10 +7,10 @@ import numpy as np
 
 from tremble.errors import TrembleError
 from tremble.files.tables.cells import DAY, has_date, numbers, refuse
-from tremble.files.tables.days import Day
+from tremble.files.tables.days import Day, spacing
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import Table, find
-from tremble.files.tables.loads import energy_text
+from tremble.files.tables.loads import unit_of
 from tremble.files.tables.settings import Question
 from tremble.files.tables.stamps import Stamps, date_at
 from tremble.games.base import Floats
@@ -31,12 +31,9 @@ def session_columns(table: Table) -> list[int]:
     pairs = [[start, end] for start, end in itertools.product(starts, ends) if start != end]
     for start, end in pairs:
         begins, finishes = Stamps(table, start).minutes, Stamps(table, end).minutes
-        # Each of a meter's periods lasts until the next begins, except where the clocks change.
-        distinct = np.unique(begins)
-        following = distinct[np.minimum(np.searchsorted(distinct, begins) + 1, len(distinct) - 1)]
-        tiled = ((following - finishes + 1) % DAY <= 2)[begins < distinct[-1]]
-        is_even = np.ptp((finishes - begins) % DAY) <= 1
-        if tiled.size > (0 if is_even else 3) and tiled.mean() > (0.4 if is_even else 0.8):
+        # Most of a meter's periods last from one start to the next, or a minute less.
+        shortfall = (spacing(begins) - (finishes - begins).round()) % DAY
+        if len(set(begins)) > 1 and (shortfall <= 1).mean() > 0.8:
             return []
     if len(pairs) > 1:
         labels = [[table.labels[k] for k in pair] for pair in pairs]
@@ -69,7 +66,7 @@ def read_sessions(table: Table, columns: list[int]) -> tuple[Appliances, Day]:
     texts = (table.cells["value"][rows, k].astype(str).tolist() for k in table.naming_columns())
     unique = (each for each in texts if len(set(each) - {""}) == len(rows))
     names = next(unique, [f"session {k + 1}" for k in range(len(rows))])
-    total = energy_text(table, [column], energy)
+    total = f"with a total energy of {energy.sum():,.10g} {unit_of(table, [column])}"
     table.remarks.insert(0, f"{len(rows):,} sessions of {table.labels[column]!r}, {total}")
     first, minutes = begins[rows[0]], list(range(0, DAY, period))
     description = (
@@ -81,9 +78,10 @@ def read_sessions(table: Table, columns: list[int]) -> tuple[Appliances, Day]:
 
 
 def _energy_column(table: Table) -> int:
-    amounts = table.amounts()
+    amounts = [
+        k for k in table.amounts() if not suggests(table.headings[k], "money", "register", "start", "end")
+    ]
     found = [k for k in amounts if suggests(table.headings[k], "energy", "metered")]
-    found = [k for k in found if not suggests(table.headings[k], "money", "register", "start", "end")]
     if table.settings.load_columns is not None:
         found = find(table.settings.load_columns, table.labels)
     if len(found) != 1:

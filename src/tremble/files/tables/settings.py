@@ -3,13 +3,13 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
 from tremble.errors import TrembleError, whole_number
 from tremble.files import schema
 
-_MOST_SHOWN = 8
+_MOST_TRIED = 10
 T = TypeVar("T")
 Label = str | int
 Keys = dict[str, Any]
@@ -50,8 +50,8 @@ class Settings(schema.Section):
         return labels_in([] if self.skip is None else self.skip)
 
 
-def labels_in(setting: list[Label] | Label) -> list[str]:
-    return [str(each) for each in (setting if isinstance(setting, list) else [setting])]
+def labels_in(setting: Sequence[Label] | Label) -> list[str]:
+    return [str(each) for each in ([setting] if isinstance(setting, str | int) else setting)]
 
 
 class Question(TrembleError):
@@ -68,24 +68,16 @@ def answered(read: Callable[[Keys], T], keys: Keys) -> T:
         return read(keys)
     except Question as error:
         question = error
-    lines: list[str] = []
-    failures: list[str] = []
-    for tried, candidate in enumerate(question.candidates):
-        if len(lines) == _MOST_SHOWN or (lines and tried >= 2 * _MOST_SHOWN):
-            lines.append(f"and up to {len(question.candidates) - tried:,} more like these")
-            break
-        if len(failures) == 4 * _MOST_SHOWN:
-            break
-        if failure := _failure(read, keys, candidate):
-            failures.append(failure)
-            continue
-        flags = (f"--game-set {shlex.quote(f'{key}={_toml(value)}')}" for key, value in candidate.items())
-        lines.append(f"{_keywords(candidate)} or {' '.join(flags)}")
+    tried, untried = question.candidates[:_MOST_TRIED], len(question.candidates) - _MOST_TRIED
+    failures = [_failure(read, keys, candidate) for candidate in tried]
+    lines = [_spelled(each) for each, failure in zip(tried, failures, strict=True) if not failure]
     if lines:
-        raise TrembleError("\n  ".join([f"{question} Say which, in Python or in a command:", *lines]))
+        more = [f"and up to {untried:,} more like these"] if untried > 0 else []
+        raise TrembleError("\n  ".join([f"{question} Say which, in Python or in a command:", *lines, *more]))
     if failures:
-        setting = " or ".join(dict.fromkeys(key for each in question.candidates for key in each))
-        raise TrembleError(f"{question} Setting {setting} was tried, and met another fault.\n{failures[0]}")
+        raise TrembleError(
+            f"{question} {_spelled(tried[0])} was tried, and met another fault.\n{failures[0]}"
+        )
     raise TrembleError(str(question))
 
 
@@ -104,8 +96,10 @@ def _failure(read: Callable[[Keys], object], keys: Keys, candidate: Keys) -> str
     return None
 
 
-def _keywords(candidate: Keys) -> str:
-    return ", ".join(f"{key}={value!r}" for key, value in candidate.items())
+def _spelled(candidate: Keys) -> str:
+    keywords = ", ".join(f"{key}={value!r}" for key, value in candidate.items())
+    flags = (f"--game-set {shlex.quote(f'{key}={_toml(value)}')}" for key, value in candidate.items())
+    return f"{keywords} or {' '.join(flags)}"
 
 
 def _toml(value: Any, inner: bool = False) -> str:

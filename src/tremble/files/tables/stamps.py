@@ -2,33 +2,17 @@
 
 import datetime
 import re
-import zoneinfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.errors import TrembleError, unknown_name
-from tremble.files.tables.cells import DAY, has_date
-from tremble.files.tables.layout import Table
+from tremble.errors import TrembleError
+from tremble.files.tables.cells import DAY, Cells, has_date
+from tremble.files.tables.headings import suggests
+from tremble.files.tables.layout import Table, listing
 from tremble.files.tables.settings import Question
+from tremble.files.tables.zones import COMMON_ZONES, offsets_in, zones_in
 from tremble.games.base import Floats
-
-#: Offered when the zone is unknown. Between them they have the dates on which most clocks change.
-COMMON_ZONES = [
-    *("Europe/London", "Europe/Berlin", "Europe/Helsinki", "America/New_York", "America/Chicago"),
-    *("America/Los_Angeles", "Australia/Sydney", "UTC", "America/Denver", "Pacific/Auckland"),
-]
-_NAMED_ZONES = {"UTC": "UTC", "CET": "CET", "CEST": "CET", "EET": "EET", "WET": "WET"}
-_NAMED_ZONES |= {"EPT": "America/New_York", "CPT": "America/Chicago", "PPT": "America/Los_Angeles"}
-_NAMED_ZONES |= {"EST": "America/New_York", "PST": "America/Los_Angeles", "AEST": "Australia/Brisbane"}
-_ALL_IN_UTC = re.compile(r"(\D*\btime\D*)?\bUTC\W*", re.IGNORECASE)
-
-
-def zone_named(name: str) -> zoneinfo.ZoneInfo:
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise unknown_name("time zone", name, [*COMMON_ZONES, *zoneinfo.available_timezones()]) from None
 
 
 def parse_day(day: object) -> datetime.date:
@@ -42,16 +26,41 @@ def date_at(minute: float) -> datetime.date:
     return datetime.date(1970, 1, 1) + datetime.timedelta(minute // DAY)
 
 
-def offsets_in(zone: str, minutes: Floats, from_utc: bool = False) -> Floats:
-    """How far a zone is ahead of UTC at times in order. NaN where its clock skips the time."""
-    import pandas as pd
+def _dates_column(table: Table, column: int) -> int:
+    """Where a time's date is: in its own cell, or in a column of dates, which may give each date once."""
+    dated, timed = has_date(table.cells).any(axis=0), np.isfinite(table.cells["minute"]).any(axis=0)
+    found = [k for k in np.flatnonzero(dated).tolist() if table.labels[k] not in table.settings.skipped()]
+    if dated[column] or not found:
+        return column
+    # Other times have their dates too: in their own cells, just before them, or under a like heading.
+    found = [k for k in found if not timed[k]] or found
+    end = "end" if suggests(table.labels[column], "end") else "start"
+    found = [k for k in found if suggests(table.labels[k], end)] or found
+    others = np.flatnonzero(timed & ~dated)
+    found = [k for k in found if k + 1 == column or k + 1 not in others] or found
+    if (table.cells["value"][:, found[0]] != table.cells["value"][:, found].T).any():
+        labels = [table.labels[k] for k in found]
+        choices = [table.settings.skipped() + [each for each in labels if each != kept] for kept in labels]
+        raise Question(
+            f"The columns {listing(labels)} could each be the date. Skip all but one.", skip=choices
+        )
+    return int(found[0])
 
-    times = pd.to_datetime(minutes.round(), unit="m")
-    if from_utc:
-        local = times.tz_localize("UTC").tz_convert(zone_named(zone))
-    else:
-        local = times.tz_localize(zone_named(zone), ambiguous=~times.duplicated(), nonexistent="NaT")
-    return np.array((local.tz_localize(None) - local.tz_convert(None)).total_seconds() / 60)
+
+def _zones_beside(table: Table) -> list[str]:
+    """The zones that a column of their own, or a title, may give for all the times."""
+    for heading, values in zip(table.headings, table.cells["value"].T, strict=True):
+        if suggests(heading, "zone") or values[0] in ("UTC", "GMT"):
+            return zones_in(" ".join(map(str, set(values))))
+    wanted = table.settings.timezone
+    # A title with a time says when the file was saved.
+    for title in (title for title in table.titles if not re.search(r"\d:\d", title)):
+        zones = zones_in(title)
+        if zones and re.search(r"(?i)\b(times|time ?zone|zeitzone)\b", title):
+            return zones
+        if zones and (wanted or zones == ["UTC"]):
+            return list(dict.fromkeys([wanted or "UTC", *zones]))
+    return []
 
 
 class Stamps:
@@ -59,16 +68,14 @@ class Stamps:
 
     def __init__(self, table: Table, column: int) -> None:
         self.table, self.label, self.cells = table, table.labels[column], table.cells[:, column]
-        self._read_dates(column)
-        self._read_zone(table.headings[column].upper())
+        dates = _dates_column(table, column)
+        self._read_dates(table.cells[:, dates])
+        self._read_zone(f"{table.headings[column]} {table.headings[dates]}")
 
-    def _read_dates(self, column: int) -> None:
+    def _read_dates(self, dates: Cells) -> None:
         import pandas as pd
 
-        # The date is in the same cell, or in the nearest column of dates, which may give each date once.
-        with_dates = np.flatnonzero(has_date(self.table.cells).any(axis=0))
-        dates = self.table.cells[:, min(with_dates, key=lambda k: abs(k - column + 0.4), default=column)]
-        self.dated, self.written = bool(with_dates.size), dates["value"][0]
+        self.dated, self.written = bool(has_date(dates).any()), dates["value"][0]
         # A 13th of the month rules one order out.
         unread = {order: np.isnan(dates[order]).sum() for order in ("dmy", "mdy")}
         fitting = [order for order in unread if unread[order] == min(unread.values())]
@@ -80,16 +87,17 @@ class Stamps:
 
     def _read_zone(self, heading: str) -> None:
         table, self.offsets = self.table, np.array(self.cells["offset"])
-        words = re.findall("[A-Z]+", re.sub("UTC(?!OME)|GMT", " UTC ", heading))
-        named = [_NAMED_ZONES[word] for word in words if word in _NAMED_ZONES]
-        # A title, or a column of its own, may speak for all the times.
-        elsewhere = [*table.sheet.cells["value"][:10, 0], *table.cells["value"][0]]
-        if "LOCAL" not in heading and any(_ALL_IN_UTC.fullmatch(str(text)) for text in elsewhere):
-            named.append("UTC")
-        if fixed := re.search(r"(?:UTC|GMT) ?([-+])([01]?\d)(?::?(\d\d))?", heading):
-            named, ahead = [], int(fixed[1] + "1") * (60 * int(fixed[2]) + int(fixed[3] or 0))
-            self.offsets[np.isnan(self.offsets) & (table.own("timezone") is None)] = ahead
-        self.zone: str | None = table.own("timezone") or (named[0] if named else table.sheet.zone)
+        wanted, said = table.settings.timezone, table.own("timezone")
+        zones = zones_in(heading) or ([] if "local" in heading.lower() else _zones_beside(table))
+        if fixed := re.search(r"(?i)(?:UTC|GMT) ?([-+])([01]?\d)(?::?(\d\d))?", heading):
+            zones, ahead = [], int(fixed[1] + "1") * (60 * int(fixed[2]) + int(fixed[3] or 0))
+            self.offsets[np.isnan(self.offsets) & (said is None)] = ahead
+        # China's CST is not Chicago's.
+        if "CST" in str(self.cells["value"][0]) and str(said or wanted).startswith("Asia/"):
+            self.offsets[:] = 8 * 60
+        #: Each zone that times with no offset may be written in.
+        self.zones: list[str] = [said] if said else zones or list(filter(None, [table.sheet.zone]))
+        self.zone = self.zones[0] if self.zones else None
         known = self.offsets[self.cells["stamp"]]
         self.has_offsets = bool(np.isfinite(known).all())
         self.in_utc = (
@@ -111,6 +119,10 @@ class Stamps:
         wanted = self.table.settings.timezone
         if not self.has_offsets:
             offsets = offsets_in(self.zone, minutes) if self.zone and self.dated else minutes * np.nan
+            rivals = [offsets_in(zone, minutes) for zone in self.zones[1:] if wanted and self.dated]
+            if any((abs(each - offsets) > 0).any() for each in rivals):
+                problem = f"The times in {self.label!r} could be by the clock of {' or '.join(self.zones)}."
+                raise self.table.ask(problem, "timezone", self.zones)
         if wanted is None or (not self.has_offsets and self.zone in (None, wanted)):
             return minutes, offsets
         if not self.dated:
