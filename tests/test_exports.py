@@ -262,6 +262,20 @@ def test_prices_that_rise_by_one_are_not_row_numbers(saved):
     assert {"price_column": "price"} in offered(read_prices, path)
 
 
+def test_no_other_column_stands_in_for_the_prices(saved):
+    path = saved("time,Spot NO,Spot SE", *(f"{hour}:00,{hour}.5,3" for hour in HOURS))
+    assert offered(read_prices, path) == [{"price_column": "Spot NO"}, {"price_column": "Spot SE"}]
+    with pytest.raises(tr.TrembleError, match=r"cell B2 has 'EUR 0\.5'"):
+        read_prices(saved("time,Price,Volume (MWh)", *(f"{hour}:00,EUR {hour}.5,900" for hour in HOURS)))
+
+
+def test_offsets_show_that_half_of_a_repeated_hour_is_missing(saved):
+    listed = periods("2024-10-27", "Europe/Oslo", 60)
+    path = saved("time,price", *(f"{a.isoformat()},{p}" for a, _, p in listed if not a.fold))
+    with pytest.raises(tr.TrembleError, match=r"T02:00:00\+02:00': expected the next time"):
+        read_prices(path, "2024-10-27")
+
+
 def test_two_clocks_are_a_question(saved):
     rows = (f"{utc(a):%F %R},{a:%F %R},{p}" for a, _, p in periods(JUNE, "Europe/Oslo", 60))
     assert_priced(answering(saved("server,site,price", *rows), [{"prices_time": "site"}], day=JUNE))
@@ -369,6 +383,8 @@ def test_running_totals(saved):
     for day, used in ((JUNE, USE), ("2024-06-16", OTHER)):
         found = read_appliances(path, day=day, running_totals=True)
         assert (found.minutes, found.energy.tolist()) == ([60 * hour for hour in HOURS], [used])
+    with pytest.raises(tr.TrembleError, match="and one a day later"):
+        read_appliances(saved("time,kWh", "00:00,5", "08:00,6", "16:00,8"), running_totals=True)
     with pytest.raises(tr.TrembleError, match=r"cell B3.*cannot fall"):
         read_appliances(saved("time,kWh", "00:00,5", "12:00,4", "24:00,6"), running_totals=True)
 
@@ -386,6 +402,8 @@ def test_running_totals(saved):
         ("count", [2] * 24),
         ("K7", [11223344] * 24),
         ("K7", 5000 + np.cumsum(USE)),
+        ("K7", [5000.5 + (hour > 18) for hour in HOURS]),
+        ("K7", np.roll(np.cumsum(USE), 1) + 20),
     ],
 )
 def test_what_may_not_be_a_load_is_never_taken_for_one(name, values, is_turned):
@@ -497,6 +515,14 @@ def test_a_meter_with_gaps_is_not_taken_for_sessions(saved):
     rows = (f"{hour}:00,{hour + 1}:00,1" for hour in HOURS if hour % 4 != 1)
     with pytest.raises(tr.TrembleError, match="expected the next time 60 minutes later"):
         read_appliances(saved("start,end,kWh", *rows))
+
+
+def test_a_session_with_no_times_is_not_passed_over(saved):
+    with pytest.raises(tr.TrembleError, match="cell A3 has 'unknown'"):
+        read_appliances(saved("start,end,kWh", "08:00,10:10,3", "unknown,unknown,2", "12:30,19:00,1"))
+    assert (
+        len(read_appliances(saved("start,end,kWh", "08:00,10:10,3", "12:30,19:00,1", "Total,,4")).names) == 2
+    )
 
 
 def test_a_session_that_ends_before_it_starts(saved):

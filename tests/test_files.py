@@ -286,7 +286,8 @@ def test_example_scenarios(path):
 def test_results_open_in_plain_xarray(tmp_path):
     runs = tr.simulate(MARKET, "best-of-two", 20, 3, seed=2**62)
     tr.save_results(runs, tmp_path / "runs.nc")
-    assert xr.load_dataset(tmp_path / "runs.nc").identical(runs)
+    # A seed that a float would round is stored as text, which NetCDF-3 can hold too.
+    assert xr.load_dataset(tmp_path / "runs.nc").identical(runs.assign_attrs(seed=str(2**62)))
     assert (runs.attrs["game"], runs.attrs["rule"], runs.attrs["format_version"]) == (
         "demand-market",
         "best-of-two",

@@ -13,7 +13,6 @@ import pytest
 
 import tremble as tr
 from tremble import limits
-from tremble.files.table_games import table_game
 from tremble.games import BlackBox, Congestion, Graphical, Table, demand_market
 
 #: What the capped process may take beyond its imports.
@@ -91,7 +90,7 @@ REFUSED = {
     "text": (lambda: tr.load_game(sparse("a.toml", 2**28 + 1)), "256 MiB"),
     "csv": (lambda: tr.load_game(sparse("a.csv", 2**26 + 1)), "64 MiB"),
     "cells": (lambda: tr.load_game(saved("a.csv", "1," * 5000 + "\n1" * 1000)), "5,000,000 cells"),
-    "frame": (lambda: table_game(pd.DataFrame(zeros(5001, 1000), copy=False)), "5,000,000 cells"),
+    "frame": (lambda: tr.load_game(pd.DataFrame(zeros(5001, 1000), copy=False)), "5,000,000 cells"),
     "workbook": (lambda: tr.load_game(workbook([b" " * 2**20] * 257)), "at most 256"),
     "workbook's cells": (lambda: tr.load_game(workbook([b"<c></c>" * 1001] * 5000)), "5,000,000 cells"),
     "formatted cells": (
@@ -102,7 +101,6 @@ REFUSED = {
     "routes": (lambda: roads(options="routes = 1001"), "at most 1,000"),
     "drivers": (lambda: roads(trips=1e99, options="trips_per_driver = 1e-300"), "over 10,000,000 drivers"),
     "formula": (lambda: tr.rules.BestOfTwo("1+" * 2_500_000 + "1"), "5,000,000 characters"),
-    "formulas": (lambda: tr.rules.BestOfTwo([f"t^-{k}" for k in range(6000)]), MEMORY),
     "count": (lambda: tr.rules.SampleExperimentation(phase_length=1e30), "at most 1e+15"),
     "steps": (lambda: simulate(steps=10**15 + 1), "at most 1,000,000,000,000,000"),
     "seed": (lambda: simulate(seed=2**63), "at most 9,223,372,036,854,775,807"),

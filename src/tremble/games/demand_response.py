@@ -73,14 +73,13 @@ class DemandResponse(Congestion):
             )
         if finite_number("steepness", steepness) < 0:
             raise TrembleError(f"steepness must be at least 0, not {steepness}.")
-        self._prices, self._options = (
-            prices,
-            {"shift_minutes": int(shift_minutes), "steepness": float(steepness)},
-        )
+        self._prices = prices
+        self._options = {"shift_minutes": int(shift_minutes), "steepness": float(steepness)}
         #: When each period of the priced day begins, and its given price.
         self.minutes, self.base_prices = _priced_day(appliances.minutes, prices)
         names = [
-            clock(minute) + " again" * (minute in self.minutes[:k]) for k, minute in enumerate(self.minutes)
+            f"{clock(minute)} again" if minute in self.minutes[:k] else clock(minute)
+            for k, minute in enumerate(self.minutes)
         ]
         entries = np.count_nonzero(energy) * 1440 / shift_minutes
         require_memory(300.0 * entries, "This game", "Use a larger shift_minutes.")

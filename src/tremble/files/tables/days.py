@@ -53,8 +53,15 @@ def one_day(table: Table, values: list[int], totals: bool = False) -> Day:
         # Some exports keep an empty row for the hour that the clocks skip.
         skipped = np.any([np.isnan(offsets_in(zone, local[periods])) for zone in zones], axis=0)
         periods = periods[~(blank & skipped)]
+    if totals and local[periods[-1] + 1] - local[periods[0]] != DAY:
+        problem = "running totals need a reading at the start of the day, and one a day later."
+        refuse(stamps.cells[rows[periods[:1]]], problem)
     period = even_period(stamps.cells[rows[periods]], local[periods].astype(int))
     first, last = local[periods[[0, -1]]]
+    if stamps.has_offsets and np.ptp(offsets[periods]) and period <= 60:
+        # Offsets show a row that is missing as the clocks change.
+        gaps = np.diff((local - offsets)[periods]) != period
+        refuse(stamps.cells[rows[periods[:-1][gaps]]], f"expected the next time {period} minutes later.")
     if stamps.dated and period <= 60:
         _require_length(stamps, {date_at(first), date_at(last)}, len(periods) * period, zones)
     starts = ((local[periods] - ends * (period - 1)) % DAY).astype(int).tolist()
@@ -66,8 +73,6 @@ def one_day(table: Table, values: list[int], totals: bool = False) -> Day:
     offset = offsets[periods[len(periods) // 2]]
     if totals:
         periods = np.append(periods, periods[-1] + 1)
-        if local[periods[-1]] - last != period:
-            refuse(stamps.cells[rows[periods[-2:]]], "running totals need the reading that ends this period.")
     return Day(rows[periods], starts, date_at(first) if stamps.dated else None, offset, description)
 
 

@@ -25,6 +25,7 @@ _WORDS = {
     "place": "house|home|household|flat|apartment|unit|building|room|floor|meter|customer|site|device|name",
     "metered": "usage|consumption|verbrauch|bezug|import|active energy|^energy|^[km]?wh$",
     "energy": r"[km]wh\w*|wh|energy|energie",
+    "volume": "volumen?|menge|quantity|demand|load",
     "unit": "units?|uom|einheit|type",
     "zone": "time ?zone|tz|zeitzone",
 }

@@ -186,7 +186,7 @@ def lay_out(role: str, sheet: Sheet, settings: Settings) -> Table:
         )
         raise TrembleError(
             f"Found no times of day with {role} beside or under them. Write times such as 09:00 or "
-            "2024-03-31T09:00 down one column, or along one row. For another layout, pass a DataFrame."
+            "2024-03-31T09:00 down one column, or along one row. Reshape any other layout with pandas."
         )
     return _down(role, sheet._replace(cells=cells), settings, when)
 

@@ -38,8 +38,8 @@ def read_loads(table: Table) -> tuple[Appliances, Day]:
     if settings.running_totals is None and (rising := _rising(table, columns, energy)):
         others = [table.labels[k] for k in columns if table.labels[k] not in rising]
         raise Question(
-            f"{listing(rising)} only rises, like a meter's running total or a row's number. If it is the use "
-            "in each period after all, set running_totals to false.",
+            f"{listing(rising)} keeps rising, like a meter's running total or a row's number. If it is the "
+            "use in each period after all, set running_totals to false.",
             _choice(table, others, rising) if others else {"running_totals": True},
         )
     names = [table.names[k] or f"appliance {n + 1}" for n, k in enumerate(columns)]
@@ -145,10 +145,13 @@ def _without_totals(table: Table, columns: list[int], energy: Floats) -> list[in
 
 def _rising(table: Table, columns: list[int], energy: Floats) -> list[str]:
     steps = np.diff(energy)
+    rises, falls = (steps > 0).sum(axis=1), (steps < 0).sum(axis=1)
     # A load that starts late in the day rises too, but only a few times, and from nothing.
-    from_afar = energy[:, 0] > steps.sum(axis=1)
-    often = (steps > 0).sum(axis=1) > np.where(from_afar, 2, np.inf if table.across else 5)
-    return [table.labels[columns[k]] for k in np.flatnonzero((steps >= 0).all(axis=1) & often)]
+    start, rise = energy[:, 0], steps.clip(0).sum(axis=1)
+    most = np.select([start > 100 * rise, start > rise], [0, 2], np.inf if table.across else 5)
+    # A register may be reset, or misread, once.
+    is_rising = (rises > most) & ((falls == 0) | ((falls == 1) & (rises >= 12)))
+    return [table.labels[columns[k]] for k in np.flatnonzero(is_rising)]
 
 
 def _window(cells: Cells) -> list[int | None]:

@@ -57,7 +57,10 @@ def read_sessions(table: Table, columns: list[int]) -> tuple[Appliances, Day]:
     refuse(end.cells[rows[lengths < 0]], "a session cannot end before it starts.")
 
     column = _energy_column(table)
-    cells = table.cells[:, column]
+    cells, sheet = table.cells[:, column], table.sheet.cells
+    # Elsewhere a row with no time is a note, but here no gap would show that it was passed over.
+    untimed = sheet["number"][:, column] & ~sheet["stamp"].any(axis=1) & (sheet["value"][:, columns[1]] != "")
+    refuse(sheet[untimed, columns[0]], "expected a time such as 2024-03-31T09:00.")
     totals = numbers(cells[rows], table.settings.decimal, table.sheet.delimiter, cells)
     refuse(cells[rows[totals < 0]], "a load cannot be negative.")
     period = math.gcd(15, table.settings.shift())

@@ -106,7 +106,7 @@ def _cells(lines: Iterable[Sequence[Any]]) -> Cells:
             rows.append((number, values))
             width = max(width, len(values))
             _require_cells(len(rows) * width)
-    require_memory(3.0 * CELL.itemsize * len(rows) * width, "This table", "Leave out what is not needed.")
+    require_memory(5.0 * CELL.itemsize * len(rows) * width, "This table", "Leave out what is not needed.")
     cells = np.zeros((len(rows), width), CELL)
     for k, (number, values) in enumerate(rows):
         values += [""] * (width - len(values))
