@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
-from support import COORDINATION, MARKET, PD, STAG, random_game
+from support import CLIMB, COORDINATION, MARKET, PD, STAG, best_of_two_matrix, random_game
 
 import tremble as tr
 from tremble.games import BlackBox, Table
@@ -81,6 +81,23 @@ def test_intervals_cover_rare_events(game, start, rate, evidence):
         assert covered >= 89
         if rate == 0.1:
             assert np.median([ours / students for ours, students in widths]) < 1.25
+
+
+def test_ten_runs_cover_a_share_that_a_few_runs_have_much_of():
+    steps, runs, samples = 2000, 10, 400
+    pairs, matrix = best_of_two_matrix(CLIMB, [0.03, 0.03])
+    now, law = np.eye(len(pairs))[pairs.index(((1, 1), (1, 1)))], np.zeros(9)
+    for _ in range(steps):
+        law += now.reshape(9, 9).sum(axis=0) / steps
+        now = now @ matrix
+    results = tr.simulate(CLIMB, BestOfTwo(0.03), steps, runs * samples, 1, start=(1, 1), record="summary")
+    covered = np.zeros(9)
+    for shares in results["occupancy"].values.reshape(samples, runs, 9):
+        estimator = Estimator({"occupancy": shares}, steps, {})
+        found = [estimator.mean("occupancy", each) for each in shares.T]
+        covered += [each.low <= truth <= each.high for each, truth in zip(found, law, strict=True)]
+    # 95% gives fewer than this once in a thousand, and Student's interval gives about 320.
+    assert covered.min() >= 365
 
 
 def test_runs_that_all_agree_have_intervals_everywhere():

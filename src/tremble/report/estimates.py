@@ -33,6 +33,8 @@ _ANY = (-math.inf, math.inf)
 _ENOUGH_COINCIDENCES = 60
 #: After this many runs have seen an event, they show how large it can be.
 _ENOUGH_RUNS = 10
+#: This many runs have mostly seen each place where one can be held up.
+_ENOUGH_VARIETY = 30
 _MOST_FITTED = 200
 
 
@@ -104,7 +106,7 @@ class Estimator:
             return most - least if most - least < math.inf else 0.0
         few_differ = _doubt_from_ties(values)
         if name in _SHARES:
-            return max(self._doubt, few_differ)
+            return max(self._doubt, few_differ, float(np.ptp(values)) * self._unseen_variety)
         if name == "final_gain" or not self._doubt or self._pays_at_random:
             return float(np.ptp(values)) * few_differ
         # The two most different runs tell how much the quantity would change if all of a run's play did.
@@ -138,6 +140,17 @@ class Estimator:
         else:
             return 0.0
         return max(0.0, 1 - len(away) * self._steps * float(np.median(away)) ** 2 / _ENOUGH_COINCIDENCES)
+
+    @cached_property
+    def _unseen_variety(self) -> float:
+        """How many times their range a share may lie beyond these runs', if they are few and unlike.
+
+        Runs that differ widely are held up for long in a few places. Where one is held up decides which other
+        profiles it visits, so a share is skewed, and few runs miss its tail. The form is fitted to coverage.
+        """
+        if (shares := self._variables.get("occupancy")) is None or len(shares) >= _ENOUGH_VARIETY:
+            return 0.0
+        return 1.5 * float(np.ptp(shares, axis=0).max()) ** 2 * (_ENOUGH_VARIETY / len(shares) - 1)
 
     @cached_property
     def _pays_at_random(self) -> bool:
