@@ -265,6 +265,7 @@ def test_prices_that_rise_by_one_are_not_row_numbers(saved):
 def test_no_other_column_stands_in_for_the_prices(saved):
     path = saved("time,Spot NO,Spot SE", *(f"{hour}:00,{hour}.5,3" for hour in HOURS))
     assert offered(read_prices, path) == [{"price_column": "Spot NO"}, {"price_column": "Spot SE"}]
+    assert read_prices(path, skip="Spot NO").values.tolist() == [3] * 24
     with pytest.raises(tr.TrembleError, match=r"cell B2 has 'EUR 0\.5'"):
         read_prices(saved("time,Price,Volume (MWh)", *(f"{hour}:00,EUR {hour}.5,900" for hour in HOURS)))
 
@@ -373,6 +374,19 @@ def test_power_becomes_energy(saved, header, unit):
 def test_a_mistyped_name_is_not_skipped(saved):
     with pytest.raises(tr.TrembleError, match="Did you mean 'fridge'"):
         read_appliances(saved("name,00:00,12:00", "car,1,0", "fridge,1,1"), skip="frigde")
+
+
+def test_a_register_that_stands_still_is_not_a_load(saved):
+    path = saved("time,kWh", *(f"{hour}:00,5000.25" for hour in HOURS))
+    with pytest.raises(tr.TrembleError, match="running total"):
+        read_appliances(path)
+    assert read_appliances(path, running_totals=False).energy.sum() == 24 * 5000.25
+
+
+def test_a_mean_under_any_name_is_a_question():
+    loads = [USE, OTHER, OTHER[::-1]]
+    frame = pd.DataFrame([*loads, np.mean(loads, axis=0)], ["a", "b", "c", "typical"], HOURS)
+    assert offered(read_appliances, frame) == [{"skip": ["typical"]}]
 
 
 def test_running_totals(saved):

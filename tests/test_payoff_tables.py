@@ -38,7 +38,6 @@ def test_a_square_of_numbers_is_a_symmetric_game():
         ("C,D\n3,0\n5,1.5", "CD"),
         ("C,3,0\nD,5,1.5", "CD"),
         (",0,1\n0,3,0\n1,5,1.5", "01"),
-        ("0,1\n3,0\n5,1.5", "01"),
         ("bid,7,2\n2,0,3\n7,1.5,5", "27"),
         (",08:00,09:00\n08:00,3,0\n09:00,5,1.5", ["08:00", "09:00"]),
         (',C,D\nC,"3,3","0,5"\nD,"5,0","1.5,1.5"', "CD"),
@@ -62,6 +61,12 @@ def test_players_with_different_actions(load):
     assert offered(load, single) == [{"matrix": "zero-sum"}, {"matrix": "common"}]
     assert load(single, matrix="zero-sum").payoff(["U", "R"]).tolist() == [7, -7]
     assert load(single, matrix="common").payoff(["D", "M"]).tolist() == [2, 2]
+
+
+def test_a_first_row_of_0_and_1_is_not_taken_for_labels(load):
+    text = "0,1\n3,0\n5,1.5"
+    assert offered(load, text) == [{"matrix": "zero-sum"}, {"matrix": "common"}]
+    assert load(text, matrix="zero-sum").payoffs[..., 0].tolist() == [[0, 1], [3, 0], [5, 1.5]]
 
 
 def test_pairs_or_decimal_commas_are_a_question(load):
@@ -97,6 +102,8 @@ def test_24_actions_are_not_hours(load, is_labelled):
         ("(3,3),(0,5)\n(5,0),1", "cell B2.*two payoffs"),
         (",A,A\nA,1,2\nB,3,4", "a label of its own"),
         (",A,B\nA,1,2\nB,3,4\n\n,A,C\nA,1,2\nB,3,4", "labels differ"),
+        ("3,0\n5,1\n\n3,5,1\n0,1,1", "shapes .2, 2. and .2, 3."),
+        (",A,B,Total\nA,1,2,3\nB,3,4,7", "'Total' may sum up"),
         (f"{2**53},0\n{2**53 + 1},1", "cell A2.*exactly"),
     ],
 )

@@ -38,8 +38,8 @@ def read_loads(table: Table) -> tuple[Appliances, Day]:
     if settings.running_totals is None and (rising := _rising(table, columns, energy)):
         others = [table.labels[k] for k in columns if table.labels[k] not in rising]
         raise Question(
-            f"{listing(rising)} keeps rising, like a meter's running total or a row's number. If it is the "
-            "use in each period after all, set running_totals to false.",
+            f"{listing(rising)} may be a meter's running total, or a row's number. If it is the use in each "
+            "period after all, set running_totals to false.",
             _choice(table, others, rising) if others else {"running_totals": True},
         )
     names = [table.names[k] or f"appliance {n + 1}" for n, k in enumerate(columns)]
@@ -151,7 +151,9 @@ def _rising(table: Table, columns: list[int], energy: Floats) -> list[str]:
     most = np.select([start > 100 * rise, start > rise], [0, 2], np.inf if table.across else 5)
     # A register may be reset, or misread, once.
     is_rising = (rises > most) & ((falls == 0) | ((falls == 1) & (rises >= 12)))
-    return [table.labels[columns[k]] for k in np.flatnonzero(is_rising)]
+    # On a day of no use, a register stands still.
+    is_idle = (rises + falls == 0) & (start >= 1000) & (len(columns) == 1 and not table.across)
+    return [table.labels[columns[k]] for k in np.flatnonzero(is_rising | is_idle)]
 
 
 def _window(cells: Cells) -> list[int | None]:

@@ -101,17 +101,13 @@ def _labelled(cells: Cells, rows: list[int]) -> tuple[Cells, list[str], list[str
     held = holds_payoffs(cells[rows])
     left, right = np.flatnonzero(held.any(axis=0))[[0, -1]]
     above = rows[0] - 1
-    top = cells["value"][rows[0], left : right + 1].astype(str).tolist()
     is_headed = above >= 0 and (cells["value"][above, left + 1 : right + 1] != "").all()
     # Past a blank row, text is a title unless the rows have labels too.
     is_headed = is_headed and (left > 0 or cells["row"][above, 0] + 1 == cells["row"][rows[0], 0])
-    # Labels may be numbers: then the corner is not one, or they count the columns of a square.
-    counts = len(rows) == len(top) + 1 and _counts(top)
+    # Labels may be numbers, if the corner is not one.
     has_corner = not held[0, left] and held[1:, left].all()
-    blank_corner = (
-        left > 0 and top and cells["value"][rows[0], left - 1] == "" != cells["value"][rows[1], left - 1]
-    )
-    if not is_headed and (counts or has_corner or blank_corner):
+    blank_corner = left > 0 and cells["value"][rows[0], left - 1] == "" != cells["value"][rows[1], left - 1]
+    if not is_headed and (has_corner or blank_corner):
         above, rows, left, is_headed = rows[0], rows[1:], left + has_corner, True
     elif is_headed:
         alike = set(cells["value"][above, left + 1 : right + 1]) == set(cells["value"][rows, left])
@@ -150,8 +146,10 @@ def _aligned(labels: list[str], wanted: list[str]) -> list[int] | slice:
 def _are_pairs(body: Cells, settings: MatrixSettings, sheet: Sheet) -> bool:
     texts = body["value"].astype(str)
     pairs = np.array([bool(PAIR.fullmatch(text)) for text in texts.flat]).reshape(body.shape)
-    if settings.matrix == "bimatrix" or (pairs & ~body["number"]).any():
-        return bool(settings.matrix == "bimatrix" or pairs.mean() >= 0.5)
+    if settings.matrix == "bimatrix":
+        return True
+    if (pairs & ~body["number"]).any():
+        return bool(pairs.mean() >= 0.5)
     # Each cell is a number with a comma, if it is anything. No payoff is written as 02.
     has_zeros = any(re.search(r",0\d", text) for text in texts.flat)
     if settings.matrix or settings.decimal == "," or has_zeros or not pairs.all():

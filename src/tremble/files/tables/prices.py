@@ -27,7 +27,8 @@ def read_prices(table: Table) -> tuple[Prices, Day]:
 
 def _likely_prices(table: Table) -> list[int]:
     """The columns of numbers, less those whose heading and numbers both say that they are something else."""
-    headings, amounts = table.headings, table.amounts()
+    headings, skipped = table.headings, table.settings.skipped()
+    amounts = [k for k in table.amounts() if table.labels[k] not in skipped]
     money = [k for k, heading in enumerate(headings) if suggests(heading, "money")]
     columns = [k for k in amounts if table.cells["number"][:, k].any()] or amounts
     are_whole = ~(np.fmin(table.cells["."], table.cells[","]) % 1 > 0).any(axis=0)
