@@ -37,7 +37,8 @@ def test_compare_scores_are_simulates_in_the_games_units():
         "rescaled" in found["reward-inaction"].notes[0]
         and "were clipped" in found["reward-inaction"].notes[1]
     )
-    assert not found["best-of-two"].notes and found["log-linear"].theorem.holds
+    assert not found["best-of-two"].notes and found["log-linear"].theorem.holds is None
+    assert found["log-linear"].theorem.evidence.endswith("not checked: that it holds under this noise")
     assert found["trial-and-error"].theorem.holds is False and "exactly" in found["trial-and-error"].notes[0]
     assert found.best == "individual-q" and not found.tied_with_best
     assert "connects 2 actions" in found.skipped["discl(moves=[[0, 1]])"]

@@ -210,13 +210,18 @@ def test_a_sweep_too_large_for_memory_is_refused_at_its_first_cell():
 
 def test_the_figure_has_each_cells_interval_within_what_the_score_can_be():
     swept = tr.sweep(STAG, "best-of-two", {"exploration": [0.3, 0.1, 0.2]}, **SETTINGS)
+    # The record of play would widen the intervals of these made-up scores.
+    swept = swept.drop_vars(["occupancy", "welfare"])
     swept["equilibrium_share"][:] = [0.0, 0.0, 0.3]
     swept["mean_welfare"][:] = [[1, 2, 3], [11, 12, 13], [21, 22, 23]]
     welfare, share = (axes.containers[0].lines[2][0].get_segments() for axes in tr.plot(swept).axes)
     margin = 4.302653 / np.sqrt(3)
     expected = [[[x, y - margin], [x, y + margin]] for x, y in ((0.1, 12), (0.2, 22), (0.3, 2))]
     np.testing.assert_allclose(welfare, expected, atol=1e-6)
-    np.testing.assert_allclose(share[0][:, 1], [0, 0.1 + 0.1 * 4.302653], atol=1e-6)
+    # Gaffke's bound, with one more run at the most that a share can be. Ours fits three moments of this law.
+    means = np.random.default_rng(0).dirichlet(np.ones(4), 40_000) @ [0, 0, 0.3, 1]
+    low, high = share[0][:, 1]
+    assert low == 0 and (means > high).mean() == pytest.approx(0.025, abs=0.004)
 
 
 def fragile(size):
@@ -269,7 +274,8 @@ def test_a_full_disk_loses_no_finished_cell_and_the_sweep_resumes(tmp_path, monk
             progress=lambda done: done == 0.5 and patch.setattr(os, "fsync", full),
             **settings,
         )
-    assert sorted(path.name for path in store.iterdir()) == ["cell-000000.nc", "cell-000001.nc", "sweep.json"]
+    kept = sorted(path.name for path in store.iterdir())
+    assert kept == ["cell-000000.nc", "cell-000001.nc", "sweep.json", "sweep.json.lock"]
     for changed, message in (
         ({"steps": 60}, "run.steps = 50, but now that is 60"),
         ({"seed": 2**40}, "seed ="),
