@@ -47,7 +47,7 @@ def test_no_gpu_is_an_error(cli):
     [
         (STAG, "log-linear", "payoff-based rules"),
         (STAG, ["exp3", "best-of-two"], "not in their rule"),
-        (tr.games.BlackBox(sum, [2, 2]), "best-of-two", "table, congestion and graph"),
+        (tr.games.BlackBox(sum, [2, 2]), "best-of-two", "cannot run a black box"),
         (tr.games.demand_market(100_000), "best-of-two", "does not fit"),
     ],
 )

@@ -12,9 +12,9 @@ from tremble.engine.cohorts import COUNT, KERNELS, OWN_LANE, SHARED_LANE, Cohort
 from tremble.engine.plan import Plan
 from tremble.engine.player_type import BAD_ACTION, BAD_INDEX
 from tremble.engine.recording import Arrays
-from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals
+from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals, listed_gains
 from tremble.errors import TrembleError
-from tremble.games import Table, kernels
+from tremble.games.loops import Block, Loops, make_blocks, make_loops, pools, specialised
 from tremble.native import teams
 from tremble.native.memory import aligned_zeros
 
@@ -34,8 +34,8 @@ class Batch:
         self.plan, self.runs, self.step = plan, runs, 0
         self.out = {name: array[runs.min() : runs.max() + 1] for name, array in arrays.items()}
         game, (blocks, width) = plan.game, runs.shape
-        self.native = game.native(width)
-        self.blocks = kernels.allocate(game, self.native, blocks, width)
+        self.code, self.loops = self._loops()
+        self.blocks = make_blocks(self.code, self.loops, blocks, width)
         if plan.start is not None:
             self.blocks.actions[:] = np.array(plan.start)[:, None]
         shared = self._shared_arrays()
@@ -43,14 +43,21 @@ class Batch:
         self.control = self._control(shared, stop)
         self.tally = self._tally()
         #: What each thread passes to the time loop. There are several only if they share the runs' players.
-        self._crew = [(self.native.data, self.blocks, self.control, self.tally)]
+        self._crew = [(self.loops, self.blocks, self.control, self.tally)]
         if members > 1:
             self._crew = [
                 self._member(share)
-                for share in teams.team(game.players, members, self.blocks.work[0].size, stop)
+                for share in teams.team(
+                    game.players, members, max(self.blocks.totals[0].size, self.blocks.takers[0].size), stop
+                )
             ]
 
-    def _member(self, share: teams.Share) -> tuple[Any, kernels.Block, driver.Control, driver.Tally]:
+    def _loops(self) -> tuple[Any, Loops]:
+        game, indexed = self.plan.game, "occupancy" in self.plan.recording.names
+        code = game.code()
+        return code, make_loops(game, code, self.runs.shape[1], pooled=pools(game, code), indexed=indexed)
+
+    def _member(self, share: teams.Share) -> tuple[Loops, Block, driver.Control, driver.Tally]:
         """The first member keeps the batch's own totals.
 
         The others have scratch copies of what all would write.
@@ -62,16 +69,18 @@ class Batch:
         segments[:, SHARED_LANE], segments[:, COUNT] = first, last - first
         # Empty segments stay in the table, so that a fault's position still names its cohort.
         segments[first == last, KERNELS:] = 0
-        blocks, control = self.blocks._replace(share=share), self.control._replace(segments=segments)
+        control = self.control._replace(segments=segments)
         if share.member == 0:
-            return self.native.data, blocks, control, self.tally
-        blocks = blocks._replace(work=aligned_zeros(blocks.work.shape))
-        tally = self.tally._replace(load_sum=aligned_zeros(self.tally.load_sum.shape))
+            return self.loops._replace(share=share), self.blocks, control, self.tally
+        scratch = {
+            name: aligned_zeros(getattr(self.blocks, name).shape)
+            for name in ("totals", "values", "takers", "paid")
+        }
         return (
-            self.plan.game.native(width).data,
-            blocks,
+            self._loops()[1]._replace(share=share, failed=self.loops.failed),
+            self.blocks._replace(**scratch),
             control._replace(done=aligned_zeros((1,), np.int64)),
-            tally,
+            self.tally._replace(load_sum=aligned_zeros(self.tally.load_sum.shape)),
         )
 
     def _shared_arrays(self) -> Arrays:
@@ -95,8 +104,6 @@ class Batch:
         shared["revising"][:, informed & ~one_mover] = True
         return driver.Control(
             np.vstack([state.segments(self.blocks.actions.shape[2]) for state in self.states]),
-            np.array(game.actions),
-            plan.strides,
             plan.start is not None,
             np.flatnonzero(informed & ~one_mover),
             np.flatnonzero(one_mover),
@@ -113,23 +120,22 @@ class Batch:
     def _tally(self) -> driver.Tally:
         plan, game = self.plan, self.plan.game
         blocks, players, width = self.blocks.actions.shape
-        gains = (game.gains if isinstance(game, Table) else np.zeros(0)).reshape(-1)
-        gains.flags.writeable = False
         verdicts = aligned_zeros((blocks, 4, width))
         verdicts[:, FIRST_EQUILIBRIUM] = np.inf
         # Counted apart from the result, where a neighbouring row may be another thread's.
         occupancy = aligned_zeros(self.out["occupancy"].shape)
+        series = ("load", "welfare", "gain", "actions", "payoffs", "measurements")
         return driver.Tally(
-            plan.burn_in,
-            plan.tolerance,
-            gains,
-            plan.recording.points,
-            plan.recording.checked,
-            aligned_zeros((blocks, players, width)),
-            aligned_zeros((blocks, len(game.resources), width)),
-            verdicts,
-            occupancy,
-            *(self.out[name] for name in ("load", "welfare", "gain", "actions", "payoffs", "measurements")),
+            burn_in=plan.burn_in,
+            tolerance=plan.tolerance,
+            gains=listed_gains(game),
+            points=plan.recording.points,
+            checked=plan.recording.checked,
+            payoff_sum=aligned_zeros((blocks, players, width)),
+            load_sum=aligned_zeros((blocks, len(game.resources), width)),
+            verdicts=verdicts,
+            occupancy=occupancy,
+            **{name: self.out[name] for name in series},
         )
 
     def compile(self) -> None:
@@ -184,7 +190,7 @@ class Batch:
 
     def _call(self, begin: int, end: int, parts: int) -> bool:
         point = int(np.searchsorted(self.plan.recording.points, begin))
-        advance = kernels.specialised(driver.advance, self.native)
+        advance = specialised(driver.advance, self.code, self.loops)
         if len(self._crew) == 1 or begin == end:
             return self._succeeded(advance(*self._crew[0], begin, end, point, parts))
 
@@ -200,7 +206,7 @@ class Batch:
 
     def _succeeded(self, outcome: int) -> bool:
         if outcome == driver.GAME_FAILED:
-            raise self.plan.game.failure(tuple(self.blocks.trial_actions.tolist()))
+            raise self.plan.game.failure(tuple(self.loops.failed.tolist()))
         if outcome == driver.RULE_FAILED:
             segment, fault, step = self.control.fault
             ends = np.cumsum([len(state.cohort.segment_starts) for state in self.states])

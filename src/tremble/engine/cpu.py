@@ -15,6 +15,7 @@ from tremble.engine.cohorts import Cohort, plan_cohorts
 from tremble.engine.events import EventBatch
 from tremble.engine.plan import Plan
 from tremble.engine.recording import Arrays, allocate
+from tremble.games.loops import pools
 from tremble.limits import require_memory
 from tremble.native import teams
 from tremble.native.loops import LANES
@@ -114,7 +115,7 @@ def _block_width(plan: Plan, cohorts: list[Cohort]) -> int:
     """Runs per block. Most loops go along runs and need a whole vector of them."""
     players, checks = plan.game.players, plan.recording.check_every
     alike = all(len(cohort.segment_starts) == 1 for cohort in cohorts)
-    along_lanes = alike and plan.game.pooled and (checks is None or checks > 8)
+    along_lanes = alike and pools(plan.game, plan.game.code()) and (checks is None or checks > 8)
     unit = LANES // math.gcd(LANES, players) if along_lanes else LANES
     return unit * max(1, _BLOCK_LANES // (unit * players))
 

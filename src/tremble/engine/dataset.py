@@ -10,7 +10,6 @@ import xarray as xr
 from tremble.engine.plan import Plan
 from tremble.engine.recording import SERIES, Arrays
 from tremble.engine.revisions import REVISION
-from tremble.games import Congestion
 from tremble.rules.groups import baseline_notes, describe_groups, groups_text
 from tremble.version import __version__
 
@@ -59,7 +58,7 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
     absent |= set() if plan.clip else {"clipped_share"}
     absent |= set() if recording.check_every else set(CHECKED)
     absent |= set() if recording.checked[-1] else {"final_gain"}
-    if isinstance(game, Congestion):
+    if game.resources:
         for name in LOADS:
             game.to_load(arrays[name], in_place=True)
     else:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats, Ints
 from tremble.engine.cohorts import (
     COUNT,
     KERNELS,
@@ -16,14 +17,12 @@ from tremble.engine.cohorts import (
     SLOTS,
 )
 from tremble.engine.programs import ACT, DRAW, LEARN, SENSE, SETTLE, START
-from tremble.engine.totals import EQUILIBRIUM_COUNT, FIRST_EQUILIBRIUM, GAIN_SUM, LAST_GAIN
-from tremble.games.kernels import Block, block_of, deviate, evaluate, gains
-from tremble.native.intrinsics import call_with_integers, spaced
+from tremble.engine.totals import LAST_GAIN, judge
+from tremble.games.loops import Block, Loops, block_of, deviate, evaluate, gains
+from tremble.native.intrinsics import call_with_integers, column, spaced
 from tremble.native.loops import for_each
-from tremble.native.teams import meet
+from tremble.native.teams import Share, meet
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 #: Outcomes of `advance`. A rule's fault is reported as `RULE_FAILED`, with details in ``Control.fault``.
 FINISHED, STOPPED, GAME_FAILED, RULE_FAILED = range(4)
 #: Which part of each step `advance` plays. A black box is evaluated between the two.
@@ -32,10 +31,6 @@ DECIDE, RESPOND = 1, 2
 
 class Control(NamedTuple):
     segments: Ints
-    #: Each player's number of actions.
-    counts: Ints
-    #: For indexing profiles. Empty if the game is too large for that.
-    strides: NDArray[np.int32]
     #: Whether step 0's actions were chosen by the caller.
     chosen_start: bool
     #: The players that see their alternatives at every step.
@@ -104,7 +99,7 @@ def _mark_movers(control: Control, b: int, mark: int) -> None:
         revising[np.uint32(control.movers[np.uint32(drawn[run])]), run] = mark
 
 
-def _inform(data: Any, control: Control, block: Block, b: int) -> int:
+def _inform(loops: Loops, control: Control, block: Block, b: int, step: int) -> int:
     drawn, movers, always = control.drawn[b], control.movers, len(control.informed)
     alternatives, width = control.alternatives, np.uint64(len(drawn))
     first, entry = np.uint64(b * block.actions.size), np.uint64(control.revising.size)
@@ -114,22 +109,16 @@ def _inform(data: Any, control: Control, block: Block, b: int) -> int:
             if position < always or control.mover_informed[mover]:
                 player = np.uint64(control.informed[position] if position < always else movers[mover])
                 out = spaced(alternatives, first + player * width + run, entry, len(alternatives))
-                if deviate(data, block, run, player, out):
+                if deviate(loops, block, step, run, player, out):
                     return 1
     return 0
 
 
-def _extend_index(run: int, index: Any, actions: Any, player: int, stride: int) -> None:
-    index[run] = (index[run] if player else 0) + stride * actions[player, run]
-
-
-def pay(data: Any, control: Control, block: Block, b: int) -> int:
+def pay(loops: Loops, control: Control, block: Block, b: int, step: int) -> int:
     """From the block's actions to its payoffs, and any alternatives. Nonzero if the game failed."""
-    for player in range(len(control.strides)):
-        for_each(
-            len(block.profile), _extend_index, (block.profile, block.actions, player, control.strides[player])
-        )
-    return evaluate(data, block) or (_inform(data, control, block, b) if control.alternatives.size else 0)
+    if evaluate(loops, block, step):
+        return 1
+    return _inform(loops, control, block, b, step) if control.alternatives.size else 0
 
 
 def _add(lane: int, total: Floats, values: Floats) -> None:
@@ -137,12 +126,7 @@ def _add(lane: int, total: Floats, values: Floats) -> None:
 
 
 def _judge_run(run: int, verdicts: Floats, tolerance: float, step: float, counted: float) -> None:
-    gain = verdicts[LAST_GAIN, run]
-    verdicts[FIRST_EQUILIBRIUM, run] = min(
-        verdicts[FIRST_EQUILIBRIUM, run], step if gain <= tolerance else np.inf
-    )
-    verdicts[GAIN_SUM, run] += counted * gain
-    verdicts[EQUILIBRIUM_COUNT, run] += counted if gain <= tolerance else 0.0
+    judge(column(verdicts, run), verdicts[LAST_GAIN, run], tolerance, step, counted)
 
 
 def _judge(tally: Tally, b: int, step: int) -> None:
@@ -151,16 +135,16 @@ def _judge(tally: Tally, b: int, step: int) -> None:
     for_each(tally.verdicts.shape[2], _judge_run, (tally.verdicts[b], tally.tolerance, float(step), counted))
 
 
-def _accumulate(tally: Tally, block: Block, b: int, step: int) -> None:
+def _accumulate(share: Share, tally: Tally, block: Block, b: int, step: int) -> None:
     width = len(block.profile)
     if len(tally.gains):
         for run in range(width):
             tally.verdicts[b, LAST_GAIN, run] = tally.gains[np.uint32(block.profile[run])]
         _judge(tally, b, step)
     if step >= tally.burn_in:
-        own = block.payoffs[block.share.first : block.share.last]
-        for_each(own.size, _add, (tally.payoff_sum[b, block.share.first :], own))
-        for_each(tally.load_sum.shape[1] * width, _add, (tally.load_sum[b], block.work))
+        own = block.payoffs[share.first : share.last]
+        for_each(own.size, _add, (tally.payoff_sum[b, share.first :], own))
+        for_each(tally.load_sum.shape[1] * width, _add, (tally.load_sum[b], block.totals))
         occupancy = tally.occupancy[b * width :]
         for run in range(width if occupancy.size else 0):
             occupancy[run, np.uint32(block.profile[run])] += 1.0
@@ -171,11 +155,11 @@ def _copy_column(target: Any, source: Any, run: int) -> None:
         target[row] = source[row, run]
 
 
-def sample(data: Any, control: Control, tally: Tally, block: Block, b: int, point: int) -> bool:
+def sample(loops: Loops, control: Control, tally: Tally, block: Block, b: int, point: int) -> bool:
     players, width = block.actions.shape
     known = len(tally.gains) > 0
     if tally.checked[point] and not known:
-        if gains(data, block, control.counts, control.stop, tally.verdicts[b, LAST_GAIN]):
+        if gains(loops, block, tally.points[point], control.stop, tally.verdicts[b, LAST_GAIN]):
             return True
         _judge(tally, b, tally.points[point])
     for run in range(width):
@@ -190,7 +174,7 @@ def sample(data: Any, control: Control, tally: Tally, block: Block, b: int, poin
                 welfare += block.payoffs[player, run]
             tally.welfare[row, point] = welfare
         if tally.load.size:
-            _copy_column(tally.load[row, point], block.work, run)
+            _copy_column(tally.load[row, point], block.totals, run)
         if tally.actions.size:
             _copy_column(tally.actions[row, point], block.actions, run)
         if tally.payoffs.size:
@@ -201,7 +185,7 @@ def sample(data: Any, control: Control, tally: Tally, block: Block, b: int, poin
 
 
 def advance(
-    data: Any,
+    loops: Loops,
     batch: Block,
     control: Control,
     tally: Tally,
@@ -229,18 +213,18 @@ def advance(
                 return RULE_FAILED
             if not parts & RESPOND:
                 continue
-            meet(block.share)
-            if pay(data, control, block, b):
+            meet(loops.share)
+            if pay(loops, control, block, b, step):
                 return GAME_FAILED
             for phase in (SENSE, SETTLE if given else LEARN):
                 if run_phase(control, phase, b, lanes, step, row):
                     return RULE_FAILED
-            _accumulate(tally, block, b, step)
-            meet(block.share)
+            _accumulate(loops.share, tally, block, b, step)
+            meet(loops.share)
             if step == tally.points[point]:
-                if block.share.member == 0 and sample(data, control, tally, block, b, point):
+                if loops.share.member == 0 and sample(loops, control, tally, block, b, point):
                     return STOPPED if control.stop[0] else GAME_FAILED
                 point += 1
-                meet(block.share)
+                meet(loops.share)
             control.done[0] += width
     return FINISHED

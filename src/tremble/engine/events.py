@@ -15,15 +15,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats
 from tremble.engine import driver, streams
 from tremble.engine.batch import Batch
-from tremble.engine.driver import Control, Floats, Tally
+from tremble.engine.driver import Control, Tally
 from tremble.engine.programs import ACT, LEARN, SENSE
 from tremble.engine.recording import Arrays
 from tremble.engine.replay import FREE
-from tremble.engine.totals import EQUILIBRIUM_COUNT, FIRST_EQUILIBRIUM, GAIN_SUM, LAST_GAIN
-from tremble.games import kernels
-from tremble.games.kernels import Block, block_of
+from tremble.engine.totals import judge
+from tremble.games.loops import Block, Loops, block_of, specialised
 from tremble.native.memory import aligned_zeros
 
 #: What a run's next pass is. An aiming pass probes again with the mover that is to depart.
@@ -92,12 +92,19 @@ class EventBatch(Batch):
 
     def _skip(self, begin: int, end: int) -> bool:
         point = int(np.searchsorted(self.plan.recording.points, begin))
-        arguments = self.native.data, self.blocks, self.control, self.tally, self.events, begin, end, point
-        return self._succeeded(kernels.specialised(_advance, self.native)(*arguments))
+        arguments = self.loops, self.blocks, self.control, self.tally, self.events, begin, end, point
+        return self._succeeded(specialised(_advance, self.code, self.loops)(*arguments))
 
 
 def _advance(
-    data: Any, batch: Block, control: Control, tally: Tally, events: Events, begin: int, end: int, point: int
+    loops: Loops,
+    batch: Block,
+    control: Control,
+    tally: Tally,
+    events: Events,
+    begin: int,
+    end: int,
+    point: int,
 ) -> int:
     blocks, players, width = batch.actions.shape
     for b in range(blocks if begin < end else 0):
@@ -113,7 +120,7 @@ def _advance(
                 return driver.RULE_FAILED
             for lane in range(0 if waiting else players * width):
                 block.actions.flat[lane] = events.played[b].flat[lane]
-            if driver.pay(data, control, block, b):
+            if driver.pay(loops, control, block, b, 0):
                 return driver.GAME_FAILED
             driver.run_phase(control, SENSE, b, players * width, 0, 0)
             if not waiting:
@@ -124,7 +131,7 @@ def _advance(
             for run in range(width):
                 _conclude(control, tally, events, block, b, run, end)
                 waiting += events.runs[b, run].clock < end
-        if end == tally.points[point] + 1 and driver.sample(data, control, tally, block, b, point):
+        if end == tally.points[point] + 1 and driver.sample(loops, control, tally, block, b, point):
             return driver.STOPPED if control.stop[0] else driver.GAME_FAILED
     return driver.FINISHED
 
@@ -235,16 +242,11 @@ def _count(
         events.played[b, player, run] = block.actions[player, run]
         tally.payoff_sum[b, player, run] += counted * block.payoffs[player, run]
     for resource in range(tally.load_sum.shape[1]):
-        tally.load_sum[b, resource, run] += counted * block.work[resource, run]
+        tally.load_sum[b, resource, run] += counted * block.totals[resource, run]
     if tally.occupancy.size:
         tally.occupancy[b * len(block.profile) + run, np.uint32(block.profile[run])] += counted
     if len(tally.gains):
-        gain = tally.verdicts[b, LAST_GAIN, run] = tally.gains[np.uint32(block.profile[run])]
-        tally.verdicts[b, GAIN_SUM, run] += counted * gain
-        if gain <= tally.tolerance:
-            tally.verdicts[b, EQUILIBRIUM_COUNT, run] += counted
-            tally.verdicts[b, FIRST_EQUILIBRIUM, run] = min(
-                tally.verdicts[b, FIRST_EQUILIBRIUM, run], me.clock
-            )
+        gain = tally.gains[np.uint32(block.profile[run])]
+        judge(tally.verdicts[b, :, run], gain, tally.tolerance, float(me.clock), counted)
     me.clock += steps
     control.done[0] += steps

@@ -1,7 +1,6 @@
 """What decides a result, so that work is resumed only under the same settings."""
 
 import hashlib
-import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -10,8 +9,7 @@ from typing import Any
 from tremble.engine.dataset import scenario_of
 from tremble.engine.plan import Plan
 from tremble.errors import TrembleError
-from tremble.games import BlackBox, Congestion, Function, Game
-from tremble.games.prices import FunctionPrice
+from tremble.games.base import Game
 from tremble.native.fingerprints import NoFingerprintError, fingerprint
 from tremble.native.libraries import is_tremble
 from tremble.rules.contract import PHASES
@@ -42,7 +40,7 @@ class MadePlan(Plan):
 
 def as_made(plan: Plan, make_game: Callable[[], Game]) -> Plan:
     """Call this before any other game is made."""
-    if isinstance(plan.game, BlackBox) or any(_learners_code(plan)):
+    if plan.game.in_python or any(_learners_code(plan)):
         return MadePlan(**vars(plan), make_game=make_game, code=_code_or_reason(plan))
     return plan
 
@@ -74,13 +72,8 @@ def _digest(text: str) -> str:
 
 
 def _code_or_reason(plan: Plan) -> Code | str:
-    game = plan.game
     code: Code = {}
-    if isinstance(game, BlackBox) and _describes_its_plant(game):
-        code["black box"] = _digest(inspect.getsource(game.function))
-        pieces = list(_learners_code(plan))
-    else:
-        pieces = [*_games_code(game), *_learners_code(plan)]
+    pieces = [*_games_code(plan.game), *_learners_code(plan)]
     # Many players may share one piece, and pieces may share a name, as lambdas do.
     for name, piece in {(name, id(piece)): (name, piece) for name, piece in pieces}.values():
         try:
@@ -90,21 +83,8 @@ def _code_or_reason(plan: Plan) -> Code | str:
     return code
 
 
-def _describes_its_plant(game: BlackBox) -> bool:
-    """Whether it is built in, and so has its whole plant in its scenario."""
-    return is_tremble(type(game).__module__) and getattr(game.function, "__self__", None) is game
-
-
 def _games_code(game: Game) -> Iterator[tuple[str, object]]:
-    if isinstance(game, BlackBox):
-        yield "black box", (game.function, getattr(game, "reset", None))
-    elif isinstance(game, Function):
-        yield game.function.__name__, game.snapshot.function()
-    elif isinstance(game, Congestion):
-        for price in dict.fromkeys(game.prices):
-            if isinstance(price, FunctionPrice):
-                # Once prices are listed, the function no longer matters.
-                yield price.name, price.held() if game.calls_prices else game.listed_prices
+    yield from game.own_code()
     if not is_tremble(type(game).__module__):
         yield type(game).__name__, type(game)
 

@@ -6,14 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tremble.engine.recording import Recording, plan_recording
 from tremble.errors import TrembleError, unknown_name, whole_number
-from tremble.games import BlackBox, Table
 from tremble.games.base import Game, Profile, require_game
 from tremble.games.equilibria import checked_tolerance
-from tremble.games.table import profile_strides
 from tremble.noise import Noise, as_noise
 from tremble.rules.groups import Group, Rules, as_groups
 from tremble.rules.intervals import ANY, NON_NEGATIVE
@@ -59,12 +56,6 @@ class Plan:
     def senses(self) -> bool:
         """Whether what players measure can differ from their payoffs."""
         return self.noise is not None or any(group.sensor != Sensor() for group in self.groups)
-
-    @property
-    def strides(self) -> NDArray[np.int32]:
-        """For numbering profiles. It is empty unless a table or the occupancy needs that."""
-        needed = isinstance(self.game, Table) or "occupancy" in self.recording.names
-        return profile_strides(self.game.actions) if needed else np.zeros(0, np.int32)
 
 
 def make_plan(
@@ -136,9 +127,12 @@ def _require_quiet_states(game: Game, groups: list[Learners], noisy: bool) -> No
         for name, value in group.values.items()
         if not value.constant
     ]
-    reasons += ["there is noise or clipping"] * noisy + ["the game is a black box"] * isinstance(
-        game, BlackBox
-    )
+    if noisy:
+        reasons.append("there is noise or clipping")
+    if game.in_python:
+        reasons.append("the game is a black box")
+    if game.timed:
+        reasons.append("the game changes with the step")
     if reasons:
         raise TrembleError(
             f"method='events' needs a finite rule with constant rates and no noise, but {reasons[0]}. Use "

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.errors import TooLargeError, TrembleError, unknown_name, whole_number
-from tremble.games import BlackBox, Game, Table
+from tremble.games.base import Game
 from tremble.limits import count_text, require_memory
 from tremble.rules.contract import Vector
 from tremble.rules.groups import Group
@@ -59,12 +59,12 @@ def plan_recording(
     points = np.append(np.arange(0, steps - 1 if has_series else 0, spacing), steps - 1)
     checked = np.zeros(len(points), dtype=np.bool_)
     check_every = None
-    if isinstance(game, Table):
+    if game.listed_gains is not None:
         check_every = 1
     elif "gain" in names:
         skip = math.ceil(game.check_cost / (_CHECK_BUDGET * spacing)) if every is None else 1
         checked[::skip], check_every = True, skip * spacing
-    checked[-1] = "gain" in names or not isinstance(game, BlackBox)
+    checked[-1] = "gain" in names or not game.in_python
     return Recording(frozenset(names), None if every is None else spacing, points, checked, check_every)
 
 
@@ -93,12 +93,12 @@ def _chosen(game: Game, groups: list[Group], record: str | Sequence[str] | None)
             f"played. If {game.name} always gives the same payoffs for a profile, pass deterministic=True."
         )
     if "default" in names:
+        names.add("welfare")
         # Checking for equilibrium would call a black box for profiles that nobody played.
-        names |= (
-            {"welfare"}
-            | (set() if isinstance(game, BlackBox) else {"gain"})
-            | ({"load"} if game.resources else set())
-        )
+        if not game.in_python:
+            names.add("gain")
+        if game.resources:
+            names.add("load")
     if game.has_at_most(_MOST_PROFILES):
         names.add("occupancy")
     return names - {"default", "summary"}

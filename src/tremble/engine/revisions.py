@@ -42,6 +42,22 @@ def _is_on_a_graph(scenario: Described) -> bool:
     return bool(game["kind"] == "graph" if "kind" in game else game["name"] == "ring")
 
 
+def _has_fractions(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return "sha256" in value or "function" in value or _has_fractions(list(value.values()))
+    return (
+        any(map(_has_fractions, value))
+        if isinstance(value, list)
+        else isinstance(value, float) and value % 1 > 0
+    )
+
+
+def _sums_fractions(scenario: Described) -> bool:
+    game = scenario["game"]
+    kinds = "congestion", "demand-response", "routing", "demand-market"
+    return game.get("kind", game.get("name")) in kinds and _has_fractions(game)
+
+
 def _starts_otherwise(scenario: Described) -> bool:
     names = {table["name"] for table in rule_tables(scenario)}
     return "start" in scenario["run"] and bool(names & _STARTED_OTHERWISE)
@@ -53,6 +69,7 @@ def _has_own_code(scenario: Described) -> bool:
 
 CHANGES = (
     Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
+    Change(2, _sums_fractions, "a congestion game sums fractions in another way"),
     Change(2, _has_own_code, "your own code is compiled and fingerprinted in another way"),
     Change(2, _starts_otherwise, "start gives this rule another first state"),
 )

@@ -12,7 +12,7 @@ from tremble.engine.dataset import as_dataset
 from tremble.engine.plan import Plan, make_plan
 from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, TrembleWarning, finite_number, unknown_name, whole_number
-from tremble.games import BlackBox, Game
+from tremble.games.base import Game
 from tremble.noise import Noise
 from tremble.rules.groups import Rules
 from tremble.rules.sensing import Rescale
@@ -106,7 +106,7 @@ def simulate(
     if checkpoint is None:
         return run_plan(plan, threads, device, progress)
     _require_device(device)
-    if device == "cuda" or plan.method == "events" or isinstance(plan.game, BlackBox):
+    if device == "cuda" or plan.method == "events" or plan.game.in_python:
         raise TrembleError(
             "A checkpoint needs device='cpu' and method='steps', and cannot hold a black box's state."
         )
@@ -125,8 +125,8 @@ def run_plan(
         from tremble.engine import gpu
 
         return as_dataset(plan, gpu.run(plan, progress))
-    if isinstance(plan.game, BlackBox):
-        return black_box.run(plan, plan.game, progress)
+    if plan.game.in_python:
+        return black_box.run(plan, progress)
     return as_dataset(plan, cpu.run(plan, workers, progress))
 
 

@@ -1,16 +1,31 @@
 """Turning an engine's running totals into the averages of a result."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tremble.engine.plan import Plan
 from tremble.engine.recording import Arrays
-from tremble.games import Table
-from tremble.games.base import Floats
+from tremble.games.base import Floats, Game
 
 #: Entries of a run's verdicts.
 LAST_GAIN, GAIN_SUM, EQUILIBRIUM_COUNT, FIRST_EQUILIBRIUM = range(4)
+
+
+def judge(verdicts: Any, gain: float, tolerance: float, step: float, counted: float) -> None:
+    """Count a check of one run for equilibrium, which stands for ``counted`` steps from ``step`` on."""
+    settled = gain <= tolerance
+    verdicts[LAST_GAIN] = gain
+    verdicts[FIRST_EQUILIBRIUM] = min(verdicts[FIRST_EQUILIBRIUM], step if settled else np.inf)
+    verdicts[GAIN_SUM] += counted * gain
+    verdicts[EQUILIBRIUM_COUNT] += counted if settled else 0.0
+
+
+def listed_gains(game: Game) -> Floats:
+    """Empty if the game has no list, and read-only either way, so that compiled code sees one type."""
+    gains = np.zeros(0) if game.listed_gains is None else game.listed_gains.view()
+    gains.flags.writeable = False
+    return gains
 
 
 class Totals(NamedTuple):
@@ -38,7 +53,7 @@ class Totals(NamedTuple):
 def keep_verdicts(plan: Plan, out: Arrays, verdicts: Floats, steps: int) -> None:
     checked = plan.recording.points[plan.recording.checked]
     sampled = ((checked >= plan.burn_in) & (checked < steps)).sum()
-    checks = (max(steps - plan.burn_in, 0) if isinstance(plan.game, Table) else sampled) or np.nan
+    checks = (max(steps - plan.burn_in, 0) if plan.game.listed_gains is not None else sampled) or np.nan
     first = verdicts[:, FIRST_EQUILIBRIUM]
     out["final_gain"][:] = verdicts[:, LAST_GAIN]
     out["mean_gain"][:] = verdicts[:, GAIN_SUM] / checks

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import reprlib
 import string
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tremble.arrays import Bools, Floats, Ints
 from tremble.errors import TrembleError, unknown_name, whole_number
+from tremble.games.code import GameCode
 from tremble.limits import (
     LARGEST_PAYOFF,
     LARGEST_WELFARE,
@@ -20,43 +22,37 @@ from tremble.limits import (
     MOST_PLAYERS,
     MOST_TABLE_PLAYERS,
     count_text,
+    require_memory,
     require_table_size,
 )
+from tremble.native.libraries import is_tremble
 
+__all__ = ["Floats", "Game", "Ints", "Profile", "names_for", "require_game", "spread"]
 if TYPE_CHECKING:
     from tremble.games.table import Table
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 Profile = tuple[int, ...]
-
-
-class Native(NamedTuple):
-    """A game as compiled code sees it. `tremble.games.kernels` describes the two functions."""
-
-    evaluate: Callable[..., int]
-    deviate: Callable[..., int]
-    data: Any
-    work_rows: int = 0
-    #: A faster way to find every run's gain from the best deviation than deviating player by player.
-    gains: Callable[..., int] | None = None
 
 
 class Game:
     """A finite game in strategic form. Players and actions count from 0."""
 
-    #: Names of the shared resources, in a congestion game.
+    #: Names for the first of its totals, which results record as loads.
     resources: tuple[str, ...] = ()
     #: How the game was read from a file, in sentences. `inspect` and each result repeat them.
     notes: tuple[str, ...] = ()
     #: About how many steps' work it is to check one profile for equilibrium.
     check_cost: float = 1.0
-    #: Whether payoffs come from counting players of a few kinds, rather than from visiting each.
-    pooled = False
+    #: A number for each player, equal for those that are interchangeable.
+    kinds: Ints | None = None
+    #: Whether payoffs depend on the step.
+    timed = False
+    #: Whether its values come from `fill`, which Python runs at each step.
+    in_python = False
     #: What a scenario calls this kind of game.
-    kind: str
+    kind = "own"
     #: Whether several threads can each pay some of one run's players.
-    divisible = False
+    divisible = True
     #: Whether it makes sense to ask for payoffs at profiles that are not played.
     can_be_probed = True
     #: A game is listed unasked, to describe it, if it has at most this many profiles.
@@ -66,8 +62,8 @@ class Game:
         self,
         actions: ArrayLike,
         name: str,
-        player_names: Sequence[str] | None,
-        action_names: Sequence[str] | Sequence[Sequence[str]] | None,
+        player_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | Sequence[Sequence[str]] | None = None,
     ) -> None:
         if isinstance(actions, Sized) and np.iterable(actions):
             whole_number("The number of players", len(actions), 0, MOST_PLAYERS)
@@ -146,15 +142,18 @@ class Game:
             raise unknown_name(f"action of player {player}", action, self.labels(player))
         return self.labels(player).index(action)
 
-    def payoff(self, profile: Sequence[int | str] | NDArray[Any]) -> Floats:
+    def payoff(self, profile: Sequence[int | str] | NDArray[Any], step: int = 0) -> Floats:
         """Every player's payoff at one profile."""
-        return self.evaluate(np.array([self.profile(profile)]))[0]  # type: ignore[no-any-return]
+        return self.evaluate(np.array([self.profile(profile)]), step)[0]  # type: ignore[no-any-return]
 
-    def evaluate(self, profiles: ArrayLike) -> Floats:
+    def evaluate(self, profiles: ArrayLike, step: int = 0) -> Floats:
         """Payoffs as (profile, player), from action indices as (profile, player)."""
-        from tremble.games import kernels
+        return self._played(self._checked_profiles(profiles), step, np.zeros((0, 0)))
 
-        return kernels.evaluate_profiles(self, self._checked_profiles(profiles))[0]
+    def _played(self, profiles: NDArray[Any], step: int, alternatives: Floats) -> Floats:
+        from tremble.games import loops
+
+        return loops.play_profiles(self, profiles, step, alternatives)
 
     def _checked_profiles(self, profiles: ArrayLike) -> NDArray[np.int32]:
         rows = np.asarray(profiles)
@@ -164,19 +163,23 @@ class Game:
             self.profile(row)
         return rows.astype(np.int32)
 
-    def alternatives(self, profile: Sequence[int | str] | NDArray[Any]) -> Floats:
+    def alternatives(self, profile: Sequence[int | str] | NDArray[Any], step: int = 0) -> Floats:
         """What each action would pay each player if the others stayed, as (player, action).
 
         Actions that a player lacks have −inf.
         """
-        from tremble.games import kernels
-
-        return kernels.alternatives(self, self.profile(profile))
+        shape = self.players, max(self.actions)
+        require_memory(24.0 * math.prod(shape), "Trying every deviation", "Use fewer players or actions.")
+        out = np.full(shape, -np.inf)
+        self._played(np.array([self.profile(profile)]), step, out)
+        return out
 
     def table(self) -> Table:
         """The game with every profile listed."""
         from tremble.games.table import Table
 
+        if self.timed:
+            raise TrembleError(f"The payoffs of {self.name} change with the step, so it has no one table.")
         require_table_size(self.actions)
         payoffs = np.empty((math.prod(self.actions), self.players))
         for first in range(0, len(payoffs), 4096):
@@ -196,7 +199,7 @@ class Game:
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
         """For each player, a number below and a number above all its payoffs. Infinite if unknown."""
-        raise NotImplementedError
+        return np.full(self.players, -np.inf), np.full(self.players, np.inf)
 
     @property
     def payoff_range(self) -> tuple[float, float]:
@@ -223,8 +226,29 @@ class Game:
         """Why the game has an exact potential, if its construction shows that without listing it."""
         return None
 
-    def native(self, width: int) -> Native:
-        """The compiled form, for blocks of ``width`` runs."""
+    def code(self) -> GameCode:
+        """Its scalar functions, and their data. Each thread asks for its own."""
+        raise NotImplementedError
+
+    @property
+    def listed_gains(self) -> Floats | None:
+        """The gain at each profile, if that is at hand, so that every step can be checked for equilibrium."""
+        return None
+
+    def to_load(self, totals: Any, in_place: bool = False) -> Any:
+        """The resources' loads, from the whole numbers in which compiled code counts them."""
+        return totals
+
+    def own_code(self) -> Iterator[tuple[str, object]]:
+        """The user's code in it, by name. Stored work is resumed only if all of that is unchanged."""
+        if not is_tremble(type(self).code.__module__):
+            yield "code", vars(self.code())
+
+    def begin(self) -> None:
+        """If ``in_python``, this is called before each simulation."""
+
+    def fill(self, values: Floats, profiles: NDArray[np.int32], asked: Bools) -> None:
+        """If ``in_python``, set the values as (value, run). ``asked`` marks who needs its alternatives."""
         raise NotImplementedError
 
     def failure(self, profile: Profile) -> TrembleError:
@@ -239,7 +263,7 @@ class Game:
         return self.origin or {"kind": self.kind} | self._contents() | self._naming()
 
     def _contents(self) -> dict[str, Any]:
-        raise NotImplementedError
+        return {"actions": self.actions}
 
     def __repr__(self) -> str:
         size = f"{self.players:,} players, {count_text(self.log10_profiles)} profiles"

@@ -1,18 +1,20 @@
 """Games whose payoffs come from any Python callable, such as a simulator."""
 
-import math
+import inspect
 import reprlib
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tremble.arrays import Bools, Floats
 from tremble.errors import BlackBoxError, TrembleError, finite_array
-from tremble.games.base import Floats, Native
+from tremble.games.code import GameCode, World
 from tremble.games.computed import Computed
 from tremble.games.table import Table
 from tremble.limits import require_memory
+from tremble.native.libraries import is_tremble
 
 _CACHE_BYTES = 2**29
 
@@ -38,6 +40,7 @@ class BlackBox(Computed):
 
     kind = "black-box"
     most_listed = 1000
+    in_python = True
 
     def __init__(
         self,
@@ -69,7 +72,7 @@ class BlackBox(Computed):
         #: If set, it is told the profiles and payoffs of each call.
         self.listener: Callable[[NDArray[np.int32], Floats], None] | None = None
 
-    def evaluate(self, profiles: ArrayLike) -> Floats:
+    def evaluate(self, profiles: ArrayLike, step: int = 0) -> Floats:
         rows = self._checked_profiles(profiles)
         if not self.can_be_probed:
             return self._ask(rows)
@@ -123,7 +126,7 @@ class BlackBox(Computed):
         error.profile = profiles[0] if alone else None
         return error
 
-    def alternatives(self, profile: Sequence[int | str] | NDArray[Any]) -> Floats:
+    def alternatives(self, profile: Sequence[int | str] | NDArray[Any], step: int = 0) -> Floats:
         return self.alternatives_at(np.array([self.profile(profile)]))[0]  # type: ignore[no-any-return]
 
     def alternatives_at(self, profiles: NDArray[Any], asked: NDArray[np.bool_] | None = None) -> Floats:
@@ -151,29 +154,31 @@ class BlackBox(Computed):
                 f"{self.name} may give other payoffs each time. If it does not, pass deterministic=True."
             )
 
-    def native(self, width: int) -> Native:
-        shape = width, self.players, max(self.actions) * self.can_be_probed
-        require_memory(
-            8.0 * math.prod(shape), "Trying every deviation", "Use fewer runs, players or actions."
-        )
-        return Native(_evaluate, _deviate, Answers(np.zeros(shape)))
+    def code(self) -> GameCode:
+        """Its values are the payoffs, and then each player's alternatives. Python fills them in."""
+        most = max(self.actions) if self.can_be_probed else 0
+        cpu_only = "a black box. List it with game.table()"
+        return GameCode((self.players, most), _payoff, values=self.players * (1 + most), cpu_only=cpu_only)
+
+    def own_code(self) -> Iterator[tuple[str, object]]:
+        # A built-in plant has all its data in its scenario.
+        built_in = is_tremble(type(self).__module__) and getattr(self.function, "__self__", None) is self
+        yield "black box", inspect.getsource(self.function) if built_in else (self.function, self.reset)
+
+    def begin(self) -> None:
+        if self.reset:
+            self.reset()
+
+    def fill(self, values: Floats, profiles: NDArray[np.int32], asked: Bools) -> None:
+        values[: self.players] = self.evaluate(profiles).T
+        if asked.any():
+            values[self.players :] = self.alternatives_at(profiles, asked).reshape(len(profiles), -1).T
 
     def _contents(self) -> dict[str, Any]:
         options = {"batched": self.batched, "deterministic": self.can_be_probed}
         return {"function": self._function_name, **super()._contents(), **options}
 
 
-class Answers(NamedTuple):
-    """The engine fills this, and the block's payoffs, while compiled code is paused."""
-
-    alternatives: Floats
-
-
-def _evaluate(data: Answers, block: Any) -> int:
-    return 0
-
-
-def _deviate(data: Answers, block: Any, run: int, player: int, out: Floats) -> int:
-    for action in range(data.alternatives.shape[2]):
-        out[action] = data.alternatives[run, player, action]
-    return 0
+def _payoff(data: tuple[int, int], player: int, action: int, played: int, world: World) -> float:
+    players, most = data
+    return float(world.values[np.uint32(player if action == played else players + player * most + action)])

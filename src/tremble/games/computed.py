@@ -13,6 +13,8 @@ from tremble.games.base import Floats, Game
 class Computed(Game):
     """A game whose payoffs come from a user's code, so that each must be checked as it arrives."""
 
+    divisible = False
+
     def _declare(self, payoff_range: tuple[float, float] | None) -> None:
         self.declared = None if payoff_range is None else finite_array("payoff_range", payoff_range)
         if self.declared is not None:
@@ -24,8 +26,9 @@ class Computed(Game):
 
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
-        low, high = (-np.inf, np.inf) if self.declared is None else self.declared
-        return np.full(self.players, low), np.full(self.players, high)
+        if self.declared is None:
+            return super().payoff_bounds
+        return np.full(self.players, self.declared[0]), np.full(self.players, self.declared[1])
 
     @property
     def _allowed(self) -> tuple[float, float]:
@@ -38,4 +41,4 @@ class Computed(Game):
         return f"payoffs from {payoffs.min():g} to {payoffs.max():g}, outside {limits} of {low:g} to {high:g}"
 
     def _contents(self) -> dict[str, Any]:
-        return {"actions": self.actions} | ({} if self.declared is None else {"payoff_range": self.declared})
+        return super()._contents() | ({} if self.declared is None else {"payoff_range": self.declared})

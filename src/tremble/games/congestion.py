@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Game, Ints, Native, names_for, spread
+from tremble.games.base import Floats, Game, Ints, names_for, spread
+from tremble.games.code import GameCode
 from tremble.games.menus import Action, Menus, Options, heaviest_loads, starts, whole_units
-from tremble.games.prices import FunctionPrice, Polynomial, Price, as_price, suffix_bounds
-
-#: Prices are worked out in advance if there are at most this many.
-_MOST_LISTED_PRICES = 2**21
+from tremble.games.prices import MOST_LISTED_PRICES, FunctionPrice, Polynomial, Price, as_price, suffix_bounds
+from tremble.games.sums import Terms, amount, counted, in_common_unit, sums
 
 
 class Congestion(Game):
@@ -39,7 +38,6 @@ class Congestion(Game):
     """
 
     kind = "congestion"
-    divisible = True
 
     def __init__(
         self,
@@ -67,14 +65,15 @@ class Congestion(Game):
         with np.errstate(over="ignore", invalid="ignore"):
             self._count_in_units()
             self.listed_prices, self.price_rows = self._list_prices()
+            self._terms = self._count_payoffs()
             bounds = np.array(self.payoff_bounds)
         #: Whether compiled code calls a price function. Its bounds are sampled, so each payoff is checked.
         self.calls_prices = not self.listed_prices.size and FunctionPrice in map(type, self.prices)
         self._require_moderate(bounds[~np.isinf(bounds)] if self.calls_prices else bounds)
-        # With few kinds of player it is cheaper to count who takes each option, and price each option once.
-        crowding = self.players / len(self.options.cost)
-        self.pooled = crowding >= 1 and self.listed_prices.size > 0
-        self.check_cost = max(self.actions) / (crowding if self.pooled else 1)
+        self.kinds = self.options.first
+        # Players of a few kinds are checked once for each kind.
+        crowding = self.players / len(self.options.cost) if self.listed_prices.size else 1
+        self.check_cost = max(self.actions) / max(crowding, 1)
 
     def _checked_costs(self, costs: Any) -> Floats:
         if isinstance(costs, list | tuple) and len(set(self.actions)) > 1:
@@ -101,7 +100,7 @@ class Congestion(Game):
         costs = spread("costs", self._costs, (self.players, max(self.actions)), "one per player and action")
         options = self._menus.options(weights, costs, self._costs.ndim == 2, self.per_unit)
         heaviest = float(heaviest_loads(options, len(self.prices)).max())
-        units, self.unit, self.scale = whole_units(options.units, heaviest)
+        units, self._load_unit = whole_units(options.units, heaviest)
         self.options: Options = options._replace(units=units)
         self.most_units = heaviest_loads(self.options, len(self.prices))
 
@@ -109,7 +108,7 @@ class Congestion(Game):
         distinct = {price: row for row, price in enumerate(dict.fromkeys(self.prices))}
         rows = np.array([distinct[price] for price in self.prices], dtype=np.int64)
         length = int(self.most_units.max()) + 1
-        if length * len(distinct) > _MOST_LISTED_PRICES:
+        if length * len(distinct) > MOST_LISTED_PRICES:
             return np.zeros((0, 0)), rows
         listed = np.zeros((len(distinct), length))
         for price, row in distinct.items():
@@ -124,17 +123,28 @@ class Congestion(Game):
             )
         return listed, rows
 
-    def to_load(self, units: Any, in_place: bool = False) -> Any:
-        """Loads, from the whole units in which compiled code counts them."""
-        out = units if in_place else None
-        return np.divide(np.multiply(units, self.unit, out=out), self.scale, out=out)
+    def _count_payoffs(self) -> Terms:
+        options, prices = self.options, self.listed_prices
+        if not prices.size:
+            # A polynomial's first few values show the unit of them all.
+            entries = np.unique(self.price_rows[options.resource], return_index=True)[1]
+            resources = options.resource[entries]
+            units = np.minimum(options.units[entries, None] + np.arange(8), self.most_units[resources, None])
+            prices = np.array(
+                [self.prices[k](self.to_load(row)) for k, row in zip(resources, units, strict=True)]
+            )
+        return in_common_unit(options.cost, options.charge, prices)
+
+    def to_load(self, totals: Any, in_place: bool = False) -> Any:
+        out = totals if in_place else None
+        return np.divide(np.multiply(totals, self._load_unit.size, out=out), self._load_unit.parts, out=out)
 
     def loads(self, profile: Sequence[int | str] | NDArray[Any]) -> Floats:
         """The load of each resource at one profile."""
-        from tremble.games import kernels
-
-        _, work = kernels.evaluate_profiles(self, np.array([self.profile(profile)], dtype=np.int32))
-        return self.to_load(work[0, : len(self.resources)])  # type: ignore[no-any-return]
+        options = self.options
+        taken = np.bincount(options.first + self.profile(profile), minlength=len(options.cost))
+        units = options.units * np.repeat(taken, np.diff(options.start))
+        return self.to_load(np.bincount(options.resource, units, len(self.resources)))  # type: ignore[no-any-return]
 
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
@@ -145,12 +155,11 @@ class Congestion(Game):
         for entries in np.split(np.argsort(alike, kind="stable"), starts(np.bincount(alike))[1:-1]):
             if entries.size:
                 charged[:, entries] = self._price_bounds(options.resource[entries[0]], options.units[entries])
-        # The kernels' order of subtraction, so that rounding cannot take a payoff past its bound.
-        payoffs = np.tile(-options.cost, (2, 1))
-        lengths = np.diff(options.start)
-        for position in range(lengths.max()):
-            entry = options.start[:-1][lengths > position] + position
-            payoffs[:, lengths > position] -= options.charge[entry] * charged[:, entry]
+        terms, owners = self._terms, np.repeat(np.arange(len(options.cost)), np.diff(options.start))
+        payoffs = [
+            amount(sums(-terms.constants, -terms.factors * side, owners), terms.unit)
+            for side in counted(charged, terms.value_unit)
+        ]
         firsts, kind_of = np.unique(options.first, return_inverse=True)
         low, high = np.minimum.reduceat(payoffs[1], firsts), np.maximum.reduceat(payoffs[0], firsts)
         return low[kind_of], high[kind_of]
@@ -171,12 +180,20 @@ class Congestion(Game):
         affine = all(isinstance(price, Polynomial) and set(price.powers) <= {0, 1} for price in self.prices)
         return "prices are affine and charged per unit" if affine and self.per_unit else None
 
-    def native(self, width: int) -> Native:
-        from tremble.games import congestion_kernels, pooled_kernels
+    def code(self) -> GameCode:
+        from tremble.games.congestion_code import Market, market_code, price_data, with_slots
 
-        if self.pooled:
-            return pooled_kernels.native(self, width)
-        return congestion_kernels.native(self)
+        terms = self._terms
+        prices = price_data(self.prices, self.listed_prices, self.price_rows, self._load_unit, terms)
+        options = self.options._replace(cost=terms.constants, charge=terms.factors)
+        market = Market(options, prices, terms.unit)
+        return with_slots(market_code(market, self.most_units.max(), self.largest_payoff))
+
+    def own_code(self) -> Iterator[tuple[str, object]]:
+        for price in dict.fromkeys(self.prices):
+            if isinstance(price, FunctionPrice):
+                # Once prices are listed, the function no longer matters.
+                yield price.name, price.held() if self.calls_prices else self.listed_prices
 
     def _contents(self) -> dict[str, Any]:
         prices = [price.describe() for price in self.prices]

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from types import FunctionType
 from typing import Any
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Native, Profile
+from tremble.games.base import Floats, Profile
+from tremble.games.code import GameCode
 from tremble.games.computed import Computed
 from tremble.native.decorated import Declared, plain
 from tremble.native.snapshots import Snapshot
@@ -81,10 +82,13 @@ class Function(Computed):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
-    def native(self, width: int) -> Native:
+    def code(self) -> GameCode:
         from tremble.games import function_kernels
 
-        return function_kernels.native(self._compiled.address, self.actions, *self._allowed)
+        return function_kernels.function_code(self._compiled.address, self.players, self._allowed)
+
+    def own_code(self) -> Iterator[tuple[str, object]]:
+        yield self.function.__name__, self.snapshot.function()
 
     def failure(self, profile: Profile) -> TrembleError:
         where = f"{self.function.__name__} at the profile {reprlib.repr(profile)}"

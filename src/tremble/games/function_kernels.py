@@ -1,4 +1,4 @@
-"""Calling a user's payoff function through a pointer, so that a new function recompiles nothing else."""
+"""Calling a user's function through a pointer, so that a new function recompiles nothing else."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,19 +7,30 @@ import numba
 import numpy as np
 from numba import literal_unroll
 
-from tremble.games.base import Floats, Ints, Native, Profile
-from tremble.games.kernels import Block, copy_to_trial
+from tremble.arrays import Floats, Ints
+from tremble.games.code import GameCode, World
 from tremble.native.diagnosis import pointing_at_source
 from tremble.native.intrinsics import call_with_integers, pointer_at
 from tremble.native.linking import STRICT, Linker
 
+_CHECKED = {**STRICT, "boundscheck": True}
+
 
 def compile_payoffs(function: Callable[..., Any], fills: bool) -> Any:
-    """A C function ``(actions, payoffs, players, runs)`` that returns 1 + a run that failed, or 0."""
-    replacements = {_user: function, _fill: _fill_in_place if fills else _fill_from_result}
-    linker = Linker(replacements, options={**STRICT, "boundscheck": True})
+    """A C function ``(profile, payoffs, players)``, which gives NaN where ``function`` fails."""
+    linker = Linker(
+        {_user: function, _fill: _fill_in_place if fills else _fill_from_result}, options=_CHECKED
+    )
     with pointing_at_source(function):
-        return linker.callback(_over_runs, numba.int64(*[numba.int64] * 4))
+        return linker.callback(_payoffs_or_nan, numba.int64(*[numba.int64] * 3))
+
+
+def compile_price(function: Callable[[float], float]) -> Any:
+    """A C function of the load, which gives NaN where ``function`` fails."""
+    with pointing_at_source(function):
+        return Linker({_user: function}, options=_CHECKED).callback(
+            _price_or_nan, numba.float64(numba.float64)
+        )
 
 
 def _user(*arguments: Any) -> Any:
@@ -53,56 +64,51 @@ def _succeeds(profile: Any, payoffs: Floats) -> bool:
     return True
 
 
-def _over_runs(actions_at: int, payoffs_at: int, players: int, width: int) -> int:
-    actions = numba.carray(pointer_at(actions_at), (players, width), np.int32)
-    payoffs = numba.carray(pointer_at(payoffs_at), (players, width), np.float64)
-    profile, paid = np.empty(players, np.int64), np.empty(players)
-    for run in range(width):
-        for player in range(players):
-            profile[player] = actions[player, run]
-        if not _succeeds(profile, paid):
-            return 1 + run
-        for player in range(players):
-            payoffs[player, run] = paid[player]
+def _payoffs_or_nan(profile_at: int, payoffs_at: int, players: int) -> int:
+    payoffs = numba.carray(pointer_at(payoffs_at), players, np.float64)
+    if not _succeeds(numba.carray(pointer_at(profile_at), players, np.int64), payoffs):
+        payoffs[:] = np.nan
     return 0
 
 
-class _Data(NamedTuple):
+def _price_or_nan(load: float) -> float:
+    try:
+        return float(_user(load))
+    except Exception:
+        return np.nan
+
+
+class _Call(NamedTuple):
     address: int
-    counts: Ints
-    low: float
-    high: float
+    #: The function's arguments.
+    profile: Ints
+    payoffs: Floats
 
 
-def native(address: int, actions: Profile, low: float, high: float) -> Native:
-    return Native(_evaluate, _deviate, _Data(address, np.array(actions), low, high))
+def function_code(address: int, players: int, allowed: tuple[float, float]) -> GameCode:
+    """Its values are the players' payoffs."""
+    call = _Call(address, np.zeros(players, np.int64), np.zeros(players))
+    cpu_only = "a function of your own. List it with game.table()"
+    return GameCode(call, _payoff, aggregate=_aggregate, values=players, allowed=allowed, cpu_only=cpu_only)
 
 
-def _call(data: _Data, actions: Any, payoffs: Any, width: int) -> int:
-    failed = call_with_integers(
-        data.address, (actions.ctypes.data, payoffs.ctypes.data, len(data.counts), width)
-    )
-    for lane in range(0 if failed else payoffs.size):
-        if not data.low <= payoffs.flat[lane] <= data.high:
-            return 1 + lane % width
-    return int(failed)
+def _call(data: _Call, world: World, mover: Any, action: Any) -> None:
+    for player in range(len(data.profile)):
+        data.profile[player] = world.actions[player]
+    data.profile[mover] = action
+    call_with_integers(data.address, (data.profile.ctypes.data, data.payoffs.ctypes.data, len(data.profile)))
 
 
-def _evaluate(data: _Data, block: Block) -> int:
-    failed = _call(data, block.actions, block.payoffs, block.actions.shape[1])
-    if failed:
-        copy_to_trial(block, failed - 1)
-    return failed
+def _aggregate(data: _Call, index: Any, world: World) -> None:
+    # One call gives every player's payoff.
+    if index == 0:
+        _call(data, world, 0, world.actions[0])
+        for player in range(len(data.payoffs)):
+            world.values[player] = data.payoffs[player]
 
 
-def _deviate(data: _Data, block: Block, run: int, player: int, out: Floats) -> int:
-    copy_to_trial(block, run)
-    for action in range(data.counts[player]):
-        if action == block.actions[player, run]:
-            out[action] = block.payoffs[player, run]
-            continue
-        block.trial_actions[player] = action
-        if _call(data, block.trial_actions, block.trial_payoffs, 1):
-            return 1
-        out[action] = block.trial_payoffs[player]
-    return 0
+def _payoff(data: _Call, player: Any, action: Any, played: Any, world: World) -> float:
+    if action == played:
+        return float(world.values[player])
+    _call(data, world, player, action)
+    return float(data.payoffs[player])

@@ -1,16 +1,18 @@
 """Games in which a player's payoff depends on its neighbours in a graph."""
 
 import numbers
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array, unknown_name, whole_number
-from tremble.games.base import Floats, Game, Ints, Native, spread
-from tremble.games.sums import Unit, added, amount, counted, in_common_unit, sums, times
+from tremble.games.base import Floats, Game, Ints, spread
+from tremble.games.code import GameCode, World, u32
+from tremble.games.sums import Unit, added, amount, counted, in_common_unit, stay_whole, sums, times
+from tremble.labels import square, texts
 from tremble.limits import MOST_PLAYERS, require_memory
 
 
@@ -38,7 +40,6 @@ class Graphical(Game):
     """
 
     kind = "graph"
-    divisible = True
 
     def __init__(
         self,
@@ -76,7 +77,10 @@ class Graphical(Game):
         self.edges = pairs.reshape(-1, 2).astype(np.int64)
         self.directed = bool(directed)
         self._check_edges(players)
+        matrix, labels = square("matrix", matrix)
         self.matrix = finite_array("matrix", matrix)
+        if action_names is None and labels:
+            action_names = texts(labels)
         shape = self.matrix.shape
         if len(shape) < 2 or shape[-1] != shape[-2] or shape[:-2] not in ((), (len(self.edges),)):
             raise TrembleError(f"matrix has shape {shape}, but must be square, or one square per edge.")
@@ -113,16 +117,18 @@ class Graphical(Game):
         arcs = self.edges if self.directed else np.vstack([self.edges, self.edges[:, ::-1]])
         order = np.lexsort((arcs[:, 1], arcs[:, 0]))
         edge = order % max(len(self.edges), 1)
+        start = np.searchsorted(arcs[order, 0], np.arange(self.players + 1))
+        matrices = counted(self.matrix, terms.value_unit).reshape(-1, *self.matrix.shape[-2:])
         return Arcs(
-            np.searchsorted(arcs[order, 0], np.arange(self.players + 1)),
-            arcs[order, 1],
-            weights[edge],
-            edge if self.matrix.ndim == 3 else np.zeros_like(edge),
-            counted(self.matrix, terms.value_unit).reshape(-1, *self.matrix.shape[-2:]),
-            own.copy(),
-            worst,
-            float(terms.constants[-1]),
-            terms.unit,
+            start=start,
+            neighbour=arcs[order, 1],
+            weight=weights[edge],
+            matrix=edge if self.matrix.ndim == 3 else np.zeros_like(edge),
+            matrices=matrices,
+            own=own.copy(),
+            alone=float(terms.constants[-1]),
+            unit=terms.unit,
+            whole=stay_whole(own, weights, matrices, np.diff(start).max()),
         )
 
     @cached_property
@@ -133,7 +139,7 @@ class Graphical(Game):
         bounds = []
         for side, extreme in ((np.minimum, np.min), (np.maximum, np.max)):
             terms = side(*ends)
-            if data.worst:
+            if self.combine == "min":
                 total = np.full(data.own.shape, np.inf)
                 np.minimum.at(total, owner, terms)
                 total[np.diff(data.start) == 0] = data.alone
@@ -153,8 +159,8 @@ class Graphical(Game):
         summed = self.combine == "sum" and not self.directed
         return "each edge is a potential game" if separable and summed else None
 
-    def native(self, width: int) -> Native:
-        return Native(_evaluate, _deviate, self.arcs)
+    def code(self) -> GameCode:
+        return GameCode(self.arcs, _payoff_function(self.combine == "min"))
 
     def _contents(self) -> dict[str, Any]:
         return {
@@ -178,34 +184,24 @@ class Arcs(NamedTuple):
     matrix: Ints
     matrices: Floats
     own: Floats
-    worst: bool
     alone: float
     unit: Unit
+    whole: bool
 
 
-def payoff_of(data: Arcs, player: int, action: Any, actions: Any) -> float:
-    """What ``action`` pays a player against the others' ``actions``."""
-    first, last = np.uint32(data.start[player]), np.uint32(data.start[player + 1])
-    total, dropped = data.own[player, np.uint32(action)], 0.0
-    worst = np.inf if first < last else data.alone
-    for arc in range(first, last):
-        theirs = np.uint32(actions[np.uint32(data.neighbour[arc])])
-        term = times(data.weight[arc], data.matrices[np.uint32(data.matrix[arc]), np.uint32(action), theirs])
-        worst = min(worst, term)
-        total, dropped = (total, dropped) if data.worst else added(total, dropped, term)
-    return amount(total + (worst if data.worst else dropped), data.unit)  # type: ignore[no-any-return]
+@cache
+def _payoff_function(worst: bool) -> Callable[..., float]:
+    def payoff(data: Arcs, player: Any, action: Any, played: Any, world: World) -> float:
+        first, last = u32(data.start[player]), u32(data.start[u32(player + 1)])
+        total, dropped, least = data.own[player, u32(action)], 0.0, np.inf if first < last else data.alone
+        for offset in range(u32(last - first)):
+            arc = u32(first + offset)
+            theirs = u32(world.actions[u32(data.neighbour[arc])])
+            term = times(data.weight[arc], data.matrices[u32(data.matrix[arc]), u32(action), theirs])
+            if worst:
+                least = min(least, term)
+            else:
+                total, dropped = added(total, dropped, term, data.whole)
+        return amount(total + (least if worst else dropped), data.unit)  # type: ignore[no-any-return]
 
-
-def _evaluate(data: Arcs, block: Any) -> int:
-    for player in range(block.share.first, block.share.last):
-        for run in range(block.actions.shape[1]):
-            block.payoffs[player, run] = payoff_of(
-                data, player, block.actions[player, run], block.actions[:, run]
-            )
-    return 0
-
-
-def _deviate(data: Arcs, block: Any, run: int, player: int, out: Floats) -> int:
-    for action in range(data.own.shape[1]):
-        out[action] = payoff_of(data, player, action, block.actions[:, run])
-    return 0
+    return payoff

@@ -10,6 +10,7 @@ import numpy as np
 
 from tremble.errors import TrembleError, finite_number, whole_number
 from tremble.games.base import Floats, Ints
+from tremble.games.sums import ONE, Unit, common_unit, counted
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS, require_memory
 
 Action = int | Sequence[int] | Mapping[int, float]
@@ -145,7 +146,7 @@ def _usage(action: Any) -> dict[int, float]:
             )
         if amount:
             usage[resource] = usage.get(resource, 0.0) + amount
-    return usage
+    return dict(sorted(usage.items()))
 
 
 def starts(lengths: Ints) -> Ints:
@@ -158,17 +159,16 @@ def _ramps(lengths: Ints) -> Ints:
     return np.arange(lengths.sum()) - np.repeat(starts(lengths)[:-1], lengths)
 
 
-def whole_units(amounts: Floats, heaviest: float) -> tuple[Floats, float, float]:
-    """Whole numbers n, and ``unit`` and ``scale``, with amount = n * unit / scale and sums below 2^53."""
+def whole_units(amounts: Floats, heaviest: float) -> tuple[Floats, Unit]:
+    """The amounts as whole numbers of a unit, with sums below 2^53."""
     if not amounts.size:
-        return amounts, 1.0, 1.0
+        return amounts, ONE
     if not 1e-250 < heaviest < 1e250:
         raise TrembleError(f"The heaviest load is {heaviest:g}. Choose a unit that brings it nearer to 1.")
-    # Decimals first, so that 0.1 + 0.2 is the same load as 0.3.
-    for scale in [10.0**digits for digits in range(10) if heaviest * 10.0**digits < 2**52]:
-        whole = np.rint(amounts * scale)
-        if np.allclose(whole, amounts * scale, rtol=1e-15, atol=0):
-            unit = float(np.gcd.reduce(whole.astype(np.int64)))
-            return whole / unit, unit, scale
-    scale = 2.0 ** (52 - math.ceil(math.log2(heaviest)))
-    return np.maximum(np.rint(amounts * scale), 1), 1.0, scale
+    unit = common_unit(amounts)
+    if unit and counted(heaviest, unit) < 2**52:
+        whole = counted(amounts, unit)
+        divisor = float(np.gcd.reduce(whole.astype(np.int64)))
+        return whole / divisor, Unit(unit.size * divisor, unit.parts)
+    parts = 2.0 ** (52 - math.ceil(math.log2(heaviest)))
+    return np.maximum(np.rint(amounts * parts), 1), Unit(1.0, parts)

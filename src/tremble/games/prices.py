@@ -11,7 +11,11 @@ from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Floats
+from tremble.games.sums import ONE, Unit, amount, common_unit, counted
 from tremble.native.snapshots import Snapshot
+
+#: Prices are worked out in advance if there are at most this many.
+MOST_LISTED_PRICES = 2**21
 
 
 class Price:
@@ -41,12 +45,14 @@ class Polynomial(Price):
         ):
             raise TrembleError("A polynomial price needs a list of coefficients, and one power for each.")
 
-    def _terms(self, loads: ArrayLike) -> Floats:
+    def _terms(self, loads: ArrayLike, unit: Unit = ONE) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.coefficients * np.asarray(loads)[..., None] ** self.powers  # type: ignore[no-any-return]
+            return counted(self.coefficients, unit) * np.asarray(loads)[..., None] ** self.powers  # type: ignore[no-any-return]
 
     def __call__(self, loads: Floats) -> Floats:
-        return self._terms(loads).sum(axis=-1)  # type: ignore[no-any-return]
+        # In whole units, terms that cancel leave no rounding behind.
+        unit = common_unit(self.coefficients) or ONE
+        return amount(self._terms(loads, unit).sum(axis=-1), unit)  # type: ignore[no-any-return]
 
     def bounds(self, least: Floats, most: float) -> tuple[Floats, Floats]:
         ends = self._terms(least), self._terms(most)
@@ -73,7 +79,8 @@ class Lookup(Price):
                 f"A price list covers loads {self.loads[0]:g} to {self.loads[-1]:g}, but the load can be "
                 f"{outside[-1]:g}. Extend the list."
             )
-        return np.interp(loads, self.loads, self.values)
+        unit = common_unit(self.values) or ONE
+        return amount(np.interp(loads, self.loads, counted(self.values, unit)), unit)  # type: ignore[no-any-return]
 
     def bounds(self, least: Floats, most: float) -> tuple[Floats, Floats]:
         knots = np.append(self.loads[(self.loads > least.min()) & (self.loads < most)], most)
@@ -100,9 +107,9 @@ class FunctionPrice(Price):
 
     @cached_property
     def compiled(self) -> Any:
-        from tremble.games import congestion_kernels
+        from tremble.games import function_kernels
 
-        return congestion_kernels.compile_price(self.held())
+        return function_kernels.compile_price(self.held())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "compiled"}

@@ -25,6 +25,9 @@ class Unit(NamedTuple):
     parts: float = 1.0
 
 
+ONE = Unit()
+
+
 def counted(values: Any, unit: Unit) -> Any:
     """How many of ``unit`` each value is."""
     count = values * unit.parts / unit.size
@@ -37,7 +40,7 @@ def common_unit(values: ArrayLike) -> Unit | None:
     sizes = np.abs(np.ravel(values))
     sizes = sizes[(sizes > 0) & (sizes < np.inf)]
     if not sizes.size or (sizes.min() < 2**53 and not (sizes % 1).any()):
-        return Unit()
+        return ONE
     smallest = float(sizes.min())
     # Larger values are whole in any unit, and could only overflow.
     if sizes.max() > 1e100 * smallest:
@@ -85,16 +88,23 @@ class Terms(NamedTuple):
 
 def in_common_unit(constants: Floats, factors: Floats, values: ArrayLike) -> Terms:
     """The terms of sums of a constant and some products of a factor and a value, whole where they can be."""
-    factor_unit, value_unit = common_unit(factors) or Unit(), common_unit(values) or Unit()
+    factor_unit, value_unit = common_unit(factors) or ONE, common_unit(values) or ONE
     product = factor_unit.size * value_unit.size / (factor_unit.parts * value_unit.parts)
     unit = common_unit(np.append(constants, product)) if product else None
     if unit is None:
         # The products still tie with each other, if not with the constants.
-        if (factor_unit, value_unit) == (Unit(), Unit()) or not 1e-100 < product < 1e100:
-            return Terms(np.array(constants), np.array(factors), Unit(), Unit())
+        if (factor_unit, value_unit) == (ONE, ONE) or not 1e-100 < product < 1e100:
+            return Terms(np.array(constants), np.array(factors), ONE, ONE)
         unit = Unit(product)
     whole_factors = counted(factors, factor_unit) * counted(product, unit)
     return Terms(counted(constants, unit), whole_factors, unit, value_unit)
+
+
+def stay_whole(constants: Floats, factors: Floats, values: Floats, most_terms: int) -> bool:
+    """Whether float64 holds every sum of a constant and this many products exactly."""
+    constant, factor, value = (abs(each).max(initial=0) for each in (constants, factors, values))
+    small = constant + most_terms * factor * value < 2**53
+    return bool(small) and not any((each % 1).any() for each in (constants, factors, values))
 
 
 def times(a: float, b: float) -> float:
@@ -102,16 +112,21 @@ def times(a: float, b: float) -> float:
     return a * b
 
 
-def added(total: float, dropped: float, term: float) -> tuple[float, float]:
-    """A running sum, and all that rounding has dropped from it, after one more term (Knuth's two-sum)."""
+def added(total: float, dropped: float, term: float, whole: bool) -> tuple[float, float]:
+    """A running sum, and all that rounding has dropped from it, after one more term (Knuth's two-sum).
+
+    Sums that are known to be ``whole`` drop nothing.
+    """
     after = total + term
+    if whole:
+        return after, dropped
     taken = after - total
     return after, dropped + ((total - (after - taken)) + (term - taken))
 
 
 def amount(count: Any, unit: Unit) -> Any:
     """What ``count`` of ``unit`` is."""
-    return count * unit.size / unit.parts
+    return count * unit.size if unit.parts == 1 else count * unit.size / unit.parts
 
 
 def sums(constants: Floats, terms: Floats, owners: Ints) -> Floats:
@@ -120,5 +135,5 @@ def sums(constants: Floats, terms: Floats, owners: Ints) -> Floats:
     # Against a power of two above the whole sum, the high parts of the terms add without rounding.
     ceiling = np.ldexp(2.0, np.frexp(np.bincount(owners, abs(terms)))[1])[owners]
     high = (terms + ceiling) - ceiling
-    low = np.where(np.isfinite(terms), terms - high, 0.0)
+    low = np.subtract(terms, high, out=np.zeros(len(terms)), where=np.isfinite(terms))
     return np.bincount(owners, high) + np.bincount(owners, low)  # type: ignore[no-any-return]

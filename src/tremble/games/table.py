@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Game, Ints, Native
+from tremble.games.base import Floats, Game, Ints
+from tremble.games.code import GameCode, World, profile_strides, u32
 from tremble.labels import Labels, is_frame, labelled, reordered, square, texts
 from tremble.limits import require_table_size
 
@@ -88,10 +89,10 @@ class Table(Game):
         """The read-only array of payoffs."""
         return self._payoffs
 
-    def evaluate(self, profiles: ArrayLike) -> Floats:
+    def evaluate(self, profiles: ArrayLike, step: int = 0) -> Floats:
         return np.asarray(self._payoffs[tuple(self._checked_profiles(profiles).T)])
 
-    def alternatives(self, profile: Sequence[int | str] | NDArray[Any]) -> Floats:
+    def alternatives(self, profile: Sequence[int | str] | NDArray[Any], step: int = 0) -> Floats:
         at = self.profile(profile)
         result = np.full((self.players, max(self.actions)), -np.inf)
         for player, count in enumerate(self.actions):
@@ -116,10 +117,14 @@ class Table(Game):
         rows = self._payoffs.reshape(-1, self.players)
         return rows.min(axis=0), rows.max(axis=0)
 
-    def native(self, width: int) -> Native:
-        from tremble.games import table_kernels
+    @property
+    def listed_gains(self) -> Floats:
+        return self.gains.ravel()
 
-        return table_kernels.native(self)
+    def code(self) -> GameCode:
+        flat = self._payoffs.reshape(-1)
+        flat.flags.writeable = False
+        return GameCode((flat, profile_strides(self.actions)), _payoff, indexed=True, reads_actions=False)
 
     def _contents(self) -> dict[str, Any]:
         return {"payoffs": self._payoffs}
@@ -142,15 +147,19 @@ def _with_labels(naming: dict[str, Any], axes: list[Labels], shape: Sequence[int
     return naming
 
 
+def _payoff(
+    data: tuple[Floats, NDArray[np.int32]], player: Any, action: Any, played: Any, world: World
+) -> float:
+    payoffs, strides = data
+    players, stride = len(strides), np.int64(strides[player])
+    without = (world.profile - np.int64(played) * stride) * players + np.int64(player)
+    return float(payoffs[u32(without + np.int64(action) * (stride * players))])
+
+
 def line(values: NDArray[Any], profile: Sequence[int], player: int) -> NDArray[Any]:
     """From a value for each profile, those met as one player's action varies."""
     index: Any = (*profile[:player], slice(None), *profile[player + 1 :])
     return np.asarray(values[index])
-
-
-def profile_strides(actions: Sequence[int]) -> NDArray[np.int32]:
-    """What each player's action counts for in a profile's row-major index."""
-    return np.cumprod([1, *actions[:0:-1]])[::-1].astype(np.int32)
 
 
 def unilateral_moves(actions: Sequence[int]) -> tuple[Ints, Ints, Ints]:

@@ -46,21 +46,32 @@ def pointer_at(typing_context: Any, address: Any) -> Any:
     return types.voidptr(types.int64), generate
 
 
+def _view(context: Any, builder: Any, array: Any, source: Any, first: Any, step: Any, count: Any) -> Any:
+    view = context.make_array(array.copy(ndim=1, layout="A"))(context, builder)
+    size = source.itemsize.type(context.get_abi_sizeof(context.get_data_type(array.dtype)))
+    data, strides = builder.gep(source.data, [first]), [builder.mul(step, size)]
+    context.populate_array(view, data=data, shape=[count], strides=strides, itemsize=size, meminfo=None)
+    return view._getvalue()
+
+
 @intrinsic
 def spaced(typing_context: Any, array: Any, first: Any, step: Any, count: Any) -> Any:
     """``array.ravel()[first::step][:count]`` of a contiguous array, with none of slicing's checks."""
-    result = array.copy(ndim=1, layout="A")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, view = (
-            context.make_array(array)(context, builder, arguments[0]),
-            context.make_array(result)(context, builder),
-        )
-        size = source.itemsize.type(context.get_abi_sizeof(context.get_data_type(array.dtype)))
-        data, strides = builder.gep(source.data, [arguments[1]]), [builder.mul(arguments[2], size)]
-        context.populate_array(
-            view, data=data, shape=[arguments[3]], strides=strides, itemsize=size, meminfo=None
-        )
-        return view._getvalue()
+        source = context.make_array(array)(context, builder, arguments[0])
+        return _view(context, builder, array, source, *arguments[1:])
 
-    return result(array, types.uint64, types.uint64, types.int64), generate
+    return array.copy(ndim=1, layout="A")(array, types.uint64, types.uint64, types.int64), generate
+
+
+@intrinsic
+def column(typing_context: Any, array: Any, index: Any) -> Any:
+    """``array[:, index]`` of a contiguous matrix, likewise."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(array)(context, builder, arguments[0])
+        rows, width = (builder.extract_value(source.shape, axis) for axis in range(2))
+        return _view(context, builder, array, source, arguments[1], width, rows)
+
+    return array.copy(ndim=1, layout="A")(array, types.uint64), generate

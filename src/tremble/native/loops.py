@@ -82,9 +82,7 @@ def eager_vectorising() -> Iterator[None]:
                 binding.set_option("tremble", f"-{option}={default}")
 
 
-@intrinsic
-def for_each(typing_context: Any, count: Any, body: Any, shared: Any) -> Any:
-    """Call ``body(index, *shared)`` for each unsigned index below ``count``, in no particular order."""
+def _loop(typing_context: Any, body: Any, shared: Any, *hints: list[Any]) -> Any:
     inner = body.get_call_type(typing_context, (types.uint64, *shared), {})
     compiled = body.dispatcher.overloads[inner.args]
 
@@ -92,9 +90,20 @@ def for_each(typing_context: Any, count: Any, body: Any, shared: Any) -> Any:
         context.add_linking_libs([compiled.library])
         given = cgutils.unpack_tuple(builder, arguments[2])
         values = [context.cast(builder, *each) for each in zip(given, shared, inner.args[1:], strict=True)]
-        width = ["llvm.loop.vectorize.width", cgutils.int32_t(LANES)]
-        with independent_loop(builder, arguments[0], width) as index:
+        with independent_loop(builder, arguments[0], *hints) as index:
             context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, [index, *values])
         return context.get_dummy_value()
 
     return types.none(types.int64, body, shared), generate
+
+
+@intrinsic
+def for_each(typing_context: Any, count: Any, body: Any, shared: Any) -> Any:
+    """Call ``body(index, *shared)`` for each unsigned index below ``count``, `LANES` at a time."""
+    return _loop(typing_context, body, shared, ["llvm.loop.vectorize.width", cgutils.int32_t(LANES)])
+
+
+@intrinsic
+def for_any(typing_context: Any, count: Any, body: Any, shared: Any) -> Any:
+    """The same for a body that may not vectorise, of which LLVM would otherwise print a complaint."""
+    return _loop(typing_context, body, shared)

@@ -14,14 +14,13 @@ from tremble.engine import cpu, streams
 from tremble.engine.gpu import toolkit
 from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
 from tremble.engine.gpu.kernel import kernel_for
-from tremble.engine.gpu.payoffs import device_game
 from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, counts_in, record, shape_of
 from tremble.engine.gpu.toolkit import cuda
 from tremble.engine.plan import Plan
 from tremble.engine.recording import SERIES, Arrays, allocate, plan_recording
-from tremble.engine.totals import keep_verdicts
+from tremble.engine.totals import keep_verdicts, listed_gains
 from tremble.errors import TooLargeError, TrembleError
-from tremble.games import Table
+from tremble.games.code import profile_strides
 from tremble.native.diagnosis import pointing_at_source
 from tremble.rules import BUILT_IN
 
@@ -51,8 +50,10 @@ class Launcher:
             raise TrembleError(
                 "On the GPU, groups may differ in parameters but not in their rule. Use device='cpu'."
             )
-        code, self.data = device_game(plan.game)
-        self.shape = shape_of(plan, code)
+        code = plan.game.code()
+        if code.cpu_only:
+            raise TrembleError(f"device='cuda' cannot run {code.cpu_only}, or use device='cpu'.")
+        self.data, self.shape = code.data, shape_of(plan, code)
         self._columns = plan.game.players if self.shape.per_player else 1
         self._varies = not all(
             value.constant for group in plan.groups for value in (*group.values.values(), group.noise_size)
@@ -76,8 +77,8 @@ class Launcher:
                 [streams.stream_roots(plan.seed, purpose) for purpose in (streams.DECISIONS, streams.NOISE)]
             ),
             np.array(plan.start or (), dtype=np.int32),
-            plan.strides,
-            game.gains.ravel() if isinstance(game, Table) else np.zeros(0),
+            profile_strides(game.actions if self.shape.indexed else [1]),
+            listed_gains(game),
             plan.recording.points,
             plan.recording.checked,
         )

@@ -7,10 +7,10 @@ import numpy as np
 
 from tremble.engine import streams
 from tremble.engine.gpu.arguments import Job, Launch, Setup
-from tremble.engine.gpu.payoffs import u32
 from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, STREAM, Fields, Shape
-from tremble.engine.gpu.toolkit import times
 from tremble.engine.programs import NOISES
+from tremble.games.code import World, u32
+from tremble.games.sums import times
 
 Phase = Callable[..., None]
 
@@ -82,7 +82,7 @@ def _for_each(shape: Shape, body: Phase) -> Phase:
 
 def phases_for(shape: Shape) -> Phases:
     start, act, learn, settle = map(shape.rule.function, ("start", "act", "learn", "settle"))
-    payoff_of, deviation, publish = shape.game.payoff, shape.game.deviation, shape.game.publish
+    payoff_of, publish = shape.game.payoff, shape.game.publish
     # One function for both directions would have Numba take the longer record for the shorter.
     load_player, save_player = (_copier((*shape.state, *STREAM)) for _ in range(2))
     load_sensor, save_sensor = (_copier(SENSOR_STATE) for _ in range(2))
@@ -121,19 +121,17 @@ def phases_for(shape: Shape) -> Phases:
         copy_parameters(me, launch.parameters[entry(row, player)])
 
     def decide(
-        me: Any, sensor: Any, player: int, data: Any, setup: Setup, actions: Any, loads: Any, strayed: Any
+        me: Any, sensor: Any, player: int, data: Any, setup: Setup, world: World, strayed: Any
     ) -> None:
         action = np.int64(setup.start[player] if chosen_start and me.step == 0 else act(me))
         strayed[0] |= np.uint64(action) >= u32(me.actions)
         me._action = min(u32(action), u32(me.actions - 1))
-        publish(data, player, u32(me._action), loads)
+        publish(data, player, u32(me._action), 1.0, world)
         if shares_actions:
-            actions[player] = me._action
+            world.actions[player] = me._action
 
-    def respond(
-        me: Any, sensor: Any, player: int, data: Any, launch: Launch, row: int, actions: Any, prices: Any
-    ) -> None:
-        me._payoff = me._measured = payoff_of(data, player, u32(me._action), actions, prices)
+    def respond(me: Any, sensor: Any, player: int, data: Any, launch: Launch, row: int, world: World) -> None:
+        me._payoff = me._measured = payoff_of(data, player, u32(me._action), u32(me._action), world)
         me._payoff_sum += me._payoff
         if senses:
             copy_sensing(sensor, launch.sensing[entry(row, player)])
@@ -157,12 +155,12 @@ def phases_for(shape: Shape) -> Phases:
         keep_strategy(job.strategies, run, point, player, me)
 
     def find_gain(
-        me: Any, sensor: Any, player: int, data: Any, setup: Setup, actions: Any, loads: Any, gains: Any
+        me: Any, sensor: Any, player: int, data: Any, setup: Setup, world: World, gains: Any
     ) -> None:
         gain = 0.0
         # With a constant count the loop would be unrolled, and take registers from the steps.
         for action in range(setup.templates[player].actions):
-            payoff = deviation(data, player, u32(me._action), u32(action), actions, loads)
+            payoff = payoff_of(data, player, u32(action), u32(me._action), world)
             gain = max(gain, payoff - me._payoff)
         gains[player] = gain
 

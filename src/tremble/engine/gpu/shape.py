@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tremble.engine import streams
-from tremble.engine.gpu.payoffs import GameCode
 from tremble.engine.plan import Plan
 from tremble.errors import TooLargeError
-from tremble.rules import Rule, Vector
+from tremble.games.code import GameCode
+from tremble.rules.contract import Rule, Vector
 from tremble.rules.schedules import FLAT
 from tremble.rules.sensing import Sensor
 
@@ -35,6 +35,7 @@ def record(*groups: Fields) -> np.dtype[Any]:
 @dataclasses.dataclass(frozen=True)
 class Shape:
     rule: type[Rule]
+    #: Without its data.
     game: GameCode
     state: Fields
     parameters: Fields
@@ -49,8 +50,8 @@ class Shape:
     noise: str | None
     senses: bool
     recorded: frozenset[str]
-    #: Whether each step's profile is looked up by its number.
-    indexed: bool
+    #: Whether the gain at each profile is looked up by its number.
+    lists_gains: bool
     fills_gpu: bool
 
     @property
@@ -64,8 +65,16 @@ class Shape:
         return record(self.state, STREAM, self.constants, self.parameters, _PASSING, own)
 
     @property
+    def indexed(self) -> bool:
+        return self.game.indexed or self.lists_gains or "occupancy" in self.recorded
+
+    @property
     def shares_actions(self) -> bool:
-        return self.indexed or not self.resources
+        return self.indexed or self.game.reads_actions
+
+    @property
+    def total_type(self) -> type:
+        return np.int32 if self.game.largest_total < 2**31 else np.int64
 
     @property
     def players_per_thread(self) -> int:
@@ -82,8 +91,8 @@ class Shape:
 
     @property
     def shared_bytes_per_run(self) -> int:
-        per_resource = 8 + np.dtype(self.game.load_type).itemsize
-        return 8 * (self.players + 1) * (1 + self.shares_actions) + per_resource * (self.resources + 1) + 8
+        totals = 2 * np.dtype(self.total_type).itemsize * (self.game.totals + 1)
+        return 8 * (self.players + 1) * (1 + self.shares_actions) + totals + 8 * (self.game.values + 2)
 
     @property
     def runs_per_block(self) -> int:
@@ -121,7 +130,9 @@ def shape_of(plan: Plan, code: GameCode) -> Shape:
     first = [*groups[0].values.values(), groups[0].noise_size]
     shape = Shape(
         rule=type(rule),
-        game=code,
+        game=dataclasses.replace(
+            code, data=None, largest_total=2**31 - 1 if code.largest_total < 2**31 else 2**53
+        ),
         state=state,
         parameters=tuple((name, "i8" if name in whole else "f8") for name in rule.parameters),
         constants=tuple((name, "i4", (max(len(own[name]) for own in constants),)) for name in constants[0]),
@@ -133,7 +144,7 @@ def shape_of(plan: Plan, code: GameCode) -> Shape:
         noise=None if plan.noise is None else plan.noise.kind,
         senses=plan.senses,
         recorded=plan.recording.names,
-        indexed=plan.strides.size > 0,
+        lists_gains=game.listed_gains is not None,
         fills_gpu=plan.runs * game.players >= _FILLING_PLAYERS,
     )
     local_bytes = shape.players_per_thread * shape.player.itemsize

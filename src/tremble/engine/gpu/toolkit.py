@@ -15,6 +15,8 @@ import numpy as np
 from tremble.engine import streams
 from tremble.errors import TrembleError
 from tremble.extras import require_extra
+from tremble.games.code import World, add_to
+from tremble.games.sums import times
 from tremble.native import elementary
 from tremble.native.decorated import Declared
 from tremble.native.intrinsics import call_with_float
@@ -44,25 +46,14 @@ def free_bytes() -> float:
     return float(cuda.current_context().get_memory_info()[0])
 
 
-def times(a: float, b: float) -> float:
-    """A product that is rounded by itself.
-
-    The GPU would otherwise fuse it with a sum, and differ from the CPU.
-    """
-    return a * b
-
-
-def add_at(array: Any, index: Any, value: Any) -> None:
-    """An atomic addition.
-
-    This form is the simulator's, which offers ``cuda.atomic`` only to the kernel itself.
-    """
+def _add_under_lock(world: World, index: Any, amount: float) -> None:
+    # The simulator offers cuda.atomic only to the kernel itself.
     with _ADDING:
-        array[index] += value
+        world.totals[index] += amount
 
 
-def _add_at(array: Any, index: Any, value: Any) -> None:
-    cuda.atomic.add(array, index, value)
+def _add_atomically(world: World, index: Any, amount: float) -> None:
+    cuda.atomic.add(world.totals, np.uint32(index), amount)
 
 
 def _unfused(a: float, b: float) -> float:
@@ -109,9 +100,10 @@ class DeviceLinker(Linker):
             elementary.log: _log,
             elementary.cos_half_turn: _cos_half_turn,
             call_with_float: _no_pointer,
+            add_to: _add_under_lock if SIMULATED else _add_atomically,
         }
         if not SIMULATED:
-            forms |= {times: _unfused, add_at: _add_at, streams.flip: _flip}
+            forms |= {times: _unfused, streams.flip: _flip}
         super().__init__(streams.SAMPLERS | forms, key=version("numba-cuda"))
 
     def _resolve(self, value: Any) -> Any:

@@ -1,0 +1,81 @@
+"""What a game is to an engine: its data, and scalar functions of one player.
+
+In each step an engine calls ``publish`` for every player, ``aggregate`` for every value, and then ``payoff``.
+The CPU's loops and the GPU's kernel derive from those three, so they must be plain code that Numba can
+compile, with no new arrays.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tremble.arrays import Floats
+
+#: Numba tests a signed index for being negative, which costs a step a good part of its time.
+u32: Any = np.uint32
+
+
+class World(NamedTuple):
+    """One step of one run."""
+
+    #: Each player's action.
+    actions: NDArray[np.int32]
+    #: Sums over the players, such as loads. They are whole numbers, so their order cannot matter.
+    totals: Floats
+    #: What follows from the totals and the step, such as prices.
+    values: Floats
+    #: The profile's row-major index, if the game is ``indexed``.
+    profile: int
+    step: int
+
+
+def add_to(world: World, index: int, amount: float) -> None:
+    """Add a whole number to one of the totals."""
+    world.totals[u32(index)] += amount
+
+
+def profile_strides(actions: Sequence[int]) -> NDArray[np.int32]:
+    """What each player's action counts for in a profile's row-major index."""
+    return np.cumprod([1, *actions[:0:-1]])[::-1].astype(np.int32)
+
+
+def _publish_nothing(data: Any, player: int, action: int, count: float, world: World) -> None:
+    pass
+
+
+def _aggregate_nothing(data: Any, index: int, world: World) -> None:
+    pass
+
+
+def _always(data: Any, player: int, action: int, played: int) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class GameCode:
+    #: Arrays and numbers, or tuples of them. New data compiles nothing.
+    data: Any
+    #: ``payoff(data, player, action, played, world)``: what ``action`` would pay a player that has in fact
+    #: ``played``, if the others stayed. When the two are equal, that is its payoff.
+    payoff: Callable[..., float]
+    #: ``publish(data, player, action, count, world)`` calls `add_to` for ``count`` players like this one.
+    publish: Callable[..., None] = _publish_nothing
+    #: ``aggregate(data, index, world)`` sets ``world.values[index]``.
+    aggregate: Callable[..., None] = _aggregate_nothing
+    #: The lengths of ``world.totals`` and ``world.values``.
+    totals: int = 0
+    values: int = 0
+    largest_total: float = 2**53
+    #: Whether ``payoff`` reads ``world.profile``.
+    indexed: bool = False
+    #: Whether ``payoff`` reads ``world.actions``.
+    reads_actions: bool = True
+    #: ``overlap(data, player, action, played)`` is false if leaving ``played`` has no bearing on ``action``.
+    overlap: Callable[..., bool] = _always
+    #: If a payoff can be wrong, as a user's code can make it, the range that it must be in.
+    allowed: tuple[float, float] | None = None
+    #: What keeps it off the GPU, if anything does.
+    cpu_only: str = ""

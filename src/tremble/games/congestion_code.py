@@ -1,0 +1,200 @@
+"""A congestion game as scalar functions. Its totals are the loads, and its values the prices."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tremble.arrays import Floats, Ints
+from tremble.games.code import GameCode, World, add_to, u32
+from tremble.games.menus import Options
+from tremble.games.prices import MOST_LISTED_PRICES, FunctionPrice, Lookup, Polynomial, Price
+from tremble.games.sums import ROUNDING, Terms, Unit, added, amount, counted, stay_whole, times
+from tremble.native.intrinsics import call_with_float
+
+_POLYNOMIAL, _LOOKUP = 0, 1
+
+
+class Prices(NamedTuple):
+    #: (row, units), or empty if prices are computed as they are needed.
+    listed: Floats
+    #: (resource,) Its row of ``listed``.
+    rows: Ints
+    #: (resource,) `_POLYNOMIAL`, `_LOOKUP`, or the address of a compiled function.
+    kind: Ints
+    #: (resource + 1,) Where each one's points start: (power, coefficient) or (load, value).
+    start: Ints
+    x: Floats
+    y: Floats
+    load_unit: Unit
+    unit: Unit
+
+
+class Market(NamedTuple):
+    """Costs, charges and prices are counted in units, and so is their sum."""
+
+    options: Options
+    prices: Prices
+    unit: Unit
+
+
+def price_data(
+    prices: tuple[Price, ...], listed: Floats, rows: Ints, load_unit: Unit, terms: Terms
+) -> Prices:
+    kinds, points = [], []
+    for price in () if listed.size else prices:
+        if isinstance(price, FunctionPrice):
+            kinds.append(price.compiled.address)
+            points.append(np.zeros((2, 0)))
+        elif isinstance(price, Lookup):
+            kinds.append(_LOOKUP)
+            points.append(np.array([price.loads, price.values]))
+        elif isinstance(price, Polynomial):
+            kinds.append(_POLYNOMIAL)
+            points.append(np.array([price.powers, price.coefficients]))
+    x, y = np.hstack([np.zeros((2, 0)), *points])
+    start = np.cumsum([0, *(part.shape[1] for part in points)])
+    unit = terms.value_unit
+    return Prices(counted(listed, unit), rows, np.array(kinds, np.int64), start, x, y, load_unit, unit)
+
+
+def _computed_price(prices: Prices, resource: int, load: float) -> float:
+    first, last = prices.start[resource], prices.start[resource + 1] - 1
+    if prices.kind[resource] == _POLYNOMIAL:
+        total = 0.0
+        for term in range(first, last + 1):
+            power = prices.x[term]
+            total += prices.y[term] * (load ** int(power) if power == int(power) else load**power)
+        return total
+    if prices.kind[resource] != _LOOKUP:
+        return call_with_float(prices.kind[resource], load)  # type: ignore[no-any-return]
+    while last - first > 1:
+        middle = (first + last) // 2
+        first, last = (middle, last) if prices.x[middle] <= load else (first, middle)
+    along = (load - prices.x[first]) / (prices.x[last] - prices.x[first])
+    return float((1 - along) * prices.y[first] + along * prices.y[last])
+
+
+def _counted_price(prices: Prices, resource: int, units: float) -> float:
+    if units == 0:
+        return 0.0
+    count = _computed_price(prices, resource, amount(units, prices.load_unit)) * prices.unit.parts
+    count /= prices.unit.size
+    nearest = float(round(count)) if abs(count) < 2**52 else count
+    return nearest if abs(count - nearest) <= ROUNDING * abs(count) else count
+
+
+@functools.cache
+def _functions(simple: bool, whole: bool) -> tuple[Callable[..., Any], ...]:
+    """If ``simple``, prices are listed and each action uses one resource, so no loop or branch is left.
+
+    If ``whole``, prices are listed and no sum rounds.
+    """
+
+    def entries(options: Options, option: Any) -> tuple[Any, Any]:
+        if simple:
+            return u32(option), u32(option + 1)
+        return u32(options.start[u32(option)]), u32(options.start[u32(option + 1)])
+
+    def price(prices: Prices, resource: Any, units: float) -> float:
+        if simple or whole or prices.listed.size:
+            # A move that nobody can make may have a load that is off the list.
+            place = min(u32(np.int32(units)), u32(prices.listed.shape[1] - 1))
+            return float(prices.listed[u32(prices.rows[resource]), place])
+        return _counted_price(prices, resource, units)
+
+    def publish(data: Market, player: Any, action: Any, count: float, world: World) -> None:
+        options = data.options
+        first, last = entries(options, options.first[player] + action)
+        for offset in range(1 if simple else u32(last - first)):
+            entry = u32(first + offset)
+            add_to(world, options.resource[entry], count * options.units[entry])
+
+    def aggregate(data: Market, resource: Any, world: World) -> None:
+        world.values[resource] = price(data.prices, resource, world.totals[resource])
+
+    def payoff(data: Market, player: Any, action: Any, played: Any, world: World) -> float:
+        options, option = data.options, u32(data.options.first[player] + action)
+        first, last = entries(options, option)
+        held, held_last = entries(options, options.first[player] + played)
+        total, dropped = -options.cost[option], 0.0
+        for offset in range(1 if simple else u32(last - first)):
+            entry = u32(first + offset)
+            resource = u32(options.resource[entry])
+            if action == played:
+                charged = world.values[resource]
+            else:
+                # Entries are sorted by resource, so one pass finds what the player already puts on each.
+                while not simple and held < held_last and options.resource[held] < resource:
+                    held = u32(held + 1)
+                shared = held < held_last and options.resource[held] == resource
+                extra = options.units[entry] - (options.units[held] if shared else 0.0)
+                charged = price(data.prices, resource, world.totals[resource] + extra)
+            total, dropped = added(total, dropped, -times(options.charge[entry], charged), simple or whole)
+        return amount(total + dropped, data.unit)  # type: ignore[no-any-return]
+
+    return payoff, publish, aggregate
+
+
+def _overlap(data: Market, player: Any, action: Any, played: Any) -> bool:
+    options, shared = data.options, False
+    first, start = options.first[player], options.start
+    for entry in range(start[first + action], start[first + action + 1]):
+        for held in range(start[first + played], start[first + played + 1]):
+            shared |= options.resource[entry] == options.resource[held]
+    return shared
+
+
+def market_code(market: Market, heaviest: float, largest_payoff: float) -> GameCode:
+    options, prices, lengths = market.options, market.prices, np.diff(market.options.start)
+    simple = prices.listed.size > 0 and bool((lengths == 1).all())
+    whole = prices.listed.size > 0 and stay_whole(options.cost, options.charge, prices.listed, lengths.max())
+    code = GameCode(
+        market,
+        *_functions(simple, whole and not simple),
+        totals=len(prices.rows),
+        values=len(prices.rows),
+        largest_total=heaviest,
+        reads_actions=False,
+        overlap=_overlap,
+    )
+    if (prices.kind > _LOOKUP).any():
+        way_out = "a price function with too many loads to list. Use a Polynomial or a Lookup"
+        return replace(code, allowed=(-largest_payoff, largest_payoff), cpu_only=way_out)
+    return code
+
+
+def with_slots(code: GameCode) -> GameCode:
+    """A quicker form, if the players are all alike and each fills one slot. Its data is (slot, count)."""
+    options, prices = code.data.options, code.data.prices
+    slots = np.arange(code.totals + 1)
+    own_slot = np.array_equal(options.start, slots) and np.array_equal(options.resource, slots[:-1])
+    alike = not options.first.any() and (options.units == 1).all()
+    if not (own_slot and alike and 0 < code.totals * prices.listed.shape[1] <= MOST_LISTED_PRICES):
+        return code
+    charged = options.charge[:, None] * prices.listed[prices.rows]
+    # Adding 0, as the general form does, makes −0 into 0.
+    payoffs = amount(-options.cost[:, None] - charged + 0.0, code.data.unit)
+    return replace(
+        code, data=payoffs, payoff=_slot_payoff, publish=_fill_slot, aggregate=_price_slot, overlap=_never
+    )
+
+
+def _fill_slot(data: Floats, player: Any, action: Any, count: float, world: World) -> None:
+    add_to(world, action, count)
+
+
+def _price_slot(data: Floats, slot: Any, world: World) -> None:
+    world.values[slot] = data[slot, u32(np.int32(world.totals[slot]))]
+
+
+def _slot_payoff(data: Floats, player: Any, action: Any, played: Any, world: World) -> float:
+    if action == played:
+        return float(world.values[action])
+    return float(data[action, min(u32(np.int32(world.totals[action] + 1)), u32(data.shape[1] - 1))])
+
+
+def _never(data: Floats, player: Any, action: Any, played: Any) -> bool:
+    return False
