@@ -16,6 +16,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from numba import typeof
+from own_game import Cournot
+from own_rule import Imitation
+from random_studies import SEEDS, assert_plays_as_the_reference, random_game, random_rule, random_settings
 
 import tremble as tr
 from tremble.engine.gpu import launching, shape, toolkit
@@ -99,9 +102,8 @@ class Overruns(Strays):
 def cases():
     """(game, rule, settings, whether the path must be the CPU's)."""
     for kind in tr.rules.BUILT_IN:
-        if not kind.traits.full_information:
-            start = {"start": (1, 2)} if len(kind.name) % 2 else {}
-            yield TABLE, kind(**SHORT.get(kind.name, {})), start, kind.name in ONLY_COMPARE
+        start = {"start": (1, 2)} if len(kind.name) % 2 else {}
+        yield TABLE, kind(**SHORT.get(kind.name, {})), start, kind.name in ONLY_COMPARE
     market = tr.games.demand_market
     yield ROADS, BestOfTwo([0.1, "1/t", 0.3, 0.4]), {"noise": "uniform:ln(t)"}, True
     yield ROADS, get("exp3"), NOISY | {"record": ["strategies"]}, False
@@ -111,6 +113,7 @@ def cases():
     yield market(demands=DEMANDS, slots=5), BestOfTwo(0.3), {"record": "summary"}, True
     yield market(7, 3, costs=[0.1, 0.2, 0.7]), BestOfTwo("1/t"), {"burn_in": 0, "every": 5}, True
     yield market(10, 4), get("individual-q"), NOISY, False
+    yield Cournot([0.5, 1, 1, 0.5, 2], swing=1), Imitation(revision="one"), {}, False
     yield market(301), BestOfTwo(0.3), {"steps": 4, "runs": 1}, True
 
 
@@ -132,6 +135,15 @@ def check(number, packed):
         elif "step" not in cpu[name].dims and name != "first_equilibrium":
             gap = (gpu[name] - cpu[name]).values
             assert (abs(gap.mean(axis=0)) <= 5 * gap.std(axis=0) / np.sqrt(runs) + 1e-9).all(), (rule, name)
+
+
+def check_against_the_reference():
+    """Packed or not, and across the launches that the burn-in and the halfway step bring."""
+    studies = [(random_game(seed), random_rule(seed), random_settings(seed)) for seed in SEEDS]
+    studies.append((Cournot([0.5, 1, 1, 0.5, 2]), Imitation(), {}))
+    for number, (game, rule, settings) in enumerate(studies):
+        with laid_out(number % 2 == 0), mock.patch.object(launching, "_try_on_cpu"):
+            assert_plays_as_the_reference(game, rule, steps=12, device="cuda", **settings)
 
 
 def laid_out(packed):
@@ -215,6 +227,7 @@ def check_all():
         # Compiling takes most of the time.
         with ProcessPoolExecutor(min(16, os.cpu_count()), get_context("spawn")) as pool:
             list(pool.map(check, [*numbers] * 2, [False] * len(numbers) + [True] * len(numbers)))
+    check_against_the_reference()
     check_splitting()
     check_faults()
     check_raising()

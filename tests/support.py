@@ -7,6 +7,8 @@ import numpy as np
 from scipy import stats
 
 import tremble as tr
+from tremble.exact.branches import branches
+from tremble.model.player import PlainPlayer, PlayerSpec
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
@@ -93,3 +95,8 @@ def spanning_trees(size, root):
             ends = [step[node] for node in ends]
         if all(node == root for node in ends):
             yield list(zip(others, targets, strict=True))
+
+
+def branches_of(rule, actions, values, phase, state, *arguments, **seen):
+    """Each outcome of one of a rule's functions, at these values of its parameters."""
+    return branches(PlainPlayer(PlayerSpec(rule), actions, values), phase, state, arguments, seen)

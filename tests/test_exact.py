@@ -11,13 +11,13 @@ from support import (
     assert_counts,
     assert_mean,
     best_of_two_matrix,
+    branches_of,
     profiles,
     random_game,
 )
 
 import tremble as tr
 from tremble import exact
-from tremble.exact.branches import Enumerator
 from tremble.games import Table
 from tremble.rules import (
     BestOfTwo,
@@ -36,7 +36,7 @@ from tremble.rules import (
 
 def test_the_branches_of_each_founding_rule():
     def chances(rule, values, state):
-        branches = Enumerator(rule, 2, values).branches("act", state)
+        branches = branches_of(rule, 2, values, "act", state)
         evaluate = exact.symbols.Evaluator({}, float, math.exp)
         return {branch.result: evaluate(branch.probability) for branch in branches}
 
@@ -45,7 +45,7 @@ def test_the_branches_of_each_founding_rule():
         {0: 0.23, 1: 0.77}
     )
     assert chances(TrialAndError(), {"exploration": 0.1}, (1, 0, 0.5)) == pytest.approx({0: 0.9, 1: 0.1})
-    [after] = Enumerator(PerturbedAutomaton(), 2, {"step_size": 0.1}).branches("learn", ((0.2, 0.8),), 0, 2.0)
+    [after] = branches_of(PerturbedAutomaton(), 2, {"step_size": 0.1}, "learn", ((0.2, 0.8),), 0, 2.0)
     assert after.state[0] == pytest.approx((0.36, 0.64))
 
 

@@ -45,7 +45,7 @@ def test_no_gpu_is_an_error(cli):
 @pytest.mark.parametrize(
     ("game", "rule", "message"),
     [
-        (STAG, "log-linear", "payoff-based rules"),
+        (STAG, ["exp3", tr.rules.Exp3(revision=0.5)], "rule or timing"),
         (STAG, ["exp3", "best-of-two"], "not in their rule"),
         (tr.games.BlackBox(sum, [2, 2]), "best-of-two", "cannot run a black box"),
         (tr.games.demand_market(100_000), "best-of-two", "does not fit"),

@@ -5,11 +5,10 @@ import math
 import networkx as nx
 import numpy as np
 import pytest
-from support import CLIMB, COMMON, CYCLE, PD, PENNIES, ROOT, STAG, assert_mean, random_game
+from support import CLIMB, COMMON, CYCLE, PD, PENNIES, ROOT, STAG, assert_mean, branches_of, random_game
 
 import tremble as tr
 from tremble import exact, testing
-from tremble.exact.branches import Enumerator
 from tremble.rules import BUILT_IN, get
 
 AA, BB = (0, 0), (1, 1)
@@ -248,8 +247,8 @@ def test_arthur():
 
 
 def test_erev_roths_update():
-    [after] = Enumerator(get("erev-roth"), 2, {"forgetting": 0.1, "spillover": 0.2}).branches(
-        "learn", ((1.0, 1.0),), 0, 0.8
+    [after] = branches_of(
+        get("erev-roth"), 2, {"forgetting": 0.1, "spillover": 0.2}, "learn", ((1.0, 1.0),), 0, 0.8
     )
     assert after.state[0] == pytest.approx((1.54, 1.06))
 

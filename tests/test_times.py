@@ -1,11 +1,14 @@
 """Each exact waiting time against simulation, for every finite rule."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import FINITE, PD, STAG, assert_mean, noisy
 
 import tremble as tr
-from tremble import exact, testing
+from tremble import exact
+from tremble.engine import reference
 from tremble.engine.plan import make_plan
 from tremble.rules.trial_and_error import CONTENT
 
@@ -50,8 +53,8 @@ def test_the_escape(kind):
     plan = make_plan(STAG, rule, steps=10**4, runs=1, seed=3, start=start, record="summary")
     for run in range(300):
         before = None
-        for step, (actions, players) in enumerate(testing.play_plainly(plan, run)):
-            after = resting_profile(rule, players)
+        for step, (actions, *_, states) in enumerate(reference.play(plan, run)):
+            after = resting_profile(rule, [SimpleNamespace(**state) for state in states])
             if tuple(actions) != start and tuple(actions) in (before, after):
                 steps.append(step)
                 break

@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+#: Said by compiled and plain players alike.
+TRUNCATED = "This field holds an int, and is given a float. Declare it float, or use int()."
+
 
 class TrembleError(ValueError):
     """Input that Tremble cannot work with. The message names the cause and the way out."""

@@ -9,6 +9,7 @@ from tremble.errors import TrembleError, unknown_name
 from tremble.limits import LARGEST_PAYOFF
 from tremble.rules.formulas import as_schedule
 from tremble.rules.intervals import NON_NEGATIVE, Interval
+from tremble.rules.primitives import Player, normal, uniform
 
 
 class Noise:
@@ -23,6 +24,11 @@ class Noise:
         if self.size.constant:
             self.size.require(NON_NEGATIVE, "The noise size", steps=1)
             self.size.require(Interval(high=LARGEST_PAYOFF), "The noise size", steps=1)
+
+    @staticmethod
+    def draw(me: Player) -> float:
+        """Noise of size 1."""
+        raise NotImplementedError
 
     def describe(self) -> dict[str, Any]:
         return {"kind": self.kind, "size": self.size.describe()}
@@ -42,11 +48,16 @@ class Uniform(Noise):
 
     kind, reach = "uniform", 1.0
 
+    @staticmethod
+    def draw(me: Player) -> float:
+        return 2.0 * uniform(me) - 1.0
+
 
 class Gaussian(Noise):
     """Normal, with standard deviation ``size``."""
 
     kind, reach = "gaussian", math.inf
+    draw = staticmethod(normal)
 
 
 KINDS = {noise.kind: noise for noise in (Uniform, Gaussian)}

@@ -2,23 +2,20 @@
 
 import tomllib
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import tomli_w
 from scipy import stats
 
-from tremble.engine import streams
-from tremble.engine.plan import Plan, make_plan
+from tremble.engine import reference
+from tremble.engine.plan import make_plan
 from tremble.exact.evolution import law_at
 from tremble.files.scenario import build_rule
 from tremble.games import Table
-from tremble.rules import Rule, Vector
+from tremble.rules import Rule
 from tremble.rules.registry import as_rule
-from tremble.rules.schedules import Schedule
 from tremble.rules.shapes import FunctionShape
 from tremble.studies.scoring import fitted, quietly
 
@@ -47,9 +44,10 @@ def _require(condition: object, rule: Rule, problem: str) -> None:
 
 
 def _game(rule: Rule, seed: int = 0) -> Table:
-    """Two players with unequal action counts, and some tied payoffs."""
-    shape = (rule.moves.actions,) * 2 if rule.moves else (2, 3)
-    return Table(np.random.default_rng(seed).integers(1, 8, (*shape, 2)) / 8)
+    """Some tied payoffs. Two players with unequal action counts, or three alike if they watch one another."""
+    count = rule.moves.actions if rule.moves else 2
+    shape = (count,) * 3 if rule.traits.observes else (count, count if rule.moves else 3)
+    return Table(np.random.default_rng(seed).integers(1, 8, (*shape, len(shape))) / 8)
 
 
 def check_declaration(rule: Rule) -> None:
@@ -78,14 +76,14 @@ def check_seeds(rule: Rule) -> None:
 def check_compiled_matches_plain(rule: Rule) -> None:
     """Compiled code plays exactly as the same functions do in plain Python, from any start."""
     game = _game(rule)
-    for start in (None, (1, 1)):
+    for start in (None, (1,) * game.players):
         settings = fitted(
             game, rule, {"steps": 150, "runs": 17, "seed": 2, "start": start, "record": "actions"}
         )
         compiled = quietly(game, rule, settings)["actions"].values
         for run in (0, 16):
-            for step, (actions, _) in enumerate(play_plainly(make_plan(game, rule, **settings), run)):
-                same = actions == compiled[run, step].tolist()
+            for step, played in enumerate(reference.play(make_plan(game, rule, **settings), run)):
+                same = played.actions == compiled[run, step].tolist()
                 _require(same, rule, f"plays differently when compiled, from step {step}")
 
 
@@ -93,13 +91,13 @@ def check_awkward_games(rule: Rule) -> None:
     """No state becomes NaN, and no strategy stops summing to 1, with one action, all ties or huge payoffs."""
     shape = _game(rule).payoffs.shape
     games = [Table(np.full(shape, 0.5)), Table(np.where(_game(rule).payoffs > 0.5, 1e6, -1e6))]
-    for game in games + ([] if rule.moves else [Table([[[0.25, 0.5], [0.5, 0.75]]])]):
+    for game in games + ([] if rule.moves or rule.traits.observes else [Table([[[0.25, 0.5], [0.5, 0.75]]])]):
         plan = make_plan(game, rule, **fitted(game, rule, {"steps": 100, "runs": 1, "seed": 3}))
-        for _, players in play_plainly(plan, 0):
-            for me in players:
-                has_nan = any(np.isnan(getattr(me, name)).any() for name in rule.state)
+        for played in reference.play(plan, 0):
+            for state in played.states:
+                has_nan = any(np.isnan(value).any() for value in state.values())
                 _require(not has_nan, rule, "has NaN in its state")
-                strategy = np.array(getattr(me, "strategy", [1.0]))
+                strategy = np.array(state.get("strategy", [1.0]))
                 is_distribution = strategy.min() >= 0 and abs(strategy.sum() - 1) < 1e-9
                 _require(is_distribution, rule, "has a strategy that is no distribution")
 
@@ -127,69 +125,3 @@ CHECKS: tuple[Callable[[Rule], None], ...] = (
     check_awkward_games,
     check_exact_law,
 )
-
-
-class _Sampler:
-    """The engine's samplers, uncompiled, on one player's own stream."""
-
-    def __init__(self, seed: int, purpose: int, run: int, player: int, actions: int) -> None:
-        words = streams.seed_streams(seed, purpose, run, player)
-        self.stream: Any = SimpleNamespace(
-            actions=actions, **{n: word[0] for n, word in zip(streams.WORDS, words, strict=True)}
-        )
-
-    def __getattr__(self, primitive: str) -> Callable[..., Any]:
-        def sample(*arguments: Any) -> Any:
-            with np.errstate(over="ignore"):
-                return getattr(streams, primitive)(self.stream, *arguments)
-
-        return sample
-
-
-def play_plainly(plan: Plan, run: int) -> Iterator[tuple[list[int], list[Any]]]:
-    """One noise-free run of one rule, uncompiled. Yields each step's actions, and the players after it."""
-    game, [group] = plan.game, plan.groups
-    rule = group.rule
-
-    def refresh(step: int) -> None:
-        for name, schedule in group.values.items():
-            for me, value in zip(players, _values(schedule, step, game.players), strict=True):
-                setattr(me, name, int(value) if rule.parameters[name].whole else value)
-        for me in players:
-            me.step = step
-
-    players: list[Any] = [
-        SimpleNamespace(
-            actions=count,
-            chance=_Sampler(plan.seed, streams.DECISIONS, run, player, count),
-            **rule.constants(count),
-        )
-        for player, count in enumerate(game.actions)
-    ]
-    refresh(0)
-    for me in players:
-        for name, kind in rule.state.items():
-            if isinstance(kind, Vector):
-                setattr(me, name, [kind.kind()] * kind.length(me.actions, vars(me)))
-            else:
-                setattr(me, name, kind())
-        rule.start(me)
-    shared = _Sampler(plan.seed, streams.SHARED, run, 0, game.players)
-    for step in range(plan.steps):
-        refresh(step)
-        mover = shared.pick(game.players) if rule.traits.one_mover else None
-        for player, me in enumerate(players):
-            me.revising = mover in (None, player)
-        given = plan.start if step == 0 else None
-        actions = list(given or [int(rule.act(me)) for me in players])
-        for me, action, options in zip(
-            players, actions, group.sensor.scaled(game.alternatives(actions)), strict=True
-        ):
-            if rule.traits.full_information:
-                me.alternatives = options[: me.actions].tolist()
-            rule.function("settle" if given else "learn")(me, action, float(options[action]))
-        yield actions, players
-
-
-def _values(schedule: Schedule, step: int, players: int) -> list[float]:
-    return np.broadcast_to(schedule.table([step])[0], players).tolist()  # type: ignore[no-any-return]

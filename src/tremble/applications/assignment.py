@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, TrembleWarning, finite_number, whole_number
-from tremble.games.base import Floats, Ints
 from tremble.games.routing import Routing
 from tremble.native.linking import STRICT, Linker
 

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import optimize, sparse
 
+from tremble.arrays import Floats
 from tremble.disk import FilePath
 from tremble.files.table_games import load_demand_response as load
 from tremble.files.tables.writing import write_sheet
-from tremble.games.base import Floats
 from tremble.games.demand_response import Appliances, DemandResponse, Prices
 from tremble.report.figures import new_figure
 

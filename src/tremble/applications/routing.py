@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 
 from tremble.applications.assignment import Equilibrium, equilibrium_flows
+from tremble.arrays import Floats
 from tremble.files.tntp import load_routing as load
-from tremble.games.base import Floats
 from tremble.games.routing import Network, Routing
 from tremble.report.figures import new_figure
 

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array
 from tremble.extras import require_extra
 from tremble.games import BlackBox
-from tremble.games.base import Floats
 from tremble.report.figures import new_figure
 
 #: What FLORIS holds once for each condition, in its flow field and in its farm.

@@ -93,9 +93,10 @@ def converge(
     """Follow a finite rule's exact law under a schedule, beside Hu et al.'s published bounds."""
     from tremble import exact
     from tremble.exact.evolution import checked_steps
+    from tremble.exact.works.analyses import analyses_of
     from tremble.report import convergence
     from tremble.report.terminal import progress_bar
-    from tremble.rules import BestOfTwo, Rule
+    from tremble.rules import Rule
 
     check_output(picture, *PICTURE_SUFFIXES)
     if picture and bounds_only:
@@ -126,8 +127,8 @@ def converge(
             with progress_bar("Following the law") as progress:
                 curve = exact.convergence(scenario.game, rule, grid, progress=progress, **settings)
             curves[label] = curve
-            if isinstance(rule, Rule) and rule.plays_as(BestOfTwo):
-                bounds = exact.published_bounds(scenario.game, rule, shown, accuracy)
+            if isinstance(rule, Rule) and (published := analyses_of(scenario.game, rule).bounds):
+                bounds = published(scenario.game, rule, shown, accuracy)
             facts.append(convergence.convergence_facts(curve.sel(step=shown), bounds))
         title = f"{rule if curve is None else curve.attrs['rule']} on {scenario.game.name}"
         page += convergence.convergence_page(title, shown, curve, bounds)

@@ -9,17 +9,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer import Option
 
 from tremble.errors import TrembleError, unknown_name
 from tremble.files.toml_text import parse_toml
+from tremble.model.run import SETTINGS
 from tremble.report.page import Page
 
 if TYPE_CHECKING:
     from tremble.files.scenario import Scenario
+
+Flags = TypeVar("Flags")
+_RECORDING = "record", "every"
 
 
 def count(text: str) -> int:
@@ -129,37 +133,43 @@ class RuleFlags:
         return dataclasses.replace(scenario, rule=with_values(given, values, plugins))
 
 
-@dataclass
+def _flags_for(*settings: str) -> Callable[[type[Flags]], type[Flags]]:
+    """Make a dataclass, with a flag for each of these settings before its own."""
+
+    def flag(name: str) -> Any:
+        words, kind, metavar, *_ = SETTINGS[name]
+        return Annotated[
+            kind | None, count_option(words) if kind is int else Option(metavar=metavar, help=words)
+        ]
+
+    def decorate(cls: type[Flags]) -> type[Flags]:
+        cls.__annotations__ = {name: flag(name) for name in settings} | inspect.get_annotations(cls)
+        for name in settings:
+            setattr(cls, name, None)
+        return dataclass(cls)
+
+    return decorate
+
+
+@_flags_for(*(name for name in SETTINGS if name not in _RECORDING))
 class RunFlags:
-    steps: Annotated[int | None, count_option("Steps per run. [default: 2000]")] = None
-    runs: Annotated[int | None, count_option("Independent runs. [default: 100]")] = None
-    seed: Annotated[int | None, count_option("Fixes the result. [default: drawn and reported]")] = None
-    burn_in: Annotated[int | None, count_option("Steps left out of time averages.")] = None
-    noise: Annotated[str | None, Option(metavar="KIND:SIZE", help="uniform:10, gaussian:0.1 or none.")] = None
-    start: Annotated[
-        str | None, Option(metavar="A,B,...", help="Start at this profile: names or indices.")
-    ] = None
-    rescale: Annotated[bool | None, Option(help="Map payoffs onto [0, 1] before the rule sees them.")] = None
-    clip: Annotated[bool | None, Option(help="Clip noisy payoffs to the range that the rule needs.")] = None
-    tolerance: Annotated[float | None, Option(help="A gain up to this still counts as equilibrium.")] = None
-    method: Annotated[
-        str | None, Option(metavar="NAME", help="steps, or events to skip quiet stretches.")
-    ] = None
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
     threads: Annotated[int | None, count_option("Threads to use. [default: all cores]")] = None
 
-    def applied_to(self, scenario: "Scenario", plugins: dict[str, Any], **more: Any) -> "Scenario":
+    def applied_to(self, scenario: "Scenario", plugins: dict[str, Any]) -> "Scenario":
         from tremble.noise import as_noise
 
-        # A scenario holds its noise apart, and says nothing of the machine that runs it.
-        flags = {
-            name: value for name, value in vars(self).items() if name not in ("noise", "threads", "device")
-        }
-        if self.start is not None:
-            flags["start"] = profile_from(self.start, scenario)
-        settings = {**scenario.settings, **{name: v for name, v in (flags | more).items() if v is not None}}
-        noise = scenario.noise if self.noise is None else as_noise(self.noise, plugins)
-        return dataclasses.replace(scenario, noise=noise, settings=settings)
+        given = {name: value for name, value in vars(self).items() if name in SETTINGS and value is not None}
+        if "start" in given:
+            given["start"] = profile_from(given["start"], scenario)
+        # A scenario holds its noise apart.
+        noise = as_noise(given.pop("noise"), plugins) if "noise" in given else scenario.noise
+        return dataclasses.replace(scenario, noise=noise, settings={**scenario.settings, **given})
+
+
+@_flags_for(*_RECORDING)
+class RecordedRunFlags(RunFlags):
+    """For the commands that hand over all that they record."""
 
 
 def profile_from(text: str, scenario: "Scenario") -> list[int]:

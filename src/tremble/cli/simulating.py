@@ -12,10 +12,9 @@ from tremble.cli.options import (
     GameFlags,
     Json,
     Picture,
+    RecordedRunFlags,
     RuleFlags,
-    RunFlags,
     check_output,
-    count_option,
     emit,
     with_flags,
 )
@@ -27,18 +26,7 @@ from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
 def simulate(
     source: GameFlags,
     learning: RuleFlags,
-    run: RunFlags,
-    record: Annotated[
-        str | None,
-        Option(
-            metavar="NAME,...",
-            help=(
-                "What to keep: default, summary, occupancy, load, welfare, gain, actions, payoffs, "
-                "measurements, strategies."
-            ),
-        ),
-    ] = None,
-    every: Annotated[int | None, count_option("Steps between the points of a series.")] = None,
+    run: RecordedRunFlags,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the results as NetCDF (.nc).")] = None,
     picture: Picture = None,
     save_scenario: Annotated[
@@ -56,7 +44,7 @@ def simulate(
     check_output(picture, *PICTURE_SUFFIXES)
     check_output(save_scenario, ".toml")
     scenario = learning.applied_to(source.scenario(), source.plugins)
-    scenario = run.applied_to(scenario, source.plugins, record=record, every=every)
+    scenario = run.applied_to(scenario, source.plugins)
 
     from tremble.files.results import repeat_note, save_results
 

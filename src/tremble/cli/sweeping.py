@@ -10,11 +10,10 @@ from tremble.cli.options import (
     GameFlags,
     Json,
     Picture,
+    RecordedRunFlags,
     RuleFlags,
-    RunFlags,
     assignments,
     check_output,
-    count_option,
     emit,
     toml_value,
     with_flags,
@@ -26,13 +25,11 @@ from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
 def sweep(
     source: GameFlags,
     learning: RuleFlags,
-    run: RunFlags,
+    run: RecordedRunFlags,
     over: Annotated[
         list[str] | None,
         Option(metavar="NAME=A,B,...", help="Values of rule, noise, or a parameter of the rule or the game."),
     ] = None,
-    record: Annotated[str | None, Option(metavar="NAME,...", help="What to keep, as in simulate.")] = None,
-    every: Annotated[int | None, count_option("Steps between the points of a series.")] = None,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep cells here as they finish, and resume from it.")
     ] = None,
@@ -50,7 +47,7 @@ def sweep(
     check_output(out, ".nc")
     check_output(picture, *PICTURE_SUFFIXES)
     scenario = learning.applied_to(source.scenario(), source.plugins)
-    scenario = run.applied_to(scenario, source.plugins, record=record, every=every)
+    scenario = run.applied_to(scenario, source.plugins)
 
     def remade(**changes: Any) -> Any:
         return source.scenario(**changes).game if changes else scenario.game

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Arrays
 from tremble.engine import driver, streams
 from tremble.engine.cohorts import COUNT, KERNELS, OWN_LANE, SHARED_LANE, Cohort, CohortState
 from tremble.engine.plan import Plan
-from tremble.engine.player_type import BAD_ACTION, BAD_INDEX
-from tremble.engine.recording import Arrays
+from tremble.engine.player_type import BAD_ACTION, BAD_INDEX, HIDDEN
+from tremble.engine.programs import DTYPES, shared_name
 from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals, listed_gains
 from tremble.errors import TrembleError
 from tremble.games.loops import Block, Loops, make_blocks, make_loops, pools, specialised
+from tremble.model.player import UNSEEN
 from tremble.native import teams
 from tremble.native.memory import aligned_zeros
+
+_REVISING, _ALTERNATIVES = "revising_int32", "alternatives_float64"
 
 
 class Batch:
@@ -35,6 +39,7 @@ class Batch:
         self.out = {name: array[runs.min() : runs.max() + 1] for name, array in arrays.items()}
         game, (blocks, width) = plan.game, runs.shape
         self.code, self.loops = self._loops()
+        self._advance = specialised(driver.advance, self.code, self.loops)
         self.blocks = make_blocks(self.code, self.loops, blocks, width)
         if plan.start is not None:
             self.blocks.actions[:] = np.array(plan.start)[:, None]
@@ -84,37 +89,45 @@ class Batch:
         )
 
     def _shared_arrays(self) -> Arrays:
-        shape = self.blocks.actions.shape
-        informed = any(group.rule.traits.full_information for group in self.plan.groups)
-        return {
-            "_action": self.blocks.actions,
-            "_payoff": self.blocks.payoffs,
-            "_measured": aligned_zeros(shape) if self.plan.senses else self.blocks.payoffs,
+        """What kernels find by name, each as (block, player, run) after any axis for a vector's entries."""
+        plan, actions, payoffs = self.plan, self.blocks.actions, self.blocks.payoffs
+        shape, most = actions.shape, max(plan.game.actions)
+        shared: Arrays = {
+            "_action": actions,
+            "_payoff": payoffs,
+            "_measured": aligned_zeros(shape) if plan.senses else payoffs,
             "_drawn": aligned_zeros((shape[0], shape[2]), np.int32),
-            "revising": aligned_zeros(shape, np.int32),
-            "alternatives": aligned_zeros((max(self.plan.game.actions) * informed, *shape)),
+            _REVISING: aligned_zeros(shape, np.int32),
+            _ALTERNATIVES: aligned_zeros((0, *shape)),
         }
+        for field in {field for group in plan.groups for field in group.spec.observed_fields(most)}:
+            shared[shared_name(field)] = aligned_zeros(
+                (most, *shape) if field.length else shape, DTYPES[field.kind]
+            )
+        if any(group.spec.observations for group in plan.groups):
+            shared["_actions"], shared["_payoffs"] = actions.swapaxes(0, 1), payoffs.swapaxes(0, 1)
+            shared["_player"] = np.indices(shape, np.int32)[1].copy()
+            shared["_players"] = np.full(shape, shape[1], np.int32)
+        return shared
 
     def _control(self, shared: Arrays, stop: NDArray[np.bool_]) -> driver.Control:
-        plan, game = self.plan, self.plan.game
-        one_mover, informed = np.zeros((2, game.players), dtype=np.bool_)
-        for group in plan.groups:
-            one_mover[group.players] = group.rule.traits.one_mover
-            informed[group.players] = group.rule.traits.full_information
-        shared["revising"][:, informed & ~one_mover] = True
+        drawn, informed = np.zeros((2, self.plan.game.players), dtype=np.bool_)
+        for group in self.plan.groups:
+            drawn[group.players], informed[group.players] = group.spec.drawn, group.spec.informed
+        shared[_REVISING][:, informed & ~drawn] = True
         return driver.Control(
-            np.vstack([state.segments(self.blocks.actions.shape[2]) for state in self.states]),
-            plan.start is not None,
-            np.flatnonzero(informed & ~one_mover),
-            np.flatnonzero(one_mover),
-            informed[one_mover],
-            shared["_drawn"],
-            shared["revising"],
-            shared["alternatives"],
-            shared["_measured"],
-            stop,
-            aligned_zeros((1,), np.int64),
-            np.zeros(3, np.int64),
+            segments=np.vstack([state.segments(self.blocks.actions.shape[2]) for state in self.states]),
+            chosen_start=self.plan.start is not None,
+            informed=np.flatnonzero(informed & ~drawn),
+            movers=np.flatnonzero(drawn),
+            mover_informed=informed[drawn],
+            drawn=shared["_drawn"],
+            revising=shared[_REVISING],
+            alternatives=shared[_ALTERNATIVES],
+            measured=shared["_measured"],
+            stop=stop,
+            done=aligned_zeros((1,), np.int64),
+            fault=np.zeros(3, np.int64),
         )
 
     def _tally(self) -> driver.Tally:
@@ -190,12 +203,11 @@ class Batch:
 
     def _call(self, begin: int, end: int, parts: int) -> bool:
         point = int(np.searchsorted(self.plan.recording.points, begin))
-        advance = specialised(driver.advance, self.code, self.loops)
         if len(self._crew) == 1 or begin == end:
-            return self._succeeded(advance(*self._crew[0], begin, end, point, parts))
+            return self._succeeded(self._advance(*self._crew[0], begin, end, point, parts))
 
         def play(arguments: Any) -> int:
-            outcome: int = advance(*arguments, begin, end, point, parts)
+            outcome: int = self._advance(*arguments, begin, end, point, parts)
             # The others would wait for this thread for ever.
             if outcome != driver.FINISHED:
                 self.control.stop[0] = True
@@ -242,13 +254,12 @@ class Batch:
 
     def finish(self) -> None:
         """Fill in the results of the steps played."""
-        plan, out = self.plan, self.out
-        self._totals().keep_final(plan, out, self.step)
-        out["final_actions"][:] = by_run(self.blocks.actions)
+        clipped = np.zeros(self.blocks.actions.shape)
         for state in self.states:
             if state.cohort.purpose == streams.NOISE:
-                out["clipped_share"] += by_run(state.arrays["clipped"]).sum(axis=1)
-        out["clipped_share"] /= self.step * plan.game.players
+                clipped[:, state.cohort.players] = state.arrays["clipped"]
+        self._totals().keep_final(self.plan, self.out, self.step, by_run(clipped))
+        self.out["final_actions"][:] = by_run(self.blocks.actions)
 
 
 def by_run(array: NDArray[Any]) -> NDArray[Any]:
@@ -259,7 +270,9 @@ def by_run(array: NDArray[Any]) -> NDArray[Any]:
 
 def rule_failure(cohort: Cohort, fault: int, step: int) -> TrembleError:
     """The error for a kernel's fault bits."""
-    if fault & BAD_INDEX:
+    if fault & HIDDEN:
+        problem = UNSEEN
+    elif fault & BAD_INDEX:
         problem = "used an index outside one of its vectors"
     elif fault & BAD_ACTION:
         problem = f"returned an action outside 0 to {cohort.actions - 1}"

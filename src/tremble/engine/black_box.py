@@ -3,12 +3,13 @@
 import numpy as np
 import xarray as xr
 
+from tremble.arrays import Arrays
 from tremble.engine.batch import Batch
 from tremble.engine.cohorts import plan_cohorts
 from tremble.engine.cpu import Progress, bytes_per_run
 from tremble.engine.dataset import as_dataset, cut_short
 from tremble.engine.plan import Plan
-from tremble.engine.recording import Arrays, allocate
+from tremble.engine.recording import allocate
 from tremble.errors import BlackBoxError
 from tremble.limits import require_memory
 

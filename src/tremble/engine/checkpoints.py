@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tremble.arrays import Arrays
 from tremble.disk import FilePath, remove_leftovers
 from tremble.disk.locks import sole_writer
 from tremble.engine import checkpoint_file
@@ -15,7 +16,7 @@ from tremble.engine.batch import Batch, by_run
 from tremble.engine.dataset import LOADS, as_dataset, cut_short
 from tremble.engine.identity import identity_of, require_same
 from tremble.engine.plan import Plan
-from tremble.engine.recording import SERIES, Arrays
+from tremble.engine.recording import SERIES
 from tremble.engine.revisions import require_same_paths, why_paths_differ
 from tremble.errors import TrembleError
 
@@ -43,8 +44,6 @@ class Checkpoint:
             if name not in SERIES or name in LOADS or name not in results
         }
         checkpoint_file.write(self.path, self.identity, cut_short(results, step), state)
-        # Batch.finish adds to this one, and sets the others.
-        arrays["clipped_share"][:] = 0
 
     def restore(self, batches: list[Batch], arrays: Arrays) -> None:
         """Put the batches where the file left off, if there is one."""

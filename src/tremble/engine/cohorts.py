@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Ints
 from tremble.engine import streams
 from tremble.engine.plan import Plan
 from tremble.engine.programs import Program, mover_program, rule_program, sensor_program
-from tremble.errors import TrembleError
+from tremble.model.binding import Learners
 from tremble.native.memory import aligned_zeros
 from tremble.rules.contract import Rule, Vector
 from tremble.rules.schedules import FLAT, Constant, Schedule
 
-Ints = NDArray[np.int64]
 #: Columns of a table of segments. A segment is a range of lanes that one kernel call covers.
 SLOTS, OWN_LANE, OWN_STRIDE, SHARED_LANE, COUNT, PARAMETERS, PARAMETER_STRIDE, KERNELS = range(8)
 #: The number of actions is compiled into a kernel if it is at most this, and few others occur.
@@ -52,39 +52,31 @@ class Cohort:
 
     @property
     def bytes_per_run(self) -> int:
-        own = [field for field in self.program.layout.fields if not (field.shared or field.constant)]
-        return 8 * len(self.players) * sum(self.lengths.get(field.name, 1) for field in own)
+        own = [each for each in self.program.layout.columns if not (each.shared or each.constant)]
+        return 8 * len(self.players) * sum(self.lengths.get(each.name, 1) for each in own)
 
 
 def rule_cohorts(
-    rule: Rule,
-    players: Ints,
-    actions: Ints,
-    values: Mapping[str, Schedule],
-    settles: bool,
-    unroll: bool = True,
-    replays: bool = False,
+    group: Learners, actions: Ints, *, settles: bool, unroll: bool = True, replays: bool = False
 ) -> list[Cohort]:
-    """Split one rule's players by their number of actions, and by the lengths of their vectors."""
-    vectors = {name: kind for name, kind in rule.state.items() if isinstance(kind, Vector)}
-    whole = [name for name, parameter in rule.parameters.items() if parameter.whole and vectors]
-    sizes = [np.broadcast_to(values[name].terms[FLAT], players.shape) for name in whole]
+    """Split a group's players by their number of ``actions``, and by the lengths of their vectors."""
+    spec, players = group.spec, group.players
+    has_vectors = any(isinstance(kind, Vector) for kind in spec.state.values())
+    whole = [name for name, parameter in spec.parameters.items() if parameter.whole and has_vectors]
+    sizes = [np.broadcast_to(group.values[name].terms[FLAT], players.shape) for name in whole]
     keys, cohort_of = _distinct_rows(np.column_stack([actions, *sizes]).astype(np.int64))
-    sparse = rule.traits.one_mover and len(players) > _MOST_MASKED_MOVERS
+    sparse = spec.drawn and len(players) > _MOST_MASKED_MOVERS
     cohorts = []
     for index, (count, *numbers) in enumerate(keys.tolist()):
         members = np.flatnonzero(cohort_of == index)
         unrolled = unroll and count <= _MOST_UNROLLED_ACTIONS and len(keys) <= _MOST_VARIANTS
-        given = dict(zip(whole, numbers, strict=True))
-        lengths = {name: vector.length(count, given) for name, vector in vectors.items()}
-        if min(lengths.values(), default=1) < 1:
-            raise TrembleError(f"{rule.name} has a state vector with no entries.")
+        fields = spec.fields(count, dict(zip(whole, numbers, strict=True)))
         program = rule_program(
-            rule, count if unrolled else None, settles, sparse, lengths if replays else None
+            spec, fields, count if unrolled else None, settles=settles, sparse=sparse, replays=replays
         )
-        lengths |= {f"_old_{name}": length for name, length in lengths.items()}
-        own = {name: schedule.select(members) for name, schedule in values.items()}
-        cohorts.append(Cohort(rule, program, streams.DECISIONS, players[members], count, own, lengths))
+        lengths = {prefix + each.name: each.length or 1 for each in fields for prefix in ("", "_old_")}
+        own = {name: schedule.select(members) for name, schedule in group.values.items()}
+        cohorts.append(Cohort(group.rule, program, streams.DECISIONS, players[members], count, own, lengths))
     return cohorts
 
 
@@ -98,27 +90,20 @@ def plan_cohorts(plan: Plan) -> list[Cohort]:
     """Compile, or load, every kernel that a plan needs."""
     actions = np.array(plan.game.actions)
     position = np.zeros(len(actions), dtype=np.int64)
-    cohorts = []
+    cohorts, replays, senses = [], plan.method == "events", plan.senses
     for group in plan.groups:
-        own = rule_cohorts(
-            group.rule,
-            group.players,
-            actions[group.players],
-            group.values,
-            plan.start is not None,
-            replays=plan.method == "events",
-        )
+        own = rule_cohorts(group, actions[group.players], settles=plan.start is not None, replays=replays)
         cohorts += own
+        if not senses:
+            continue
         position[group.players] = np.arange(len(group.players))
-        for cohort in own if plan.senses else []:
-            # Schedules are finite, so an absent clipping bound becomes the largest float.
-            values: dict[str, Schedule] = {
-                n: Constant(np.nan_to_num(v)) for n, v in group.sensor.parameters.items()
-            }
-            values["size"] = group.noise_size.select(position[cohort.players])
-            program = sensor_program(plan.noise, group.rule.traits.full_information)
+        # Schedules are finite, so an absent clipping bound becomes the largest float.
+        sensor = {name: Constant(np.nan_to_num(value)) for name, value in group.sensor.parameters.items()}
+        for cohort in own:
+            values = {**sensor, "noise_size": group.noise_size.select(position[cohort.players])}
+            program = sensor_program(group.spec, cohort.actions, plan.noise, replays)
             cohorts.append(Cohort(group.rule, program, streams.NOISE, cohort.players, cohort.actions, values))
-    if movers := [group for group in plan.groups if group.rule.traits.one_mover]:
+    if movers := [group for group in plan.groups if group.spec.drawn]:
         count = sum(len(group.players) for group in movers)
         cohorts.append(
             Cohort(movers[0].rule, mover_program(), streams.SHARED, np.zeros(1, np.int64), count, {})
@@ -130,7 +115,8 @@ class CohortState:
     """A cohort's arrays, for ``runs`` of shape (block, run), and where kernels find them."""
 
     def __init__(self, cohort: Cohort, seed: int, runs: Ints, shared: Mapping[str, NDArray[Any]]) -> None:
-        self.cohort = cohort
+        # Kernels hold only the addresses of the shared arrays.
+        self.cohort, self._shared = cohort, shared
         layout, (blocks, width) = cohort.program.layout, runs.shape
         shape = (blocks, len(cohort.players), width)
         lanes = int(np.prod(shape))
@@ -140,10 +126,10 @@ class CohortState:
         self.arrays: dict[str, NDArray[Any]] = {}
         self._constants = cohort.rule.constants(cohort.actions) if cohort.purpose == streams.DECISIONS else {}
         slots = [cohort.actions]
-        for item in layout.fields:
+        for item in layout.columns:
             dtype, length = item.dtype, cohort.lengths.get(item.name, 1)
             if item.shared:
-                array = shared[item.name]
+                array = shared[item.shared]
                 length = len(array) if item.vector else 1
             elif item.constant:
                 array, length = self._constants[item.name], len(self._constants[item.name])

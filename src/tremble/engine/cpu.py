@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Arrays
 from tremble.engine.batch import Batch
 from tremble.engine.checkpoints import Checkpoint
 from tremble.engine.cohorts import Cohort, plan_cohorts
 from tremble.engine.events import EventBatch
 from tremble.engine.plan import Plan
-from tremble.engine.recording import Arrays, allocate
+from tremble.engine.recording import allocate
 from tremble.games.loops import pools
 from tremble.limits import require_memory
 from tremble.native import teams
@@ -96,7 +97,7 @@ def _in_threads(
 
 def _team_size(plan: Plan, threads: int) -> int:
     """How many threads share each run's players. It is 1 if there are enough runs to go round."""
-    alone = any(group.rule.traits.full_information or group.rule.traits.one_mover for group in plan.groups)
+    alone = any(group.rule.traits.observations or group.spec.drawn for group in plan.groups)
     if alone or plan.method == "events" or not (teams.AVAILABLE and plan.game.divisible):
         return 1
     members = min(threads, plan.game.players // _FEWEST_SHARED_PLAYERS)
@@ -105,9 +106,9 @@ def _team_size(plan: Plan, threads: int) -> int:
 
 def bytes_per_run(plan: Plan, cohorts: list[Cohort]) -> int:
     game = plan.game
-    informed = any(group.rule.traits.full_information for group in plan.groups)
+    observed = max(sum(f.length or 2 for f in g.spec.observed_fields(max(game.actions))) for g in plan.groups)
     profiles = math.prod(game.actions) if "occupancy" in plan.recording.names else 0
-    shared = game.players * (64 + 8 * max(game.actions) * informed) + 24 * len(game.resources) + 16 * profiles
+    shared = game.players * (64 + 8 * observed) + 24 * len(game.resources) + 16 * profiles
     return shared + sum(cohort.bytes_per_run for cohort in cohorts)
 
 

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.arrays import Arrays
 from tremble.engine.plan import Plan
-from tremble.engine.recording import SERIES, Arrays
+from tremble.engine.recording import SERIES
 from tremble.engine.revisions import REVISION
+from tremble.model.binding import sensing_notes
+from tremble.model.run import SETTINGS
 from tremble.rules.groups import baseline_notes, describe_groups, groups_text
 from tremble.version import __version__
 
@@ -48,7 +51,8 @@ OCCUPANCIES = {
 }
 #: Every name of a variable or dimension, apart from the players' axes.
 NAMES = frozenset({"run", *VARIABLES, *OCCUPANCIES, *(dim for dims, _ in VARIABLES.values() for dim in dims)})
-#: The attributes that every result has beside its versions.
+_SHOWN = [name for name, each in SETTINGS.items() if each.attribute]
+#: The attributes that every result of every release has, beside its versions.
 ATTRIBUTES = ("game", "rule", "noise", "seed", "steps", "burn_in", "tolerance", "notes", "scenario")
 
 
@@ -106,22 +110,12 @@ def cut_short(results: xr.Dataset, step: int) -> xr.Dataset:
 
 def scenario_of(plan: Plan) -> str:
     """The plan as a scenario in JSON, without the number of runs."""
-    groups: list[Any] = plan.groups
     settings = {
-        "steps": plan.steps,
-        "seed": plan.seed,
-        "burn_in": plan.burn_in,
-        "start": plan.start,
-        "record": sorted(plan.recording.names) or ["summary"],
-        "every": plan.recording.asked_every,
-        "rescale": plan.rescale,
-        "clip": plan.clip,
-        "tolerance": plan.tolerance,
-        "method": plan.method,
+        name: getattr(plan, name) for name, each in SETTINGS.items() if each.written and name != "runs"
     }
     scenario = {
         "game": plan.game.describe(),
-        "rule": describe_groups(groups),
+        "rule": describe_groups(plan.groups),
         **({"noise": plan.noise.describe()} if plan.noise else {}),
         "run": {name: value for name, value in settings.items() if value is not None},
     }
@@ -129,10 +123,7 @@ def scenario_of(plan: Plan) -> str:
 
 
 def _attributes(plan: Plan) -> dict[str, Any]:
-    groups: list[Any] = plan.groups
-    sensing = dict.fromkeys(
-        f"{g.rule.name} saw payoffs {g.sensor.text()}." for g in groups if g.sensor.text()
-    )
+    groups = plan.groups
     return {
         "format_version": FORMAT_VERSION,
         "tremble_version": __version__,
@@ -140,11 +131,8 @@ def _attributes(plan: Plan) -> dict[str, Any]:
         "game": plan.game.name,
         "rule": groups_text(groups),
         "noise": str(plan.noise or "none")[:200],
-        "seed": plan.seed,
-        "steps": plan.steps,
-        "burn_in": plan.burn_in,
-        "tolerance": plan.tolerance,
-        "notes": "\n".join([*baseline_notes(groups), *sensing, *plan.notes, *plan.game.notes]),
+        **{name: getattr(plan, name) for name in _SHOWN},
+        "notes": "\n".join([*baseline_notes(groups), *sensing_notes(groups), *plan.notes, *plan.game.notes]),
         "scenario": scenario_of(plan),
     }
 

@@ -10,17 +10,17 @@ With one mover per step, every possible mover is probed in turn, and only a stat
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.arrays import Floats
+from tremble.arrays import Arrays, Floats
 from tremble.engine import driver, streams
 from tremble.engine.batch import Batch
 from tremble.engine.driver import Control, Tally
 from tremble.engine.programs import ACT, LEARN, SENSE
-from tremble.engine.recording import Arrays
 from tremble.engine.replay import FREE
 from tremble.engine.totals import judge
 from tremble.games.loops import Block, Loops, block_of, specialised
@@ -34,7 +34,7 @@ _RUN = np.dtype([("clock", "i8"), ("mode", "i8"), *((word, "u4") for word in str
 class Events(NamedTuple):
     #: (block, run) Each run's step, mode and random stream.
     runs: NDArray[Any]
-    #: (phase, block, player, run), for acting and for learning.
+    #: (phase, block, player, run), for acting, for sensing if anyone observes, and for learning.
     targets: Floats
     chances: Floats
     #: (block, player, run)
@@ -52,11 +52,12 @@ class EventBatch(Batch):
 
     def _shared_arrays(self) -> Arrays:
         blocks, players, width = shape = self.blocks.actions.shape
-        movers = sum(len(group.players) for group in self.plan.groups if group.rule.traits.one_mover)
+        movers = sum(len(group.players) for group in self.plan.groups if group.spec.drawn)
+        phases = 3 if any(group.spec.observations for group in self.plan.groups) else 2
         self.events = events = Events(
             runs=np.zeros(self.runs.shape, _RUN),
-            targets=aligned_zeros((2, *shape)),
-            chances=aligned_zeros((2, *shape)),
+            targets=aligned_zeros((phases, *shape)),
+            chances=aligned_zeros((phases, *shape)),
             **{name: aligned_zeros(shape, np.int32) for name in ("changed", "undo", "played", "probed")},
             by_mover=np.zeros((blocks, width, max(movers, 1))),
         )
@@ -64,14 +65,10 @@ class EventBatch(Batch):
         words = streams.seed_streams(self.plan.seed, streams.SHARED, self.runs, players)
         for name, word in zip(streams.WORDS, words, strict=True):
             events.runs[name] = word
-        return super()._shared_arrays() | {
-            "_act_target": events.targets[0],
-            "_learn_target": events.targets[1],
-            "_act_chance": events.chances[0],
-            "_learn_chance": events.chances[1],
-            "_changed": events.changed,
-            "_undo": events.undo,
-        }
+        shared = super()._shared_arrays() | {"_changed": events.changed, "_undo": events.undo}
+        for name, phase in (("act", 0), ("sense", 1), ("learn", -1)):
+            shared |= {f"_{name}_target": events.targets[phase], f"_{name}_chance": events.chances[phase]}
+        return shared
 
     def compile(self) -> None:
         super().compile()
@@ -93,7 +90,11 @@ class EventBatch(Batch):
     def _skip(self, begin: int, end: int) -> bool:
         point = int(np.searchsorted(self.plan.recording.points, begin))
         arguments = self.loops, self.blocks, self.control, self.tally, self.events, begin, end, point
-        return self._succeeded(specialised(_advance, self.code, self.loops)(*arguments))
+        return self._succeeded(self._skipping(*arguments))
+
+    @cached_property
+    def _skipping(self) -> Any:
+        return specialised(_advance, self.code, self.loops)
 
 
 def _advance(
@@ -122,7 +123,8 @@ def _advance(
                 block.actions.flat[lane] = events.played[b].flat[lane]
             if driver.pay(loops, control, block, b, 0):
                 return driver.GAME_FAILED
-            driver.run_phase(control, SENSE, b, players * width, 0, 0)
+            if driver.run_phase(control, SENSE, b, players * width, 0, 0):
+                return driver.RULE_FAILED
             if not waiting:
                 break
             if driver.run_phase(control, LEARN, b, players * width, 0, 0):
@@ -140,9 +142,8 @@ def _prepare(control: Control, events: Events, b: int, run: int, mode: int, move
     """Set up the next pass. Nothing is drawn in it unless it is real."""
     events.runs[b, run].mode = mode
     for player in range(events.undo.shape[1]):
-        events.targets[0, b, player, run] = events.targets[1, b, player, run] = (
-            FREE if mode == _REAL else np.inf
-        )
+        for phase in range(len(events.targets)):
+            events.targets[phase, b, player, run] = FREE if mode == _REAL else np.inf
         events.undo[b, player, run] |= undo
     if len(control.movers):
         control.revising[b, control.movers[control.drawn[b, run]], run] = 0
@@ -153,7 +154,7 @@ def _aim(control: Control, events: Events, b: int, run: int, mover: int, chance:
     """Undo a probe, and make the next pass real, given that some player departs from it."""
     _prepare(control, events, b, run, _REAL, mover, True)
     target, reached = streams.uniform(events.runs[b, run]) * chance, 0.0
-    for phase in range(2):
+    for phase in range(len(events.targets)):
         for player in range(events.undo.shape[1]):
             own = events.chances[phase, b, player, run]
             reached += own * (1.0 - reached)
@@ -178,7 +179,7 @@ def _conclude(
         _count(control, tally, events, block, b, run, 1)
         _prepare(control, events, b, run, _PROBE, 0, False)
         return
-    for phase in range(2):
+    for phase in range(len(events.targets)):
         for player in range(players):
             chance += events.chances[phase, b, player, run] * (1.0 - chance)
     if me.mode == _AIM:

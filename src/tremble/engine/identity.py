@@ -20,7 +20,7 @@ from tremble.rules.shapes import FunctionShape
 Code = dict[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MadePlan(Plan):
     """A plan whose code reads values as it runs, which the making of another game may since have changed."""
 

@@ -5,10 +5,10 @@ function, and copies them back. Lanes are declared independent, so LLVM turns th
 masks and runs up to 16 lanes per instruction.
 
 A kernel is ``int64 kernel(slots, own_lane, shared_lane, count, parameters, step)``. It returns fault bits.
-``slots`` points to the number of actions, then an (address, length, lanes) triple for each field.
+``slots`` points to the number of actions, then an (address, length, lanes) triple for each column.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +26,6 @@ from tremble.engine.player_type import (
     VectorType,
     refuse_truncation,
 )
-from tremble.engine.replay import REPLAYERS
-from tremble.engine.streams import SAMPLERS
 from tremble.native.diagnosis import pointing_at_source
 from tremble.native.linking import Key, Linker
 from tremble.native.loops import eager_vectorising, independent_loop
@@ -37,27 +35,29 @@ _kernels: dict[Key, Any] = {}
 
 
 @dataclass(frozen=True)
-class Field:
+class Column:
     """An array with a value, or a vector of them, for each lane."""
 
     name: str
     dtype: str
     vector: bool = False
-    #: Belongs to the whole batch, as actions and payoffs do, rather than to one cohort.
-    shared: bool = False
-    #: Whether the function sees it on ``me``.
-    visible: bool = True
+    #: The name of its array if that belongs to the whole batch, as actions do, rather than to one cohort.
+    shared: str = ""
     #: One vector for all lanes.
     constant: bool = False
     #: The length of a vector, if it is compiled in.
     length: int | None = None
+    #: A vector with an entry for each player of the lane's run. It must come after the column ``_player``.
+    across: bool = False
+    #: An earlier column. Where that is 0, this vector cannot be read.
+    only_if: str = ""
 
 
 @dataclass(frozen=True)
 class Layout:
     """Everything about storage that the machine code depends on."""
 
-    fields: tuple[Field, ...]
+    columns: tuple[Column, ...]
     #: Names, each with whether it is a whole number.
     parameters: tuple[tuple[str, bool], ...]
     #: The number of actions, if it is compiled in. Own vectors are then stored entry by entry, not lane by
@@ -65,32 +65,30 @@ class Layout:
     actions: int | None = None
     #: Few lanes revise, so it is cheaper to skip the rest than to mask them.
     sparse: bool = False
-    #: The primitives are those of `tremble.engine.replay`.
-    replays: bool = False
 
     def player_type(self) -> PlayerType:
         attributes = [Attribute("step", types.int64, False), Attribute("actions", types.int32, False)]
         for name, whole in self.parameters:
             attributes.append(Attribute(name, types.int64 if whole else types.float64, False))
-        for field in self.fields:
-            if field.visible:
-                kind = getattr(types, field.dtype)
-                writable = not field.vector and (not field.shared or field.name.startswith("_"))
-                attributes.append(
-                    Attribute(
-                        field.name,
-                        VectorType(kind, not field.constant, field.length) if field.vector else kind,
-                        writable,
-                    )
-                )
+        for each in self.columns:
+            kind = getattr(types, each.dtype)
+            kind = VectorType(kind, not (each.constant or each.across), each.length) if each.vector else kind
+            attributes.append(Attribute(each.name, kind, not each.vector))
         return PlayerType(tuple(attributes), self.actions)
 
 
 def compile_kernel(
-    function: Callable[..., Any], layout: Layout, inputs: tuple[str, ...] = (), output: str | None = None
+    function: Callable[..., Any],
+    layout: Layout,
+    primitives: Mapping[Any, Any],
+    inputs: tuple[str, ...] = (),
+    output: str | None = None,
 ) -> int:
-    """The address of a kernel that calls ``function(me, *inputs)``, and stores its result in ``output``."""
-    linker = Linker(REPLAYERS if layout.replays else SAMPLERS, key=(layout, inputs, output))
+    """The address of a kernel that calls ``function(me, *inputs)``, and stores its result in ``output``.
+
+    ``primitives`` has the function that stands in for each of them.
+    """
+    linker = Linker(primitives, key=(layout, inputs, output))
     key = linker.key(function)
     if key not in _kernels:
         loop = _LaneLoop(linker, function, layout, inputs, output)
@@ -147,41 +145,46 @@ class _LaneLoop:
             value = load_from(parameters, ir.DoubleType(), index)
             builder.store(builder.fptosi(value, _WORD) if whole else value, attribute(name))
         storage = {
-            field: [load_from(slots, _WORD, 1 + 3 * index + part) for part in range(3)]
-            for index, field in enumerate(self.layout.fields)
+            column: [load_from(slots, _WORD, 1 + 3 * index + part) for part in range(3)]
+            for index, column in enumerate(self.layout.columns)
         }
 
         # LLVM would read a constant behind a branch with a gather, so short ones are read before the loop.
         copies = {}
-        for field, (address, _, _) in storage.items():
-            if field.constant and field.length:
-                kind = context.get_data_type(getattr(types, field.dtype))
-                entries = [load_from(address, kind, index) for index in range(field.length)]
+        for column, (address, _, _) in storage.items():
+            if column.constant and column.length:
+                kind = context.get_data_type(getattr(types, column.dtype))
+                entries = [load_from(address, kind, index) for index in range(column.length)]
                 copy = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, entries))
-                copies[field] = builder.bitcast(copy, kind.as_pointer())
+                copies[column] = builder.bitcast(copy, kind.as_pointer())
 
-        hints = [["llvm.loop.vectorize.width", cgutils.int32_t(1)]] * (
-            self.layout.sparse and bool(self.inputs)
-        )
+        is_scalar = self.layout.sparse and self.inputs
+        hints = [["llvm.loop.vectorize.width", cgutils.int32_t(1)]] if is_scalar else []
         with independent_loop(builder, count, *hints) as position:
-            places = {}
-            for field, (address, length, lanes) in storage.items():
-                kind = getattr(types, field.dtype)
-                length = _WORD(field.length) if field.length else length
-                lane = builder.add(shared_lane if field.shared else own_lane, position)
-                lane = _WORD(0) if field.constant else lane
-                by_entry = field.shared or (self.layout.actions is not None and not field.constant)
-                offset = builder.mul(lane, length) if field.vector and not by_entry else lane
+            places: dict[str, tuple[Any, Any]] = {}
+            for column, (address, length, lanes) in storage.items():
+                kind = getattr(types, column.dtype)
+                length = _WORD(column.length) if column.length else length
+                lane = builder.add(shared_lane if column.shared else own_lane, position)
+                lane = _WORD(0) if column.constant else lane
+                if column.across:
+                    player_at = builder.sext(builder.load(places["_player"][0]), _WORD)
+                    lane = builder.sub(lane, builder.mul(player_at, lanes))
+                if column.only_if:
+                    hidden = cgutils.is_null(builder, builder.load(places[column.only_if][0]))
+                    length = builder.select(hidden, _WORD(0), length)
+                by_entry = column.shared or (self.layout.actions is not None and not column.constant)
+                offset = builder.mul(lane, length) if column.vector and not by_entry else lane
                 base = builder.inttoptr(address, context.get_data_type(kind).as_pointer())
-                place = copies.get(field) or builder.gep(base, [offset], inbounds=True)
-                places[field.name] = place, kind
-                if field.visible and field.vector:
-                    view = cgutils.create_struct_proxy(player.attributes[field.name].kind)(context, builder)
+                place = copies.get(column) or builder.gep(base, [offset], inbounds=True)
+                places[column.name] = place, kind
+                if column.vector:
+                    view = cgutils.create_struct_proxy(player.attributes[column.name].kind)(context, builder)
                     view.data, view.length, view.faults = place, length, faults
                     view.stride = lanes if by_entry else _WORD(1)
-                    builder.store(view._getvalue(), attribute(field.name))
-                elif field.visible:
-                    builder.store(context.unpack_value(builder, kind, place), attribute(field.name))
+                    builder.store(view._getvalue(), attribute(column.name))
+                else:
+                    builder.store(context.unpack_value(builder, kind, place), attribute(column.name))
             self._call(context, builder, me, places, actions, faults)
             assigned = self.linker.assigned_attributes(self.function)
             for name, (place, kind) in places.items():

@@ -11,8 +11,10 @@ from numba.core.ir import SetAttr, SetItem, StaticSetItem
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, overload, register_model
 
+from tremble.errors import TRUNCATED
+
 #: Bits of a kernel's result.
-BAD_ACTION, BAD_INDEX, RAISED = 1, 2, 4
+BAD_ACTION, BAD_INDEX, RAISED, HIDDEN = 1, 2, 4, 8
 
 
 class VectorType(types.Type):
@@ -94,7 +96,8 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any, name: str
 
 def _checked(builder: Any, view: Any, index: Any) -> Any:
     inside = builder.icmp_unsigned("<", index, view.length)
-    fault = builder.select(inside, cgutils.int32_t(0), cgutils.int32_t(BAD_INDEX))
+    why = builder.select(cgutils.is_null(builder, view.length), *map(cgutils.int32_t, (HIDDEN, BAD_INDEX)))
+    fault = builder.select(inside, cgutils.int32_t(0), why)
     builder.store(builder.or_(builder.load(view.faults), fault), view.faults)
     return builder.select(inside, index, index.type(0))
 
@@ -161,5 +164,4 @@ def refuse_truncation(compiled: Any) -> None:
             target = kinds[store.target.name]
             declared = target.attributes[store.attr].kind if isinstance(target, PlayerType) else target.dtype
             if isinstance(declared, types.Integer) and isinstance(kinds[store.value.name], types.Float):
-                problem = "This field holds an int, and is given a float. Declare it float, or use int()."
-                raise errors.TypingError(problem, loc=store.loc)
+                raise errors.TypingError(TRUNCATED, loc=store.loc)

@@ -1,142 +1,146 @@
 """The kernels that run a rule, or a sensor, for players with a given number of actions."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
-from tremble.engine import replay, streams
-from tremble.engine.lanes import Field, Layout, compile_kernel
+from tremble.engine.lanes import Column, Layout, compile_kernel
+from tremble.engine.replay import REPLAYERS, replayed_rule, replayed_sense
+from tremble.engine.streams import SAMPLERS, WORDS
+from tremble.model.measurement import SENSOR_PARAMETERS, sensing
+from tremble.model.player import Field, PlayerSpec, Role
 from tremble.noise import Noise
-from tremble.rules.contract import Rule, Vector
-from tremble.rules.moves import CONSTANTS
-from tremble.rules.primitives import Player, pick, uniform
-from tremble.rules.sensing import Sensor
+from tremble.rules.contract import Rule
+from tremble.rules.observations import Scene
+from tremble.rules.primitives import Player, pick
 
-START, ACT, SENSE, LEARN, SETTLE, DRAW = range(6)
 #: Up to this length, a vector is read without gather instructions.
 _SHORT_VECTOR = 5
-_DTYPES = {int: "int32", float: "float64", bool: "int32"}
-_STREAM = tuple(Field(word, "uint32") for word in streams.WORDS)
-_ACTION = Field("_action", "int32", shared=True, visible=False)
-_PAYOFF = Field("_payoff", "float64", shared=True, visible=False)
-_MEASURED = Field("_measured", "float64", shared=True, visible=False)
-_REVISING = Field("revising", "int32", shared=True)
-_ALTERNATIVES = Field("alternatives", "float64", vector=True, shared=True)
-_REPLAY = (
-    *(Field(f"_{name}", "float64") for name in ("target", "chance")),
-    *(
-        Field(f"_{phase}_{name}", "float64", shared=True)
-        for phase in ("act", "learn")
-        for name in ("target", "chance")
-    ),
-    *(Field(f"_{name}", "int32", shared=True) for name in ("changed", "undo")),
+DTYPES = {int: "int32", float: "float64", bool: "int32"}
+
+
+def _shared(name: str, dtype: str) -> Column:
+    return Column(name, dtype, shared=name)
+
+
+def _replay_columns(*phases: str) -> tuple[Column, ...]:
+    names = [f"_{phase}_{part}" for phase in phases for part in ("target", "chance")]
+    return Column("_target", "float64"), Column("_chance", "float64"), *(_shared(n, "float64") for n in names)
+
+
+_STREAM = tuple(Column(word, "uint32") for word in WORDS)
+_ACTION, _PAYOFF, _MEASURED = (
+    _shared("_action", "int32"),
+    _shared("_payoff", "float64"),
+    _shared("_measured", "float64"),
 )
+_SCENE = (
+    _shared("_player", "int32"),
+    _shared("_players", "int32"),
+    Column("_actions", "int32", vector=True, shared="_actions", across=True),
+    Column("_payoffs", "float64", vector=True, shared="_payoffs", across=True),
+)
+
+
+class Kernels(NamedTuple):
+    """The address of each phase's kernel, or 0."""
+
+    start: int = 0
+    act: int = 0
+    sense: int = 0
+    learn: int = 0
+    settle: int = 0
+    draw: int = 0
+
+
+START, ACT, SENSE, LEARN, SETTLE, DRAW = range(len(Kernels._fields))
 
 
 class Program(NamedTuple):
     layout: Layout
-    #: The address of each phase's kernel, or 0.
-    kernels: tuple[int, ...]
+    kernels: Kernels
+
+
+def shared_name(field: Field) -> str:
+    """Of the array behind a field that the engine sets. Two rules may give one name two types."""
+    return f"{field.name}_{DTYPES[field.kind]}"
+
+
+def _column(field: Field, unrolled: bool = False) -> Column:
+    is_short = unrolled and field.length is not None and field.length <= _SHORT_VECTOR and not field.resizes
+    return Column(
+        field.name,
+        DTYPES[field.kind],
+        vector=field.length is not None,
+        shared=shared_name(field) if field.role in (Role.TURN, Role.OBSERVED) else "",
+        constant=field.role is Role.CONSTANT,
+        length=field.length if is_short else None,
+    )
 
 
 def rule_program(
-    rule: Rule,
-    actions: int | None,
-    settles: bool,
-    sparse: bool = False,
-    replayed: Mapping[str, int] | None = None,
+    spec: PlayerSpec, fields: list[Field], actions: int | None, *, settles: bool, sparse: bool, replays: bool
 ) -> Program:
-    """``actions`` is compiled in if given, which lets a rule with vectors vectorise.
-
-    For event skipping, ``replayed`` has the length of each state vector.
-    """
-    state = tuple(
-        Field(name, _DTYPES[kind.kind if isinstance(kind, Vector) else kind], isinstance(kind, Vector))
-        for name, kind in rule.state.items()
+    """``actions`` is compiled in if given, which lets a rule with vectors vectorise."""
+    unrolled = actions is not None and not sparse and any(field.length for field in fields)
+    columns = [_column(field, unrolled) for field in fields]
+    if spec.drawn:
+        columns = [
+            replace(each, only_if="revising") if each.name == "alternatives" else each for each in columns
+        ]
+    start, act, learn, settle = (spec.phases[phase] for phase in ("start", "act", "learn", "settle"))
+    if replays:
+        state = tuple(field for field in fields if field.role is Role.STATE)
+        columns += [_column(field._replace(name=f"_old_{field.name}")) for field in state]
+        columns += [*_replay_columns("act", "learn"), _shared("_changed", "int32"), _shared("_undo", "int32")]
+        act, learn = replayed_rule(act, learn, state)
+    parameters = tuple((name, parameter.whole) for name, parameter in spec.parameters.items())
+    layout = Layout(
+        (*_STREAM, *columns, _ACTION, _MEASURED), parameters, actions if unrolled else None, sparse
     )
-    extra = (_REVISING,) * rule.traits.one_mover + (_ALTERNATIVES,) * rule.traits.full_information
-    constants = (
-        Field(name, "int32", vector=True, constant=True) for name in CONSTANTS * rule.traits.restricted_moves
-    )
-    fields = (*_STREAM, *state, *constants, _ACTION, _MEASURED, *extra)
-    parameters = tuple((name, parameter.whole) for name, parameter in rule.parameters.items())
-    unrolled = any(field.vector for field in fields) and not sparse
-    if unrolled and actions is not None:
-        lengths = _short_lengths(rule, actions)
-        fields = tuple(dataclasses.replace(field, length=lengths.get(field.name)) for field in fields)
-    layout = Layout(fields, parameters, actions if unrolled else None, sparse)
-    act, learn, settle = rule.act, rule.learn, rule.function("settle")
-    if replayed is not None:
-        before = tuple(dataclasses.replace(field, name=f"_old_{field.name}") for field in state)
-        layout = dataclasses.replace(layout, fields=(*fields, *before, *_REPLAY), replays=True)
-        act, learn = replay.wrapped(act, learn, tuple((name, replayed.get(name)) for name in rule.state))
     # Starting and settling are never replayed.
-    plain, played = dataclasses.replace(layout, replays=False), (_ACTION.name, _MEASURED.name)
-    kernels = (
-        0 if rule.start is Rule.start else compile_kernel(rule.start, plain),
-        compile_kernel(act, layout, output=_ACTION.name),
-        0,
-        compile_kernel(learn, layout, played),
-        compile_kernel(settle, plain, played) if settles else 0,
-        0,
+    primitives, played = REPLAYERS if replays else SAMPLERS, (_ACTION.name, _MEASURED.name)
+    kernels = Kernels(
+        start=0 if start is Rule.start else compile_kernel(start, layout, SAMPLERS),
+        act=compile_kernel(act, layout, primitives, output=_ACTION.name),
+        learn=compile_kernel(learn, layout, primitives, played),
+        settle=compile_kernel(settle, layout, SAMPLERS, played) if settles else 0,
     )
     return Program(layout, kernels)
 
 
-def _short_lengths(rule: Rule, actions: int) -> dict[str, int]:
-    """The vectors that are short, whatever the parameters' values."""
-    per_action = [name for name, kind in rule.state.items() if isinstance(kind, Vector) and not kind.size]
-    lengths = dict.fromkeys([*per_action, _ALTERNATIVES.name], actions)
-    lengths |= {name: len(vector) for name, vector in rule.constants(actions).items()}
-    return {name: length for name, length in lengths.items() if length <= _SHORT_VECTOR}
+def miss_kernel(spec: PlayerSpec, program: Program) -> int:
+    miss = spec.phases["miss"]
+    return 0 if miss is Rule.miss else compile_kernel(miss, program.layout, SAMPLERS, (_ACTION.name,))
 
 
-def miss_kernel(rule: Rule, program: Program) -> int:
-    return compile_kernel(rule.miss, program.layout, (_ACTION.name,))
+@functools.cache
+def _with_scene(sense: Callable[..., float], observes: bool) -> Callable[..., float]:
+    def sense_alone(me: Player, action: int, payoff: float) -> float:
+        return sense(me, action, payoff, None)
+
+    def sense_scene(me: Player, action: int, payoff: float) -> float:
+        return sense(me, action, payoff, Scene(me._player, me._players, me._actions, me._payoffs))
+
+    return sense_scene if observes else sense_alone
 
 
-def _no_noise(me: Player) -> float:
-    return 0.0
-
-
-def _uniform_noise(me: Player) -> float:
-    return 2.0 * uniform(me) - 1.0
-
-
-NOISES: dict[str | None, Callable[[Player], float]] = {
-    None: _no_noise,
-    "uniform": _uniform_noise,
-    "gaussian": streams.gaussian,
-}
-
-
-def _sensing(draw: Callable[[Player], float], informed: bool) -> Callable[..., float]:
-    def measure(me: Player, payoff: float) -> Any:
-        return (payoff + me.size * draw(me) - me.origin) / me.width * me.span + me.bottom
-
-    def sense(me: Player, action: int, payoff: float) -> Any:
-        value = measure(me, payoff)
-        me.clipped += (value < me.least) | (value > me.most)
-        return min(max(value, me.least), me.most)
-
-    def sense_all(me: Player, action: int, payoff: float) -> Any:
-        measured = sense(me, action, payoff)
-        for k in range(me.actions if me.revising else 0):
-            value = min(max(measure(me, me.alternatives[k]), me.least), me.most)
-            me.alternatives[k] = measured if k == action else value
-        return measured
-
-    return sense_all if informed else sense
-
-
-def sensor_program(noise: Noise | None, informed: bool) -> Program:
-    """A full-information player measures each alternative too, with noise of its own."""
-    extra = (_REVISING, _ALTERNATIVES) * informed
-    fields = (*_STREAM, Field("clipped", "float64"), _ACTION, _PAYOFF, _MEASURED, *extra)
-    layout = Layout(fields, tuple((name, False) for name in ("size", *Sensor().parameters)))
-    function = _sensing(NOISES[noise.kind if noise else None], informed)
-    kernel = compile_kernel(function, layout, (_ACTION.name, _PAYOFF.name), _MEASURED.name)
-    return Program(layout, (0, 0, kernel, 0, 0, 0))
+def sensor_program(spec: PlayerSpec, actions: int, noise: Noise | None, replays: bool) -> Program:
+    columns = [*_STREAM, Column("clipped", "float64"), _ACTION, _PAYOFF, _MEASURED]
+    columns += map(_column, spec.observed_fields(actions))
+    if spec.informed:
+        columns.append(_column(Field("revising", bool, Role.TURN)))
+    sense = _with_scene(sensing(noise, spec.observations, spec.informed), bool(spec.observations))
+    primitives = SAMPLERS
+    if spec.observations:
+        columns += _SCENE
+        if replays:
+            columns += _replay_columns("sense")
+            sense, primitives = replayed_sense(sense), REPLAYERS
+    layout = Layout(tuple(columns), tuple((name, False) for name in SENSOR_PARAMETERS))
+    kernel = compile_kernel(sense, layout, primitives, (_ACTION.name, _PAYOFF.name), _MEASURED.name)
+    return Program(layout, Kernels(sense=kernel))
 
 
 def _draw_mover(me: Player) -> int:
@@ -145,5 +149,5 @@ def _draw_mover(me: Player) -> int:
 
 def mover_program() -> Program:
     """Draws who revises. It is one player per run, whose actions are the candidates."""
-    layout = Layout((*_STREAM, Field("_drawn", "int32", shared=True, visible=False)), ())
-    return Program(layout, (0, 0, 0, 0, 0, compile_kernel(_draw_mover, layout, output="_drawn")))
+    layout = Layout((*_STREAM, _shared("_drawn", "int32")), ())
+    return Program(layout, Kernels(draw=compile_kernel(_draw_mover, layout, SAMPLERS, output="_drawn")))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Arrays
 from tremble.errors import TooLargeError, TrembleError, unknown_name, whole_number
 from tremble.games.base import Game
 from tremble.limits import count_text, require_memory
@@ -22,8 +23,6 @@ _MOST_POINTS = 2500
 _MOST_PROFILES = 4096
 #: By default equilibrium checks cost at most about this many times the steps between them.
 _CHECK_BUDGET = 8
-
-Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Recording:
 
 def plan_recording(
     game: Game,
-    groups: list[Group],
+    groups: Sequence[Group],
     record: str | Sequence[str] | None,
     every: int | None,
     steps: int,
@@ -68,7 +67,7 @@ def plan_recording(
     return Recording(frozenset(names), None if every is None else spacing, points, checked, check_every)
 
 
-def _chosen(game: Game, groups: list[Group], record: str | Sequence[str] | None) -> set[str]:
+def _chosen(game: Game, groups: Sequence[Group], record: str | Sequence[str] | None) -> set[str]:
     asked = ["default"] if record is None else record.split(",") if isinstance(record, str) else record
     if not isinstance(asked, list | tuple | set | frozenset):
         raise TrembleError(f"record must be a name or a list of names, from: {', '.join(NAMES)}.")

@@ -11,7 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tremble.engine import streams
+from tremble.model.player import Field
 from tremble.native import elementary
+from tremble.native.generated import generated
 from tremble.rules import primitives
 from tremble.rules.primitives import Player
 
@@ -86,37 +88,39 @@ REPLAYERS: dict[Callable[..., Any], Callable[..., Any]] = streams.SAMPLERS | {
     primitives.pick_logit: _pick_logit,
 }
 
-_WRAPPERS = """
-def act(me):
-    {rewind}
-    me._target, me._chance = me._act_target, 0.0
-    action = rule_act(me)
-    me._act_chance = me._chance
-    return action
 
-def learn(me, action, payoff):
-    me._target, me._chance = me._learn_target, 0.0
-    rule_learn(me, action, payoff)
-    me._learn_chance, changed = me._chance, False
-    {compare}
-    me._changed = changed
-"""
+def _replayed(
+    phase: str, arguments: str, function: Callable[..., Any], *around: list[str]
+) -> Callable[..., Any]:
+    """``function`` under its phase's own target, with some lines before and after it."""
+    before, after = around or ([], [])
+    lines = [
+        f"me._target, me._chance = me._{phase}_target, 0.0",
+        f"result = function({arguments})",
+        f"me._{phase}_chance = me._chance",
+    ]
+    return generated(f"{phase}({arguments})", [*before, *lines, *after, "return result"], function=function)
 
 
 @functools.cache
-def wrapped(
-    act: Callable[..., Any], learn: Callable[..., Any], fields: tuple[tuple[str, int | None], ...]
-) -> Any:
+def replayed_sense(sense: Callable[..., Any]) -> Callable[..., Any]:
+    return _replayed("sense", "me, action, payoff", sense)
+
+
+@functools.cache
+def replayed_rule(
+    act: Callable[..., Any], learn: Callable[..., Any], state: tuple[Field, ...]
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """``act`` and ``learn`` that can undo the step before, and that say whether the state changed.
 
-    ``fields`` names the state, with the length of each vector. Its value before the step is in ``_old_*``.
+    The state before the step is in ``_old_*``.
     """
-    rewind, compare = ["pass"], ["pass"]
-    for name, length in fields:
-        each, at = ("", "") if length is None else (f"for k in range({length}): ", "[k]")
-        new, old = f"me.{name}{at}", f"me._old_{name}{at}"
+    rewind, compare = [], ["me._changed = False"]
+    for field in state:
+        each, at = ("", "") if field.length is None else (f"for k in range({field.length}): ", "[k]")
+        new, old = f"me.{field.name}{at}", f"me._old_{field.name}{at}"
         rewind.append(f"{each}{new} = {old} = {old} if me._undo else {new}")
-        compare.append(f"{each}changed |= {new} != {old}")
-    scope: dict[str, Any] = {"__name__": __name__, "rule_act": act, "rule_learn": learn}
-    exec(_WRAPPERS.format(rewind="\n    ".join(rewind), compare="\n    ".join(compare)), scope)
-    return scope["act"], scope["learn"]
+        compare.append(f"{each}me._changed |= {new} != {old}")
+    return _replayed("act", "me", act, rewind, []), _replayed(
+        "learn", "me, action, payoff", learn, [], compare
+    )

@@ -10,12 +10,12 @@ from tremble.disk import FilePath
 from tremble.engine import black_box, checkpoints, cpu
 from tremble.engine.dataset import as_dataset
 from tremble.engine.plan import Plan, make_plan
-from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, TrembleWarning, finite_number, unknown_name, whole_number
 from tremble.games.base import Game
+from tremble.model.measurement import Rescale
+from tremble.model.run import SETTINGS
 from tremble.noise import Noise
 from tremble.rules.groups import Rules
-from tremble.rules.sensing import Rescale
 
 
 def simulate(
@@ -85,22 +85,8 @@ def simulate(
     xarray.Dataset
         Everything is in the game's own units, and free of noise, except ``measurements``.
     """
-    plan = make_plan(
-        game,
-        rule,
-        steps=steps,
-        runs=runs,
-        seed=draw_seed() if seed is None else seed,
-        burn_in=burn_in,
-        noise=noise,
-        start=start,
-        record=record,
-        every=every,
-        rescale=rescale,
-        clip=clip,
-        tolerance=tolerance,
-        method=method,
-    )
+    given = locals()
+    plan = make_plan(game, rule, **{name: given[name] for name in SETTINGS})
     for note in plan.notes:
         warnings.warn(note, TrembleWarning, stacklevel=2)
     if checkpoint is None:

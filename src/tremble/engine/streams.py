@@ -4,8 +4,10 @@ Each (run, player, purpose) has its own xoshiro128++ generator (Blackman & Vigna
 SplitMix64's mixer. So how runs are batched or spread over threads never changes a result.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -125,7 +127,7 @@ def power(rate: float, exponent: float) -> float:
     return elementary.exp(exponent * math.log(rate))
 
 
-def gaussian(me: Player) -> float:
+def normal(me: Player) -> float:
     """A standard normal draw, by Box and Muller's method."""
     radius = math.sqrt(-2.0 * elementary.log(1.0 - uniform(me)))
     return radius * elementary.cos_half_turn((draw(me) + 0.5) * 2.0**-32)
@@ -138,6 +140,21 @@ SAMPLERS: dict[Callable[..., Any], Callable[..., Any]] = {
     primitives.pick_weighted: pick_weighted,
     primitives.pick_logit: pick_logit,
     primitives.uniform: uniform,
+    primitives.normal: normal,
     primitives.power: power,
     primitives.exp: elementary.exp,
 }
+
+
+class Sampler:
+    """The samplers, uncompiled, on one stream. It serves as a plain player's ``chance``."""
+
+    def __init__(self, seed: int, purpose: int, run: int, player: int, actions: int) -> None:
+        words = seed_streams(seed, purpose, run, player)
+        self._me = SimpleNamespace(
+            actions=actions, **{n: word[0] for n, word in zip(WORDS, words, strict=True)}
+        )
+
+    def __getattr__(self, primitive: str) -> Callable[..., Any]:
+        sampler = SAMPLERS[getattr(primitives, primitive)]
+        return np.errstate(over="ignore")(functools.partial(sampler, self._me))

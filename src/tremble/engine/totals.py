@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tremble.arrays import Arrays, Floats
 from tremble.engine.plan import Plan
-from tremble.engine.recording import Arrays
-from tremble.games.base import Floats, Game
+from tremble.games.base import Game
 
 #: Entries of a run's verdicts.
 LAST_GAIN, GAIN_SUM, EQUILIBRIUM_COUNT, FIRST_EQUILIBRIUM = range(4)
@@ -42,23 +42,21 @@ class Totals(NamedTuple):
         out["early_occupancy"][:], out["early_load"][:] = self.occupancy / counted, self.loads / counted
         out["early_welfare"][:] = _welfare(self.payoffs / counted)
 
-    def keep_final(self, plan: Plan, out: Arrays, steps: int) -> None:
+    def keep_final(self, plan: Plan, out: Arrays, steps: int, clipped: Floats) -> None:
+        """``clipped`` counts the measurements that were, as (run, player)."""
         counted = max(steps - plan.burn_in, 0) or np.nan
         out["occupancy"][:], out["mean_load"][:] = self.occupancy / counted, self.loads / counted
         out["mean_payoff"][:] = self.payoffs / counted
         out["mean_welfare"][:] = _welfare(out["mean_payoff"])
-        keep_verdicts(plan, out, self.verdicts, steps)
-
-
-def keep_verdicts(plan: Plan, out: Arrays, verdicts: Floats, steps: int) -> None:
-    checked = plan.recording.points[plan.recording.checked]
-    sampled = ((checked >= plan.burn_in) & (checked < steps)).sum()
-    checks = (max(steps - plan.burn_in, 0) if plan.game.listed_gains is not None else sampled) or np.nan
-    first = verdicts[:, FIRST_EQUILIBRIUM]
-    out["final_gain"][:] = verdicts[:, LAST_GAIN]
-    out["mean_gain"][:] = verdicts[:, GAIN_SUM] / checks
-    out["equilibrium_share"][:] = verdicts[:, EQUILIBRIUM_COUNT] / checks
-    out["first_equilibrium"][:] = np.where(first < np.inf, first, np.nan)
+        out["clipped_share"][:] = clipped.sum(axis=1) / (steps * plan.game.players)
+        checks = counted
+        if plan.game.listed_gains is None:
+            checked = plan.recording.points[plan.recording.checked]
+            checks = ((checked >= plan.burn_in) & (checked < steps)).sum() or np.nan
+        last, gains, equilibria, first = self.verdicts.T
+        out["final_gain"][:], out["mean_gain"][:] = last, gains / checks
+        out["equilibrium_share"][:] = equilibria / checks
+        out["first_equilibrium"][:] = np.where(first < np.inf, first, np.nan)
 
 
 def _welfare(payoffs: Floats) -> Floats:

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import elementwise
 
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError, finite_array
-from tremble.games.base import Floats
 from tremble.native.linking import STRICT, Linker
 
 #: The series has about 1 / (step_size · payoff) terms.

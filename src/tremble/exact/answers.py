@@ -1,9 +1,9 @@
 """The shapes that exact answers take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -88,6 +88,22 @@ class Stability:
     method: str
     #: Rescaling, and anything else that qualifies the answer.
     notes: list[str]
+
+    #: Completes "Share ...", for ``limit``.
+    limit_words: ClassVar[str] = "as noise vanishes"
+
+    def remarks(self) -> list[str]:
+        """What a rule's own analysis adds to the verdict."""
+        return []
+
+    def other_potentials(self) -> dict[str, xr.DataArray]:
+        """Potentials to show beside its own, by heading."""
+        return {}
+
+    def describe(self) -> dict[str, Any]:
+        """Plain data."""
+        data = {"stable": self.stable, "limit": self.limit.values.tolist(), "method": self.method}
+        return data | {"classes": [asdict(each) for each in self.classes], "tree": asdict(self.tree)}
 
     def explain(self) -> list[str]:
         """The tree in sentences."""

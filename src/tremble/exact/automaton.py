@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.adoption import adoption_probability, adoption_resistance
 from tremble.exact.answers import (
@@ -25,18 +26,18 @@ from tremble.exact.answers import (
     profiles_text,
 )
 from tremble.exact.elimination import log_law
-from tremble.exact.graph import Graph, Ints
+from tremble.exact.graph import Graph
 from tremble.exact.model import Model
 from tremble.exact.sizes import MOST_CLASSES
 from tremble.exact.trees import Arborescences
 from tremble.exact.weights import TIE_SHARE
 from tremble.games import Game, Table
-from tremble.games.base import Floats, Profile
+from tremble.games.base import Profile
 from tremble.games.table import unilateral_moves
 from tremble.limits import count_text
+from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules
 from tremble.rules.schedules import FLAT
-from tremble.rules.sensing import Rescale
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,6 +56,21 @@ class AutomatonStability(Stability):
     criterion: Profile | None
     #: Whether the talk's predictions agree with ``stable``, in a sentence.
     comparison: str
+
+    limit_words = "at this step size"
+
+    def remarks(self) -> list[str]:
+        return [self.comparison]
+
+    def other_potentials(self) -> dict[str, xr.DataArray]:
+        return {"Published δ-resistance × step size": self.published_potential}
+
+    def describe(self) -> dict[str, Any]:
+        own = {
+            name: getattr(self, name)
+            for name in ("candidates", "published_stable", "criterion", "comparison")
+        }
+        return super().describe() | own | {"published_potential": self.published_potential.values.tolist()}
 
 
 def _symmetric_criterion(game: Table) -> Profile | None:

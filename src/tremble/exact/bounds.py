@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError, finite_number
 from tremble.exact.evolution import checked_steps
 from tremble.exact.structure import Finding
 from tremble.games import Game
-from tremble.games.base import Floats
 from tremble.rules import BestOfTwo, Rule
 from tremble.rules.schedules import Constant, PowerShape, Schedule, Setting
 from tremble.rules.shapes import Growth

@@ -1,16 +1,13 @@
 """Run one of a rule's functions uncompiled, and follow every branch of its random choices."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import SimpleNamespace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.symbols import Formula, complement, formula_of, product
-from tremble.rules.contract import Rule, Vector
+from tremble.model.player import PlainPlayer, State
 
-#: One player's state: a value, or a tuple of them, for each field.
-State = tuple[Any, ...]
 _MOST_CHOICES, _MOST_BRANCHES = 200, 100_000
 
 
@@ -92,45 +89,25 @@ class _Chance:
     def uniform(self) -> float:
         raise TrembleError(f"{self._caller} draws a real number, so it has no finite chain.")
 
+    normal = uniform
 
-class Enumerator:
-    """One player of a rule. ``parameters`` may hold `Symbol` objects."""
 
-    def __init__(self, rule: Rule, actions: int, parameters: Mapping[str, Any]) -> None:
-        self.rule, self.actions = type(rule), actions
-        constants = {name: tuple(vector.tolist()) for name, vector in rule.constants(actions).items()}
-        self._known = {"actions": actions, **parameters, **constants}
-        self.blank: State = tuple(
-            (kind.kind(),) * kind.length(actions, parameters) if isinstance(kind, Vector) else kind()
-            for kind in rule.state.values()
-        )
+def outcomes(caller: str, function: Callable[[Any], Any]) -> Iterator[tuple[Formula, Any]]:
+    """What ``function(chance)`` returns on each path of its choices, with that path's probability."""
+    chance = _Chance(caller)
+    while chance.waiting:
+        chance.next_path()
+        result = function(chance)
+        yield chance.probability, result
 
-    def branches(self, phase: str, state: State, *arguments: Any, **seen: Any) -> list[Branch]:
-        """Every distinct outcome of ``start``, ``act``, ``learn`` or ``settle``.
 
-        ``seen`` sets further attributes of the player. A field of ``state`` that is None is left unset.
-        """
-        function, chance = self.rule.function(phase), _Chance(f"{self.rule.name}'s {phase}")
-        found = []
-        while chance.waiting:
-            chance.next_path()
-            result, after = self._call(function, state, arguments, seen, chance)
-            found.append(Branch(chance.probability, result, after))
-        return merged(found)
+def branches(
+    player: PlainPlayer, phase: str, state: State, arguments: Any, seen: Mapping[str, Any]
+) -> list[Branch]:
+    """Every distinct outcome of ``start``, ``act``, ``learn`` or ``settle``. Parameters may be symbols."""
 
-    def _call(
-        self, function: Callable[..., Any], state: State, arguments: Any, seen: Any, chance: _Chance
-    ) -> tuple[Any, State]:
-        fields = {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in zip(self.rule.state, state, strict=True)
-            if value is not None
-        }
-        me = SimpleNamespace(**self._known, **fields, **seen, chance=chance)
-        result = function(me, *arguments)
-        # Stored as compiled code would store it: an int field drops a fraction.
-        after = tuple(
-            tuple(map(kind.kind, getattr(me, name))) if isinstance(kind, Vector) else kind(getattr(me, name))
-            for name, kind in self.rule.state.items()
-        )
-        return result, after
+    def call(chance: Any) -> tuple[Any, State]:
+        return player.call(phase, state, arguments, {**seen, "chance": chance})
+
+    paths = outcomes(f"{player.spec.rule.name}'s {phase}", call)
+    return merged(Branch(probability, *outcome) for probability, outcome in paths)

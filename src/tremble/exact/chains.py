@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from tremble.arrays import Floats
 from tremble.errors import (
     NotUniqueError,
     TooLargeError,
@@ -21,7 +22,6 @@ from tremble.exact.answers import Step, Tree
 from tremble.exact.elimination import dense_log_law, log_law, log_mean_steps
 from tremble.exact.graph import Graph
 from tremble.exact.sizes import MOST_CLASSES
-from tremble.games.base import Floats
 from tremble.labels import Labels, is_frame, reordered, square, texts
 
 

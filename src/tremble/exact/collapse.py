@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError
 from tremble.exact.elimination import log_law, visits
-from tremble.exact.graph import Graph, Ints, log_sums, members_by_label
+from tremble.exact.graph import Graph, log_sums, members_by_label
 from tremble.exact.sizes import require_collapsible
 from tremble.exact.weights import TIE_SHARE
-from tremble.games.base import Floats
 from tremble.native.linking import STRICT, Linker
 
 

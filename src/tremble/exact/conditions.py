@@ -8,9 +8,10 @@ import numpy as np
 
 from tremble.errors import TrembleError
 from tremble.games import Game
+from tremble.model.binding import bind_group
+from tremble.model.measurement import Rescale, checked_rescale
 from tremble.rules.groups import Group
 from tremble.rules.schedules import Setting
-from tremble.rules.sensing import Rescale, checked_rescale, design_sensor
 from tremble.rules.theorems import Case, Theorem
 
 #: Past this many different players, the rest are left unchecked.
@@ -24,6 +25,8 @@ def judge_conditions(
     traits = groups[0].rule.traits
     if noisy and not traits.tolerates_noise:
         return "payoffs without noise", []
+    if any(group.rule.revision != traits.timing for group in groups):
+        return "the rule's own timing of revisions", []
     try:
         cases = list(itertools.islice(_cases(groups, game, checked_rescale(rescale), clip), _MOST_CASES + 1))
     except TrembleError as error:
@@ -47,20 +50,17 @@ def _cases(groups: list[Group], game: Game, rescale: Rescale, clip: bool) -> Ite
     whole = Setting.of(game.actions)
     for group in groups:
         rule, setting = group.rule, dataclasses.replace(whole, actions=whole.actions[group.players])
-        values = rule.resolve(setting, 1)
+        bound = bind_group(group, setting, 1, game, rescale=rescale, clip=clip)
+        values, sensor = bound.values, bound.sensor
         if rule.moves:
             setting = dataclasses.replace(setting, diameter=rule.moves.diameter)
-        low, high = (bound[group.players] for bound in game.payoff_bounds)
-        sensor = design_sensor(
-            rule.name, rule.payoff_limits(values, 1), (low, high), np.zeros(1), rescale, clip
-        )
+        low, high = (each[group.players] for each in game.payoff_bounds)
         seen = np.clip(sensor.scaled(np.array([low.min(), high.max()])), sensor.least, sensor.most).tolist()
         differs = np.zeros(len(group.players) - 1, dtype=np.bool_)
         for schedule in values.values():
             differs |= schedule.changes()
-        for position in np.flatnonzero(np.append(True, differs)):
-            own = {name: schedule.select(np.array([position])) for name, schedule in values.items()}
-            yield Case(own, setting, *seen)
+        for position in np.flatnonzero(np.append(True, differs)).tolist():
+            yield Case(bound.member(position).values, setting, *seen)
 
 
 def _alike(first: Case, second: Case, vanishing: tuple[str, ...]) -> bool:

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 from scipy.sparse import csgraph
 
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError
 from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.graph import Graph, log_sums
-from tremble.games.base import Floats
 from tremble.limits import require_memory
 
 _MOST_DENSE_STATES = 20_000

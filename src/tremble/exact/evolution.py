@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError, whole_number
 from tremble.exact.answers import EXACT, SIMULATE_INSTEAD, over_profiles
 from tremble.exact.model import Model
@@ -13,10 +14,9 @@ from tremble.exact.process import Process
 from tremble.exact.sizes import known_transitions, require_limit
 from tremble.exact.vanishing import Limit
 from tremble.games import Game
-from tremble.games.base import Floats
+from tremble.model.measurement import Rescale
 from tremble.native.linking import Linker
 from tremble.rules.groups import Rules
-from tremble.rules.sensing import Rescale
 
 #: Transitions times steps: a few minutes.
 _MOST_WORK = 1e11

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tremble.games.base import Floats
-
-Ints = NDArray[np.int64]
+from tremble.arrays import Floats, Ints
 
 
 def log_sums(groups: Ints, logs: Floats, size: int) -> Floats:

@@ -3,34 +3,28 @@
 import decimal
 import math
 import shlex
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.paths import Path, vanishing_path
 from tremble.exact.series import Series
 from tremble.exact.symbols import Evaluator, Formula, Symbol
+from tremble.exact.works.shapes import shape_of
 from tremble.games import CATALOGUE, Game, Table
-from tremble.games.base import Floats, require_game
+from tremble.games.base import require_game
 from tremble.limits import count_text
-from tremble.rules import PerturbedAutomaton, Rule
+from tremble.model.binding import bind, each_player, sensing_notes
+from tremble.model.measurement import Rescale
+from tremble.model.player import PlayerSpec
 from tremble.rules.groups import Rules, as_groups, baseline_notes, groups_text
-from tremble.rules.schedules import FLAT, Schedule, Setting
-from tremble.rules.sensing import Rescale, checked_rescale, design_sensor
+from tremble.rules.schedules import FLAT
 
 MOST_STATES = 500_000
 _PRECISE = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
-
-
-@dataclass(frozen=True)
-class Learner:
-    """One player's rule, and its own value of each parameter."""
-
-    rule: Rule
-    values: Mapping[str, Schedule]
 
 
 class Model:
@@ -45,12 +39,10 @@ class Model:
         self._command = f"tremble simulate {shlex.quote(game.name) if game.name in CATALOGUE else 'GAME'}"
         self._command += f" --rule {groups[0].rule.name}" if len(groups) == 1 else ""
         for group in groups:
-            if finite and not group.rule.traits.finite:
-                automaton = group.rule.plays_as(PerturbedAutomaton)
-                other = " exact.stability gives its law at small exploration." if automaton else ""
+            if finite and (reason := PlayerSpec(group.rule).why_not_finite()):
+                instead = shape_of(group.rule).instead
                 raise TrembleError(
-                    f"{group.rule.name} has infinitely many states, so it has no exact chain.{other} "
-                    f"Simulate it instead: {self._command}"
+                    f"{reason}, so it has no exact chain.{instead} Simulate it instead: {self._command}"
                 )
         #: How many past profiles the joint state holds.
         self.history = min(group.rule.traits.history for group in groups)
@@ -60,21 +52,13 @@ class Model:
         self.game: Table = game.table()
         self.payoffs = self.game.payoffs.reshape(-1, game.players).copy()
         self.notes = baseline_notes(groups)
-        learners = {}
-        for group in groups:
-            values = group.rule.resolve(Setting.of(game.actions, group.players), steps)
-            own = self.payoffs[:, group.players]
-            limits, bounds = group.rule.payoff_limits(values, steps), (own.min(axis=0), own.max(axis=0))
-            sensor = design_sensor(
-                group.rule.name, limits, bounds, np.zeros(1), checked_rescale(rescale), False
-            )
-            self.payoffs[:, group.players] = sensor.scaled(own)
-            self.notes += [f"{group.rule.name} saw payoffs {sensor.text()}."] if sensor.text() else []
-            for position, player in enumerate(group.players.tolist()):
-                learners[player] = Learner(
-                    group.rule, {n: v.select(np.array([position])) for n, v in values.items()}
-                )
-        self.learners = [learners[player] for player in range(game.players)]
+        # Payoffs are rescaled as in a simulation, where the game's bounds may be looser than its table's.
+        bounded = game if rescale is True and np.isfinite(game.payoff_bounds).all() else self.game
+        bound = bind(bounded, rule, steps, rescale=rescale)
+        for group in bound:
+            self.payoffs[:, group.players] = group.sensor.scaled(self.payoffs[:, group.players])
+        self.notes += sensing_notes(bound)
+        self.learners = each_player(bound)
         #: The (parameter, player) pairs that stay symbols while the chain is built.
         self.rates = {
             (name, player): schedule
@@ -96,12 +80,9 @@ class Model:
             )
 
     def parameters(self, player: int, symbolic: bool = True) -> dict[str, Any]:
-        learner = self.learners[player]
         return {
-            name: Symbol(("rate", name, player))
-            if symbolic and (name, player) in self.rates
-            else (int if learner.rule.parameters[name].whole else float)(schedule.terms[FLAT])
-            for name, schedule in learner.values.items()
+            name: Symbol(("rate", name, player)) if symbolic and (name, player) in self.rates else value
+            for name, value in self.learners[player].parameters_at(0).items()
         }
 
     @property

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from tremble.exact.graph import Ints
+from tremble.arrays import Ints
 
 Item = TypeVar("Item", bound=Hashable)
 

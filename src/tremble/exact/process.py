@@ -6,20 +6,19 @@ branches are counted before they are joined, so a chain that is too large is ref
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError
 from tremble.exact import sizes
-from tremble.exact.graph import Ints
 from tremble.exact.model import Model
 from tremble.exact.numbering import Numbering, distinct, distinct_rows
 from tremble.exact.responses import Fan, FieldMattersError, Responses
 from tremble.exact.symbols import Formula, OpaqueUseError
-from tremble.games.base import Floats, Profile
-from tremble.rules import Rule
+from tremble.games.base import Profile
 from tremble.rules.schedules import Constant
 
 #: Batches start small, so that a refusal comes early, and stop growing where they would leave the cache.
@@ -61,7 +60,7 @@ class Process:
         self.model, self.game, self.settled = model, model.game, list(settled)
         #: False if the rates had to be put in as numbers, so that the chain holds for those values only.
         self.symbolic = True
-        ignored = {type(learner.rule): set(learner.rule.state) for learner in model.learners}
+        ignored = {learner.spec.phases["learn"]: set(learner.spec.state) for learner in model.learners}
         while True:
             try:
                 builder = _Builder(model, self.settled, self.symbolic, ignored)
@@ -114,7 +113,7 @@ class _Builder:
     """One attempt at a chain. Formula 0 and product 0 are certainty."""
 
     def __init__(
-        self, model: Model, settled: list[Profile], symbolic: bool, ignored: dict[type[Rule], set[str]]
+        self, model: Model, settled: list[Profile], symbolic: bool, ignored: dict[Any, set[str]]
     ) -> None:
         self.model, self.settled, self.entries = model, settled, 1 + len(settled)
         self.formulas: Numbering[Formula] = Numbering(1.0)
@@ -123,10 +122,10 @@ class _Builder:
         #: The bytes of the players' own states. The chain numbers these after the entries.
         self.states: Numbering[bytes] = Numbering()
         self._players = [
-            Responses(model, player, symbolic, self.formulas, ignored[type(learner.rule)])
+            Responses(model, player, symbolic, self.formulas, ignored[learner.spec.phases["learn"]])
             for player, learner in enumerate(model.learners)
         ]
-        self._movers = [each.player for each in self._players if each.traits.one_mover]
+        self._movers = [each.player for each in self._players if each.spec.drawn]
         #: A lower bound on the chain's transitions, which rises to their number.
         self._foreseen = 1.0 + len(settled) * max(1, len(self._movers))
         self._at_once = _FEWEST_ROWS
@@ -169,7 +168,7 @@ class _Builder:
         """At least how many leave these states, from the choices of action alone."""
         counts = np.full(states.shape[1], max(1.0, len(self._movers)))
         for player, own in zip(self._players, states, strict=True):
-            if not player.traits.one_mover:
+            if not player.spec.drawn:
                 counts *= player.fan("act", own).counts
         return float(counts.sum())
 

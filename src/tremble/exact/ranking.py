@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError, finite_number, whole_number
 from tremble.exact.answers import EXACT, over_profiles
 from tremble.exact.elimination import log_law, require_band
@@ -13,7 +14,7 @@ from tremble.exact.graph import Graph
 from tremble.exact.model import MOST_STATES
 from tremble.exact.sizes import unilateral_band
 from tremble.games import Game
-from tremble.games.base import Floats, require_game
+from tremble.games.base import require_game
 from tremble.games.table import unilateral_moves
 from tremble.limits import count_text, require_memory
 

@@ -1,17 +1,22 @@
 """One player's branches in many situations at once. Each distinct situation is enumerated only once."""
 
+import itertools
 import math
 import traceback
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tremble.arrays import Ints
 from tremble.errors import TrembleError
-from tremble.exact.branches import Branch, Enumerator, State, merged
-from tremble.exact.graph import Ints
+from tremble.exact.branches import Branch, branches, merged, outcomes
 from tremble.exact.model import Model
 from tremble.exact.numbering import Numbering, distinct, distinct_rows
 from tremble.exact.symbols import Formula, OpaqueUseError, product
+from tremble.model.measurement import plain_sensor, sensing
+from tremble.model.player import PlainPlayer, State
+from tremble.rules.observations import Scene
 
 
 class FieldMattersError(Exception):
@@ -37,13 +42,13 @@ class Responses:
     def __init__(
         self, model: Model, player: int, symbolic: bool, formulas: Numbering[Formula], ignored: set[str]
     ) -> None:
-        rule, actions = model.learners[player].rule, model.game.actions
-        self.player, self.traits = player, rule.traits
+        self._model, actions = model, model.game.actions
+        self.player, self.spec = player, model.learners[player].spec
         #: What this player's action counts for in a profile's row-major index.
         self.stride = math.prod(actions[player + 1 :])
-        self._enumerator = Enumerator(rule, actions[player], model.parameters(player, symbolic))
+        self._plain = PlainPlayer(self.spec, actions[player], model.parameters(player, symbolic))
         self._formulas, self._ignored = formulas, ignored
-        self._states = Numbering(self._enumerator.blank)
+        self._states = Numbering(self._plain.blank)
         self._known: dict[str, dict[int, Ints]] = {"start": {}, "act": {}, "learn": {}, "settle": {}}
         #: As (earlier players' actions, own action, later players' actions).
         self._payoffs = model.payoffs[:, player].reshape(-1, actions[player], self.stride)
@@ -54,11 +59,14 @@ class Responses:
 
         Returns a profile for each view, and the view of each profile as (with alternatives, profile).
         """
+        if self.spec.observations:
+            every = np.arange(self._payoffs.size)
+            return every, np.array([every, every])
         shape = self._payoffs.shape
         action = np.broadcast_to(np.arange(shape[1])[:, None], shape).ravel()
         paid = np.unique(self._payoffs, return_inverse=True)[1].reshape(shape)
         examples, views = distinct_rows([action, paid.ravel()])
-        if not self.traits.full_information:
+        if not self.spec.informed:
             return examples, views[None]
         lines = distinct_rows(own.ravel() for own in paid.swapaxes(0, 1))[1].reshape(shape[0], 1, -1)
         more, informed = distinct_rows([action, np.broadcast_to(lines, shape).ravel()])
@@ -66,53 +74,75 @@ class Responses:
 
     def fan(self, phase: str, states: Ints, profiles: Any = 0, movers: Any = -1) -> Fan:
         """The branches of one function, for each own state, profile played and player drawn to revise."""
-        revising = movers == self.player if self.traits.one_mover else 1
+        revising = movers == self.player if self.spec.drawn else 1
         views: Any = 0
         if phase == "learn":
             own, place = distinct(states)
             states = np.array([self._without_ignored(state) for state in own.tolist()])[place]
         if phase in ("learn", "settle"):
-            views = self._views[revising * int(self.traits.full_information), profiles]
+            views = self._views[revising * int(self.spec.informed), profiles]
         situations, place = distinct((states * len(self._examples) + views) * 2 + revising)
         known = self._known[phase]
         found = [known[k] if k in known else self._numbered(phase, k) for k in situations.tolist()]
-        counts = np.array([len(branches) for branches in found])
+        counts = np.array([len(each) for each in found])
         return Fan(np.concatenate(found).T, (np.cumsum(counts) - counts)[place], counts[place])
 
     def _without_ignored(self, state: int) -> int:
-        fields = zip(self._enumerator.rule.state, self._states.items[state], strict=True)
+        fields = zip(self.spec.state, self._states.items[state], strict=True)
         return self._states(tuple(None if name in self._ignored else value for name, value in fields))
 
     def _numbered(self, phase: str, situation: int) -> Ints:
         (number, view), revising = divmod(situation // 2, len(self._examples)), bool(situation % 2)
         state = self._states.items[number]
-        arguments: tuple[Any, ...] = ()
-        seen: dict[str, Any] = {"revising": revising} if self.traits.one_mover else {}
-        if phase in ("learn", "settle"):
-            rest, later = divmod(int(self._examples[view]), self.stride)
-            earlier, action = divmod(rest, self._enumerator.actions)
-            arguments = action, float(self._payoffs[earlier, action, later])
-            if self.traits.full_information and revising:
-                seen["alternatives"] = tuple(self._payoffs[earlier, :, later].tolist())
-        if phase == "settle":
-            # Joining `start` to it here, and not across players, spares a copy per starting profile.
-            branches = merged(
-                Branch(product(started.probability, chance), None, after)
-                for started in self._enumerate("start", state, (), seen)
-                for chance, _, after in self._enumerate(phase, started.state, arguments, seen)
-            )
+        seen: dict[str, Any] = {"revising": revising} if self.spec.drawn else {}
+        if phase in ("start", "act"):
+            found = self._enumerate(phase, state, (), seen)
         else:
-            branches = self._enumerate(phase, state, arguments, seen)
+            found = merged(self._responses(phase, state, int(self._examples[view]), seen))
         numbers = [
             (self._formulas(chance), result if phase == "act" else 0, self._states(after))
-            for chance, result, after in branches
+            for chance, result, after in found
         ]
         return self._known[phase].setdefault(situation, np.array(numbers, dtype=np.int64))
 
+    def _responses(self, phase: str, state: State, profile: int, seen: dict[str, Any]) -> Iterator[Branch]:
+        """The branches of ``learn`` or ``settle``, joined with those of what the player observes."""
+        rest, later = divmod(profile, self.stride)
+        earlier, action = divmod(rest, self._plain.actions)
+        arguments = action, float(self._payoffs[earlier, action, later])
+        # Joining `start` to `settle` here, and not across players, spares a copy per starting profile.
+        before = (
+            self._enumerate("start", state, (), {"revising": False})
+            if phase == "settle"
+            else [Branch(1.0, None, state)]
+        )
+        if self.spec.informed and seen.get("revising", True):
+            seen["alternatives"] = tuple(self._payoffs[earlier, :, later].tolist())
+        for first, sight in itertools.product(before, self._sights(profile)):
+            observed = dict(zip(self.spec.observed, sight.state, strict=True))
+            for chance, _, after in self._enumerate(phase, first.state, arguments, seen | observed):
+                yield Branch(product(product(first.probability, sight.probability), chance), None, after)
+
+    def _sights(self, profile: int) -> list[Branch]:
+        """What the player may observe, as the state of each branch."""
+        if not self.spec.observations:
+            return [Branch(1.0, None, ())]
+        game, sense = self._model.game, sensing(None, self.spec.observations, False)
+        actions = tuple(map(int, np.unravel_index(profile, game.actions)))
+        scene = Scene(self.player, game.players, actions, game.payoffs[actions].tolist())
+
+        def observe(chance: Any) -> State:
+            me = plain_sensor(self._model.learners[self.player].sensor, 0.0, self._plain.actions, chance)
+            sense(me, actions[self.player], scene.payoffs[self.player], scene)
+            return tuple(getattr(me, name) for name in self.spec.observed)
+
+        paths = outcomes(f"What {self.spec.rule.name} observes", observe)
+        return merged(Branch(chance, None, sight) for chance, sight in paths)
+
     def _enumerate(self, phase: str, state: State, arguments: Any, seen: Any) -> list[Branch]:
-        name, actions = self._enumerator.rule.name, self._enumerator.actions
+        name = self.spec.rule.name
         try:
-            branches = self._enumerator.branches(phase, state, *arguments, **seen)
+            return branches(self._plain, phase, state, arguments, seen)
         except (OpaqueUseError, TrembleError):
             raise
         except Exception as error:
@@ -120,14 +150,7 @@ class Responses:
             if missing in self._ignored:
                 self._ignored.remove(missing)
                 raise FieldMattersError from None
-            if missing == "step":
-                raise TrembleError(
-                    f"{name} reads the step number, so it is not finite. Use a schedule."
-                ) from None
             place = traceback.extract_tb(error.__traceback__)[-1]
             raise TrembleError(
                 f"{place.filename}, line {place.lineno}: {name} failed with {type(error).__name__}: {error}"
             ) from error
-        if phase == "act" and any(branch.result not in range(actions) for branch in branches):
-            raise TrembleError(f"The rule {name} returned an action outside 0 to {actions - 1}.")
-        return branches

@@ -15,34 +15,33 @@ from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.elimination import require_band
 from tremble.exact.graph import Graph
 from tremble.exact.model import Model
+from tremble.exact.works.shapes import Shape, shape_of
 from tremble.games.table import unilateral_moves
 from tremble.limits import count_text
-from tremble.rules import BestOfTwo, BinaryLogLinear, LogLinear, NoisyBestReply, PayoffLogLinear, Rule
 from tremble.rules.schedules import Constant
 
 MOST_TRANSITIONS = 20_000_000
 MOST_CLASSES = 4000
 _LARGEST_TRANSIENT_COMPONENT = 5000
-#: The state is the profile, and one drawn player may move to any of its actions.
-_UNILATERAL = LogLinear, BinaryLogLinear, NoisyBestReply
 
 
-def _all_follow(model: Model, *kinds: type[Rule]) -> bool:
-    """Whether every player follows one of these rules, with noise and with all moves allowed."""
-    rules = [learner.rule for learner in model.learners]
-    plain = all(any(map(rule.plays_as, kinds)) and not rule.moves for rule in rules)
-    return plain and Constant(0) not in model.rates.values()
+def _shape(model: Model) -> Shape:
+    """What all the players' shapes have in common."""
+    if Constant(0) in model.rates.values():
+        return Shape()
+    shapes = [shape_of(learner.rule) for learner in model.learners]
+    return Shape(*map(min, zip(*shapes, strict=True)))
 
 
 def known_recurrent_states(model: Model) -> int:
     """How many recurrent states the chain has, or 0 if only building it can tell."""
-    profiles = len(model.payoffs)
-    return profiles**2 if _all_follow(model, BestOfTwo) else profiles * _all_follow(model, *_UNILATERAL)
+    profiles, shape = len(model.payoffs), _shape(model)
+    return profiles**2 if shape.pairs else profiles if shape.unilateral else 0
 
 
 def known_transitions(model: Model) -> int:
     """At least how many transitions the chain has."""
-    each = len(model.payoffs) if _all_follow(model, BestOfTwo) else sum(model.game.actions)
+    each = len(model.payoffs) if _shape(model).pairs else sum(model.game.actions)
     return known_recurrent_states(model) * each
 
 
@@ -54,8 +53,7 @@ def require_transitions(model: Model, count: float) -> None:
 
 
 def require_buildable(model: Model) -> None:
-    if _all_follow(model, PayoffLogLinear):
-        # Players on trial remember two profiles.
+    if _shape(model).remembers_pairs:
         model.require_states(2 * model.game.log10_profiles)
     require_transitions(model, known_transitions(model))
 
@@ -70,8 +68,7 @@ def require_law(model: Model) -> None:
     """Refuse a chain whose stationary law cannot be solved for."""
     require_buildable(model)
     states = known_recurrent_states(model)
-    # Under best-of-two, any state is two steps from any other.
-    band = states // 2 if _all_follow(model, BestOfTwo) else unilateral_band(model.game.actions)
+    band = states // 2 if _shape(model).pairs else unilateral_band(model.game.actions)
     require_band(
         states, band, f"{SIMULATE_INSTEAD} For the stable set alone, exact.stability takes larger chains."
     )
@@ -95,14 +92,14 @@ def require_collapsible(free: Graph) -> None:
 def require_limit(model: Model) -> None:
     """Refuse a chain that has too many classes, or too large a transient one, without noise."""
     require_buildable(model)
-    if not _all_follow(model, *_UNILATERAL) or len(model.payoffs) <= MOST_CLASSES:
+    if not _shape(model).unilateral or len(model.payoffs) <= MOST_CLASSES:
         return
     source, target, mover = unilateral_moves(model.game.actions)
     table = model.payoffs.reshape(model.game.payoffs.shape)
     # What a move must pay to be made without noise: as much as the present action, or as the best one.
     needed = table.copy()
     for player, learner in enumerate(model.learners):
-        if not learner.rule.plays_as(BinaryLogLinear):
+        if not shape_of(learner.rule).better_replies:
             needed[..., player] = table[..., player].max(axis=player, keepdims=True)
     free = model.payoffs[target, mover] >= needed.reshape(model.payoffs.shape)[source, mover]
     require_collapsible(Graph(len(model.payoffs), source, target, np.zeros(len(source))).where(free))

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats
 from tremble.errors import unknown_name
 from tremble.exact.conditions import judge_conditions
 from tremble.games import Game, Table
-from tremble.games.base import Floats, Profile, require_game
+from tremble.games.base import Profile, require_game
 from tremble.games.equilibria import profiles_where
 from tremble.games.table import line
+from tremble.model.measurement import Rescale
 from tremble.rules import Rule
 from tremble.rules.groups import Rules, as_groups
-from tremble.rules.sensing import Rescale
 
 #: Sums of payoffs that differ by less than this share of their terms are equal.
 _ROUNDING = 1e-12

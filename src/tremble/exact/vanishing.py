@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.exact.answers import (
     SIMULATE_INSTEAD,
     RecurrentClass,
@@ -19,7 +20,7 @@ from tremble.exact.graph import Graph, log_sums
 from tremble.exact.laws import classes_from_start, not_unique
 from tremble.exact.process import Process
 from tremble.exact.weights import TIE_SHARE, limit_weights
-from tremble.games.base import Floats, Profile
+from tremble.games.base import Profile
 from tremble.limits import require_memory
 
 

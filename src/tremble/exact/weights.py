@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from tremble.arrays import Floats
 from tremble.exact import wide
 from tremble.exact.graph import Graph
 from tremble.exact.trees import Arborescences
-from tremble.games.base import Floats
 
 #: Total resistances are equal if they differ by less than this share of their size.
 TIE_SHARE = 1e-10

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.graph import Graph
-from tremble.games.base import Floats
 from tremble.limits import require_memory
 from tremble.native.linking import Linker
 from tremble.native.loops import for_each

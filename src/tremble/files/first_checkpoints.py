@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.arrays import Arrays
 from tremble.engine.checkpoint_file import Header, Stored
 from tremble.engine.dataset import CHECKED, LOADS, OCCUPANCIES, VARIABLES, checks_text, cut_short
-from tremble.engine.recording import Arrays
 from tremble.engine.revisions import rule_tables
 from tremble.files.scenario import build_game
 from tremble.games import Congestion, Game, Table

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from tremble.errors import TrembleError, unknown_name
+from tremble.model.run import SETTINGS
 
 Table = dict[str, Any]
 Number = int | float
@@ -25,18 +26,8 @@ class Document(Section):
     sweep: dict[str, list[Any]] = {}
 
 
-class Run(Section):
-    steps: Number | None = None
-    runs: Number | None = None
-    seed: int | None = None
-    burn_in: Number | None = None
-    start: list[int | str] | None = None
-    record: str | list[str] | None = None
-    every: Number | None = None
-    rescale: bool | list[Number] | None = None
-    clip: bool | None = None
-    tolerance: Number | None = None
-    method: str | None = None
+_RUN: dict[str, Any] = {name: (each.written | None, None) for name, each in SETTINGS.items() if each.written}
+Run = create_model("Run", __base__=Section, **_RUN)
 
 
 class Noise(Section):

@@ -3,6 +3,7 @@
 from tremble.games.base import Game
 from tremble.games.black_box import BlackBox
 from tremble.games.catalogue import CATALOGUE, get
+from tremble.games.code import GameCode, World, add_to
 from tremble.games.congestion import Congestion
 from tremble.games.equilibria import best_deviation, is_equilibrium, pure_nash
 from tremble.games.function import Function
@@ -17,10 +18,13 @@ __all__ = [
     "Congestion",
     "Function",
     "Game",
+    "GameCode",
     "Graphical",
     "Lookup",
     "Polynomial",
     "Table",
+    "World",
+    "add_to",
     "best_deviation",
     "demand_market",
     "get",

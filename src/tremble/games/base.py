@@ -27,7 +27,6 @@ from tremble.limits import (
 )
 from tremble.native.libraries import is_tremble
 
-__all__ = ["Floats", "Game", "Ints", "Profile", "names_for", "require_game", "spread"]
 if TYPE_CHECKING:
     from tremble.games.table import Table
 

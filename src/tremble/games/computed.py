@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Game
+from tremble.games.base import Game
 
 
 class Computed(Game):

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Game, Ints, names_for, spread
+from tremble.games.base import Game, names_for, spread
 from tremble.games.code import GameCode
 from tremble.games.menus import Action, Menus, Options, heaviest_loads, starts, whole_units
 from tremble.games.prices import MOST_LISTED_PRICES, FunctionPrice, Polynomial, Price, as_price, suffix_bounds

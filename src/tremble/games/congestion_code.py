@@ -87,7 +87,9 @@ def _counted_price(prices: Prices, resource: int, units: float) -> float:
 
 
 @functools.cache
-def _functions(simple: bool, whole: bool) -> tuple[Callable[..., Any], ...]:
+def _functions(
+    simple: bool, whole: bool
+) -> tuple[Callable[..., float], Callable[..., None], Callable[..., None]]:
     """If ``simple``, prices are listed and each action uses one resource, so no loop or branch is left.
 
     If ``whole``, prices are listed and no sum rounds.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
-from tremble.games.base import Floats
 from tremble.games.congestion import Congestion
 from tremble.games.prices import Polynomial
 from tremble.limits import require_memory

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Profile
+from tremble.games.base import Profile
 from tremble.games.code import GameCode
 from tremble.games.computed import Computed
 from tremble.native.decorated import Declared, plain

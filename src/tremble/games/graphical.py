@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, finite_array, unknown_name, whole_number
-from tremble.games.base import Floats, Game, Ints, spread
+from tremble.games.base import Game, spread
 from tremble.games.code import GameCode, World, u32
 from tremble.games.sums import Unit, added, amount, counted, in_common_unit, stay_whole, sums, times
 from tremble.labels import square, texts

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from tremble.arrays import Bools, Floats, Ints
 from tremble.games.code import GameCode, World, profile_strides
 from tremble.native.intrinsics import column
-from tremble.native.linking import Linker
+from tremble.native.libraries import is_tremble
+from tremble.native.linking import Key, Linker
 from tremble.native.loops import for_any, for_each
 from tremble.native.memory import aligned_zeros
 from tremble.native.teams import Share, sum_across, team
@@ -148,8 +149,8 @@ def _overlap(data: Any, player: Any, action: Any, played: Any) -> bool:
 
 
 @functools.cache
-def _compiled(function: Callable[..., Any], counted: bool, *own: Callable[..., Any]) -> Any:
-    replacements = dict(zip((_payoff, _publish, _aggregate, _overlap), own, strict=True))
+def _compiled(function: Callable[..., Any], counted: bool, own: tuple[Any, ...], *keys: Key) -> Any:
+    replacements: dict[Any, Any] = dict(zip((_payoff, _publish, _aggregate, _overlap), own, strict=True))
     if counted:
         replacements |= {_pay: _pay_by_option, _find_gains: _gains_by_option}
     return Linker(replacements).entry(function)
@@ -157,8 +158,10 @@ def _compiled(function: Callable[..., Any], counted: bool, *own: Callable[..., A
 
 def specialised(function: Callable[..., Any], code: GameCode, loops: Loops) -> Any:
     """``function``, compiled with the loops of this kind of game."""
-    counted = loops.options.player.size > 0
-    return _compiled(function, counted, code.payoff, code.publish, code.aggregate, code.overlap)
+    own = code.payoff, code.publish, code.aggregate, code.overlap
+    # The values that a user's functions read may have changed since they were compiled.
+    keys = (Linker().key(each) for each in own if not is_tremble(each.__module__))
+    return _compiled(function, loops.options.player.size > 0, own, *keys)
 
 
 def _world(block: Block, run: Any, step: int) -> World:

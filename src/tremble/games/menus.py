@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, finite_number, whole_number
-from tremble.games.base import Floats, Ints
 from tremble.games.sums import ONE, Unit, common_unit, counted
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS, require_memory
 

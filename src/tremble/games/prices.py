@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats
 from tremble.games.sums import ONE, Unit, amount, common_unit, counted
 from tremble.native.snapshots import Snapshot
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
-from tremble.games.base import Floats, Ints, spread
+from tremble.games.base import spread
 
 #: Past these, capacity ** power leaves the range of a float.
 LEAST_CAPACITY, MOST_CAPACITY, MOST_POWER = 1e-9, 1e12, 20

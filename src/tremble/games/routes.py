@@ -9,7 +9,7 @@ import heapq
 import math
 from collections.abc import Iterator
 
-from tremble.games.base import Floats, Ints
+from tremble.arrays import Floats, Ints
 
 #: Links, in the order driven.
 Route = list[int]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tremble.games.base import Floats, Ints
+from tremble.arrays import Floats, Ints
 
 #: A number this near a whole one, as a share of its size, is that number after a few roundings.
 ROUNDING = 2.0**-50
@@ -136,4 +136,4 @@ def sums(constants: Floats, terms: Floats, owners: Ints) -> Floats:
     ceiling = np.ldexp(2.0, np.frexp(np.bincount(owners, abs(terms)))[1])[owners]
     high = (terms + ceiling) - ceiling
     low = np.subtract(terms, high, out=np.zeros(len(terms)), where=np.isfinite(terms))
-    return np.bincount(owners, high) + np.bincount(owners, low)  # type: ignore[no-any-return]
+    return np.add(np.bincount(owners, high), np.bincount(owners, low), dtype=np.float64)

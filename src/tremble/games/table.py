@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Floats, Game, Ints
+from tremble.games.base import Game
 from tremble.games.code import GameCode, World, profile_strides, u32
 from tremble.labels import Labels, is_frame, labelled, reordered, square, texts
 from tremble.limits import require_table_size

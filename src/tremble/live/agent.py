@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tremble.disk import FilePath, reading
 from tremble.disk.locks import sole_writer
@@ -17,15 +16,17 @@ from tremble.engine import programs, streams
 from tremble.engine.batch import rule_failure
 from tremble.engine.cohorts import PARAMETERS, SLOTS, CohortState, rule_cohorts
 from tremble.engine.seeds import draw_seed
-from tremble.errors import PayoffRangeError, TrembleError, finite_number, whole_number
+from tremble.errors import PayoffRangeError, TrembleError, finite_array, finite_number, whole_number
 from tremble.files.scenario import Scenario, build_rule
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS
 from tremble.live import state_file
+from tremble.model.binding import Learners, bind_group
+from tremble.model.measurement import checked_rescale
 from tremble.rules import Rule
-from tremble.rules.groups import as_groups
+from tremble.rules.groups import Group, as_groups
 from tremble.rules.registry import as_rule
+from tremble.rules.revision import OneAtRandom
 from tremble.rules.schedules import Setting
-from tremble.rules.sensing import checked_rescale, design_sensor
 
 _KERNEL = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)
 #: What an agent is made with, beside its rule. Its compiled state is built from them, once.
@@ -70,11 +71,10 @@ class Agent:
         most_actions: int | None = None,
     ) -> None:
         self.rule = as_rule(rule)
-        if self.rule.traits.full_information or self.rule.traits.one_mover:
-            informed = self.rule.traits.full_information
-            need = "sees what other actions would have paid" if informed else "needs a mover to be drawn"
+        if self.rule.revision == OneAtRandom():
             raise TrembleError(
-                f"{self.rule.name} {need}, so it cannot run as an agent. Choose a payoff-based rule."
+                f"Under {self.rule.name} one drawn player revises, and an agent cannot know when it is "
+                "drawn. Let each revise by chance instead, with the rule's keyword revision."
             )
         self.actions = _checked_actions(actions)
         self.seed = draw_seed() if seed is None else whole_number("seed", seed, 0)
@@ -93,7 +93,7 @@ class Agent:
         self._pending: int | None = None
         self._settling = start is not None
         self._build(self._check_through(1))
-        self._call(self._kernels[programs.START])
+        self._call(self._kernels.start)
         self._read_only = _READ_ONLY | set(self.rule.keywords())
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -142,8 +142,8 @@ class Agent:
             most_actions=max(game.actions),
         )
 
-    def _check_through(self, steps: int) -> Mapping[str, Any]:
-        """Check the schedules that far, and return this player's."""
+    def _check_through(self, steps: int) -> Learners:
+        """Check the schedules that far, and return this player as a group of one."""
         per_player = [value.players for value in self.rule.given.values() if value.players]
         count = (self.players or per_player[0]) if per_player else 1
         if per_player and self.player >= count:
@@ -151,28 +151,24 @@ class Agent:
                 f"player is {self.player}, but the parameters have values for {count} players."
             )
         setting = Setting(np.full(count, len(self.actions)), self.players, self.most_actions)
-        values = self.rule.resolve(setting, steps)
-        self._limits = self.rule.payoff_limits(values, steps)
-        self._checked = steps
-        return {name: value.select(np.array([self.player])) for name, value in values.items()}
+        group = Group(self.rule, np.full(count, self.player))
+        bound = bind_group(group, setting, steps, None, rescale=self.rescale, clip=self.clip)
+        self._limits, self._checked = bound.limits, steps
+        return bound.member(self.player if per_player else 0)
 
-    def _build(self, values: Mapping[str, Any]) -> None:
-        allowed = self._limits[0]
-        # With no game to bound the payoffs, any one that the rule can take stands in.
-        some = np.clip(0.5, np.nextafter(allowed.low, np.inf), np.nextafter(allowed.high, -np.inf))
-        low, high = np.array(self.rescale if isinstance(self.rescale, tuple) else (some, some))[:, None]
-        self._sensor = design_sensor(
-            self.rule.name, self._limits, (low, high), np.zeros(1), self.rescale, self.clip
-        )
-        [cohort] = rule_cohorts(
-            self.rule, np.array([self.player]), np.array([len(self.actions)]), values, self._settling, False
-        )
+    def _build(self, learner: Learners) -> None:
+        self._spec, self._sensor = learner.spec, learner.sensor
+        [cohort] = rule_cohorts(learner, np.array([len(self.actions)]), settles=self._settling, unroll=False)
         self._action, self._measured = np.zeros(1, dtype=np.int32), np.zeros(1)
-        shared: dict[str, NDArray[Any]] = {"_action": self._action, "_measured": self._measured}
+        self._observed = {
+            field: np.zeros(field.length or 1, programs.DTYPES[field.kind])
+            for field in self._spec.observed_fields(len(self.actions))
+        }
+        shared = {programs.shared_name(field): array for field, array in self._observed.items()}
+        shared |= {"_action": self._action, "_measured": self._measured}
         self._state = CohortState(cohort, self.seed, np.array([[self.run]]), shared)
         self._segment = self._state.segments(1)[0].tolist()
-        self._kernels = cohort.program.kernels
-        self._miss = 0 if self.rule.miss is Rule.miss else programs.miss_kernel(self.rule, cohort.program)
+        self._kernels, self._miss = cohort.program.kernels, programs.miss_kernel(self._spec, cohort.program)
 
     def _call(self, kernel: int) -> None:
         if not kernel:
@@ -200,17 +196,29 @@ class Agent:
             if self._settling:
                 self._action[0] = self.actions.index(self.start)
             else:
-                self._call(self._kernels[programs.ACT])
+                self._call(self._kernels.act)
             self._pending = int(self._action[0])
         return self._pending
 
-    def tell(self, payoff: float) -> None:
-        """Learn from the payoff of the action just asked for. A refused payoff changes nothing."""
+    def tell(self, /, payoff: float, **observed: Any) -> None:
+        """Learn from the payoff of the action just asked for. If anything is refused, nothing changes.
+
+        A rule that observes more is told each of those fields too, such as ``peer_action``, which is an
+        index, and ``peer_payoff``.
+        """
         self._require_pending("tell")
         given = checked_payoff(payoff)
+        self._measured[0] = measured = self._measure(given)
+        if observed or self._observed:
+            self._observe(observed)
+        self._call(self._kernels.settle if self._settling else self._kernels.learn)
+        self._settling = False
+        self._clipped += measured != self._sensor.scaled(given)
+        self._end_step(given)
+
+    def _measure(self, given: float) -> float:
         scaled = self._sensor.scaled(given)
-        measured = min(max(scaled, self._sensor.least), self._sensor.most)
-        allowed, reason = self._limits
+        measured, (allowed, reason) = self._sensor.clipped(scaled), self._limits
         if not allowed.holds(measured):
             became = f", rescaled to {scaled:g}" if self.rescale else ""
             raise PayoffRangeError(
@@ -218,11 +226,23 @@ class Agent:
                 f"{given:g}{became}. Make the agent with a rescale=(low, high) that covers its payoffs, or "
                 "with Agent.from_scenario. For a rare outlier, skip the step or use clip=True."
             )
-        self._measured[0] = measured
-        self._call(self._kernels[programs.SETTLE if self._settling else programs.LEARN])
-        self._settling = False
-        self._clipped += measured != scaled
-        self._end_step(given)
+        return measured
+
+    def _observe(self, observed: Mapping[str, Any]) -> None:
+        names = [field.name for field in self._observed]
+        if observed.keys() != set(names):
+            raise TrembleError(f"{self.rule.name} must be told exactly: {', '.join(['payoff', *names])}.")
+        for field, array in self._observed.items():
+            if field.kind is not float:
+                most = len(self.actions) - 1 if field.name.endswith("action") else 2**31 - 1
+                array[0] = whole_number(field.name, observed[field.name], 0, most)
+                continue
+            payoffs = finite_array(field.name, observed[field.name])
+            if payoffs.shape != (array.shape if field.length else ()):
+                raise TrembleError(
+                    f"{field.name} must be one payoff{' for each action' if field.length else ''}."
+                )
+            array[:] = [self._measure(payoff) for payoff in payoffs.flat]
 
     def skip(self) -> None:
         """End this step with no measurement. The agent learns nothing, but its clock moves on."""
@@ -256,7 +276,7 @@ class Agent:
     @property
     def state(self) -> dict[str, Any]:
         """A copy of the rule's state, such as an automaton's ``strategy``."""
-        return {name: self._state.arrays[name][0, 0, 0].tolist() for name in self.rule.state}
+        return {name: self._state.arrays[name][0, 0, 0].tolist() for name in self._spec.state}
 
     @property
     def settings(self) -> dict[str, Any]:

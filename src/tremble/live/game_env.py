@@ -1,5 +1,6 @@
 """A Tremble game as a PettingZoo environment. Importing this needs the ``pettingzoo`` extra."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from pettingzoo import ParallelEnv
 
 from tremble.errors import TrembleError, whole_number
 from tremble.games import Game
-from tremble.noise import Noise, Uniform, as_noise
-from tremble.rules.intervals import NON_NEGATIVE
-from tremble.rules.schedules import Constant, Setting
+from tremble.model.binding import noise_size
+from tremble.noise import Noise, as_noise
+from tremble.rules.schedules import Setting
 
 
 class GameEnv(ParallelEnv):
@@ -19,10 +20,7 @@ class GameEnv(ParallelEnv):
 
     def __init__(self, game: Game, steps: int, noise: Noise | str | None) -> None:
         self.game, self.steps, self.noise = game, whole_number("steps", steps, 1), as_noise(noise)
-        self._size = (
-            self.noise.size.bind(Setting.of(game.actions), "The noise size") if self.noise else Constant(0)
-        )
-        self._size.require(NON_NEGATIVE, "The noise size", self.steps)
+        self._size = noise_size(self.noise, Setting.of(game.actions), self.steps)
         self.possible_agents = [f"player_{player}" for player in range(game.players)]
         self.agents: list[str] = []
         counts = dict(zip(self.possible_agents, game.actions, strict=True))
@@ -53,14 +51,10 @@ class GameEnv(ParallelEnv):
                 "Each step needs one action for every agent, and a finished episode needs reset."
             )
         profile = self.game.profile([np.asarray(actions[name]).item() for name in self.agents])
-        payoffs, count = self.game.payoff(profile), self.game.players
+        payoffs, count = self.game.payoff(profile, self._step), self.game.players
         if self.noise:
-            drawn = (
-                self._random.uniform(-1, 1, count)
-                if isinstance(self.noise, Uniform)
-                else self._random.normal(size=count)
-            )
-            payoffs = payoffs + self._size(self._step) * drawn
+            me: Any = SimpleNamespace(chance=self._random)
+            payoffs = payoffs + self._size(self._step) * np.array([self.noise.draw(me) for _ in profile])
         self._step += 1
         over = self._step >= self.steps
         self.agents = [] if over else self.agents

@@ -49,8 +49,9 @@ def _parse(line: bytes) -> dict[str, Any]:
     op = request["op"]
     if op not in _KEYS:
         raise unknown_name("op", op, _KEYS)
-    if request.keys() != _KEYS[op]:
-        raise TrembleError(f"{op} takes exactly the keys {', '.join(sorted(_KEYS[op]))}.")
+    # What else a rule must be told, its agent checks.
+    if not (request.keys() >= _KEYS[op] if op == "tell" else request.keys() == _KEYS[op]):
+        raise TrembleError(f"{op} takes the keys {', '.join(sorted(_KEYS[op]))}.")
     return request
 
 
@@ -72,6 +73,6 @@ def _answer(agent: Agent, path: FilePath, request: dict[str, Any]) -> tuple[Agen
     if payoff is None:
         after.skip()
     else:
-        after.tell(payoff)
+        after.tell(payoff, **{key: value for key, value in request.items() if key not in _KEYS["tell"]})
     write_state(after, path)
     return after, {"ok": True, "step": step, "repeated": False}

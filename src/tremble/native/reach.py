@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -65,6 +66,16 @@ def operands(code: CodeType, operation: str) -> dict[str, int | None]:
     """The names that one kind of instruction uses, each with a line where it does."""
     found = (op for part in codes(code) for op in dis.get_instructions(part) if op.opname == operation)
     return {op.argval: op.positions and op.positions.lineno for op in found}
+
+
+@functools.cache
+def attributes_read(function: Function) -> frozenset[str]:
+    """The attributes that a function and its helpers read on their variables, as in ``me.step``."""
+    parts = (part for each in filter(is_own, reached(function)) for part in codes(each.__code__))
+    pairs = (pair for part in parts for pair in itertools.pairwise(dis.get_instructions(part)))
+    return frozenset(
+        op.argval for before, op in pairs if op.opname == "LOAD_ATTR" and before.opname != "LOAD_GLOBAL"
+    )
 
 
 @functools.cache

@@ -1,24 +1,24 @@
 """What ``tremble analyze`` says."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from tremble.arrays import Floats
 from tremble.exact.answers import EXACT, Stability, profiles_at, profiles_text
-from tremble.exact.automaton import AutomatonStability
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game
-from tremble.games.base import Floats, Profile
+from tremble.games.base import Profile
+from tremble.model.measurement import Rescale
 from tremble.report import inspection, terminal
 from tremble.report.exact_plots import stability_figure
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, counted, yes_no
 from tremble.report.statistics import largest
 from tremble.rules import BUILT_IN, Rule
-from tremble.rules.sensing import Rescale
 
 MOST_ROWS = 12
 MOST_LAWS = 4
@@ -66,10 +66,7 @@ class Analysis:
         logs = {}
         with np.errstate(divide="ignore"):
             if self.stability:
-                automaton = isinstance(self.stability, AutomatonStability)
-                logs["at this step size" if automaton else "as noise vanishes"] = np.log(
-                    self.stability.limit.values
-                )
+                logs[self.stability.limit_words] = np.log(self.stability.limit.values)
             for number, law in enumerate(self.log_laws[:MOST_LAWS], 1):
                 logs["at this rate" if len(self.log_laws) == 1 else f"in class {number}"] = law.values
             if self.alpha_rank is not None:
@@ -119,14 +116,7 @@ class Analysis:
                 "theorems": self.theorems(),
                 "notes": self.notes,
             }
-        if found := self.stability:
-            data |= {"stable": found.stable, "limit": found.limit.values.tolist(), "method": found.method}
-            data |= {"classes": [asdict(each) for each in found.classes], "tree": asdict(found.tree)}
-        if isinstance(found, AutomatonStability):
-            for name in ("candidates", "published_stable", "criterion", "comparison"):
-                data[name] = getattr(found, name)
-            data["published_potential"] = found.published_potential.values.tolist()
-        return data
+        return data | self.stability.describe() if self.stability else data
 
     def page(self, pictures: bool = False) -> Page:
         """With ``pictures`` it is the full report, which also has every theorem and the game."""
@@ -155,7 +145,7 @@ class Analysis:
             page.append("The game has no pure equilibrium.")
         elif others := [profile for profile in stable if self.structure.table.gains[profile]]:
             page.append(f"Stable but not an equilibrium: {profiles_text(self.game, others)}.")
-        return [*page, self.stability.comparison] if isinstance(self.stability, AutomatonStability) else page
+        return [*page, *self.stability.remarks()]
 
     def _shares(self) -> Grid:
         logs, gains = self._log_shares(), self.structure.table.gains
@@ -179,10 +169,10 @@ class Analysis:
         cheapest = sorted(found.classes, key=lambda each: each.potential)[:MOST_ROWS]
         columns = [_cut("Recurrent class", "lowest", len(found.classes)), "Stochastic potential"]
         rows = [[each.label, f"{each.potential:.6g}"] for each in cheapest]
-        if isinstance(found, AutomatonStability):
-            columns.append("Published δ-resistance × step size")
+        for heading, potential in found.other_potentials().items():
+            columns.append(heading)
             for row, each in zip(rows, cheapest, strict=True):
-                row.append(f"{found.published_potential.values[each.profiles[0]]:.6g}")
+                row.append(f"{potential.values[each.profiles[0]]:.6g}")
         meaning = (
             "Without noise, play ends in a recurrent class. Its stochastic potential is the least total "
             "resistance that leads every other class to it, and the lowest is stable."

@@ -14,9 +14,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from tremble import games
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.games import Game, Table
-from tremble.games.base import Floats
 from tremble.report.statistics import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of
 
 #: The least and the most that a quantity can be.

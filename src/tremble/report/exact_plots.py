@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.cells import cell_len
 
+from tremble.arrays import Floats
 from tremble.exact.answers import Stability, Tree, profiles_at
 from tremble.games import Game
-from tremble.games.base import Floats
 from tremble.report.figures import abbreviated, literal, name_rows, new_figure, shown_of, side_legend
 from tremble.report.statistics import largest
 

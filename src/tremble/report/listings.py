@@ -8,6 +8,7 @@ from tremble.games import Game
 from tremble.report.page import Caution, Grid, Heading, Page, counted, yes_no
 from tremble.rules import ANY, Rule
 from tremble.rules.contract import UNCHECKED
+from tremble.rules.revision import Independent
 from tremble.rules.theorems import Theorem
 
 
@@ -41,14 +42,16 @@ def _theorem_facts(theorem: Theorem) -> dict[str, Any]:
 def traits_grid(rules: list[type[Rule]]) -> Grid:
     def row(rule: type[Rule]) -> list[str]:
         traits = rule.traits
-        timing = ["shared clock"] * traits.shared_clock + ["one mover"] * traits.one_mover
+        timing = {"shared clock": traits.shared_clock, "one mover": traits.one_mover}
+        timing["by chance"] = isinstance(traits.timing, Independent)
+        seen = ", ".join(each.words for each in traits.observes) or "own payoff"
         return [
             rule.name,
-            "full information" if traits.full_information else "own payoff",
+            "full information" if traits.full_information else seen,
             "any" if traits.payoffs == ANY else traits.payoffs.brackets(),
             yes_no(traits.tolerates_noise),
             yes_no(traits.finite),
-            ", ".join(timing),
+            ", ".join(words for words, holds in timing.items() if holds),
             traits.source,
         ]
 

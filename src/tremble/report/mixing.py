@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from tremble.games.base import Floats
+from tremble.arrays import Floats
 from tremble.report.estimates import Estimator
 from tremble.report.selection import profile_label
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.games.base import Floats
+from tremble.arrays import Floats
 from tremble.report import terminal
 from tremble.report.estimates import Estimator, Ranges
 from tremble.report.mixing import Mixing, judge_mixing

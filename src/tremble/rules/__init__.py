@@ -19,6 +19,7 @@ from tremble.rules.intervals import ANY, BELOW_ONE, FRACTION, NON_NEGATIVE, POSI
 from tremble.rules.log_linear import LogLinear
 from tremble.rules.moves import move, move_count
 from tremble.rules.noisy_best_reply import NoisyBestReply
+from tremble.rules.observations import Alternatives, Observation, Peer, Scene
 from tremble.rules.pareto_moods import ParetoMoods
 from tremble.rules.payoff_log_linear import PayoffLogLinear
 from tremble.rules.perturbed_automaton import PerturbedAutomaton
@@ -27,6 +28,7 @@ from tremble.rules.primitives import (
     exp,
     flip,
     flip_logit,
+    normal,
     pick,
     pick_best,
     pick_logit,
@@ -37,6 +39,7 @@ from tremble.rules.primitives import (
 )
 from tremble.rules.registry import get, names
 from tremble.rules.regret_matching import RegretMatching
+from tremble.rules.revision import Everyone, Independent, OneAtRandom, Revision
 from tremble.rules.reward_inaction import RewardInaction
 from tremble.rules.safe_experimentation import SafeExperimentation
 from tremble.rules.sample_experimentation import SampleExperimentation
@@ -83,6 +86,7 @@ __all__ = [
     "POSITIVE",
     "RATE",
     "UNIT",
+    "Alternatives",
     "Arthur",
     "Aspiration",
     "AspirationAutomaton",
@@ -93,25 +97,32 @@ __all__ = [
     "Discl",
     "EfficientTrialAndError",
     "ErevRoth",
+    "Everyone",
     "Exp3",
     "ExploringSelfish",
     "FictitiousPlay",
     "FromGame",
     "GreedyQ",
+    "Independent",
     "IndividualQ",
     "Interval",
     "LogLinear",
     "NoisyBestReply",
+    "Observation",
+    "OneAtRandom",
     "Parameter",
     "ParetoMoods",
     "PayoffLogLinear",
+    "Peer",
     "PerturbedAutomaton",
     "Player",
     "RegretMatching",
+    "Revision",
     "RewardInaction",
     "Rule",
     "SafeExperimentation",
     "SampleExperimentation",
+    "Scene",
     "SimpleExperimentation",
     "Theorem",
     "Traits",
@@ -125,6 +136,7 @@ __all__ = [
     "move",
     "move_count",
     "names",
+    "normal",
     "pick",
     "pick_best",
     "pick_logit",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
@@ -15,7 +16,9 @@ from tremble.errors import TrembleError, unknown_name
 from tremble.rules.formulas import as_schedule
 from tremble.rules.intervals import ANY, Interval
 from tremble.rules.moves import CONSTANTS, Moves
+from tremble.rules.observations import Alternatives, Observation
 from tremble.rules.primitives import Player
+from tremble.rules.revision import Everyone, OneAtRandom, Revision, as_revision
 from tremble.rules.schedules import Constant, Schedule, Setting
 from tremble.rules.screening import screen
 from tremble.rules.shapes import FLAT, PSeriesShape
@@ -27,7 +30,7 @@ _DEFINITION = (*PHASES, "state", "combine", "constants")
 UNCHECKED = "not checked against the source"
 #: Whole parameters pass through float64, which holds these exactly.
 _COUNTS = Interval(high=1e15)
-_RESERVED = {"step", "actions", "revising", "alternatives", "chance", "moves", "name", "players", *CONSTANTS}
+_RESERVED = {"step", "actions", "revising", "revision", "alternatives", "chance", "moves", "name", "players"}
 
 
 @dataclass(frozen=True)
@@ -78,9 +81,9 @@ class Traits:
     tolerates_noise: bool = True
     #: All players must agree on the step number.
     shared_clock: bool = False
-    #: One drawn player revises per step, rather than all.
+    #: Short for ``revision=OneAtRandom()``.
     one_mover: bool = False
-    #: The rule sees what its other actions would have paid, so it is not payoff-based.
+    #: Short for ``Alternatives()`` in ``observes``.
     full_information: bool = False
     #: The parameters sent to zero when asking which outcomes are stochastically stable. A rate becomes ε. One
     #: named "temperature" sets ε = exp(−1/temperature), and rates beside it keep their present power of that.
@@ -94,6 +97,31 @@ class Traits:
     #: What the definition was checked against.
     checked: str = ""
     theorem: Theorem | None = None
+    #: What a player sees beside its own payoff. A rule that sees nothing else is payoff-based.
+    observes: tuple[Observation, ...] = ()
+    #: Who revises at each step, unless the rule is given another timing. By default everyone does.
+    revision: Revision | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.observes, tuple) or not all(isinstance(o, Observation) for o in self.observes):
+            raise TrembleError("observes must be a tuple of observations, such as (Peer(),).")
+        # What has a short form is kept in it, so that `dataclasses.replace` can change either.
+        others = tuple(each for each in self.observes if each != Alternatives())
+        vars(self).update(observes=others, full_information=self.full_information or others != self.observes)
+        if self.revision is not None:
+            revision = as_revision(self.revision)
+            one_mover = revision == OneAtRandom()
+            vars(self).update(one_mover=one_mover, revision=None if one_mover else revision)
+
+    @property
+    def observations(self) -> tuple[Observation, ...]:
+        """All that it observes, however that was declared."""
+        return (Alternatives(), *self.observes) if self.full_information else self.observes
+
+    @property
+    def timing(self) -> Revision:
+        """Its own timing, however that was declared."""
+        return OneAtRandom() if self.one_mover else self.revision or Everyone()
 
 
 class Rule:
@@ -110,6 +138,7 @@ class Rule:
     #: The values that differ from the defaults.
     given: Mapping[str, Schedule]
     moves: Moves | None
+    revision: Revision
 
     @staticmethod
     def start(me: Player) -> None:
@@ -142,7 +171,9 @@ class Rule:
         if "traits" not in vars(cls) and vars(cls).keys() & {*_DEFINITION} - {"settle", "miss"}:
             # What was proved of the parent was not proved of this rule.
             cls.traits = dataclasses.replace(cls.traits, theorem=None, source="", checked="")
-        if clash := (_RESERVED & {*cls.parameters, *cls.state}) | (cls.parameters.keys() & cls.state.keys()):
+        observed = [name for each in cls.traits.observes for name in each.fields]
+        names = Counter([*_RESERVED, *CONSTANTS, *cls.parameters, *cls.state, *observed])
+        if clash := [name for name, count in names.items() if count > 1]:
             raise TrembleError(f"{cls.name} uses the name {min(clash)!r}, which is taken. Choose another.")
         for name, parameter in cls.parameters.items():
             if not isinstance(parameter, Parameter) or not isinstance(parameter.allowed, Interval):
@@ -161,8 +192,8 @@ class Rule:
             inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=parameter.default)
             for name, parameter in cls.parameters.items()
         ]
-        if cls.traits.restricted_moves:
-            keywords.append(inspect.Parameter("moves", inspect.Parameter.KEYWORD_ONLY, default=None))
+        for name in cls.keywords()[len(keywords) :]:
+            keywords.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None))
         cls.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
 
     def __init__(self, *ordered: Any, **named: Any) -> None:
@@ -177,12 +208,14 @@ class Rule:
             screen(self.name, self.function(phase), tuple(self.state))
         moves = named.pop("moves", None) if self.traits.restricted_moves else None
         moves = moves if moves is None or isinstance(moves, Moves) else Moves(moves)
+        revision = named.pop("revision", None)
+        revision = self.traits.timing if revision is None else as_revision(revision)
         given = dict(zip(self.parameters, ordered, strict=False))
         if len(given) < len(ordered) or given.keys() & named.keys():
             raise TrembleError(f"{self.name} takes one value for each of: {', '.join(self.parameters)}.")
         accepted = {name: self._accept(name, value) for name, value in (given | named).items()}
         own = {n: accepted[n] for n in self.parameters if n in accepted and accepted[n] != self._default(n)}
-        vars(self).update(given=own, moves=moves)
+        vars(self).update(given=own, moves=moves, revision=revision)
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_"):
@@ -215,7 +248,7 @@ class Rule:
 
     def replace(self, **changes: Any) -> Self:
         """The same rule with some parameters changed."""
-        return type(self)(**(self.given | self._moves() | changes))
+        return type(self)(**{**self.given, **self._options(), **changes})
 
     def bind(self, setting: Setting) -> dict[str, Schedule]:
         """Every parameter as a schedule for this game."""
@@ -249,13 +282,17 @@ class Rule:
         """Read-only vectors that every player with this many actions has."""
         return Moves.constants(self.moves, actions) if self.traits.restricted_moves else {}
 
-    def _moves(self) -> dict[str, Any]:
-        return {"moves": self.moves.edges} if self.moves else {}
+    def _options(self) -> dict[str, Any]:
+        """The keywords that are not parameters, as plain data, unless they have their defaults."""
+        options: dict[str, Any] = {"moves": self.moves.edges} if self.moves else {}
+        if self.revision != self.traits.timing:
+            options["revision"] = self.revision.describe()
+        return options
 
     @classmethod
     def keywords(cls) -> list[str]:
         """The names that the constructor takes."""
-        return [*cls.parameters, *["moves"] * cls.traits.restricted_moves]
+        return [*cls.parameters, *(["moves"] if cls.traits.restricted_moves else []), "revision"]
 
     @classmethod
     def function(cls, phase: str) -> Callable[..., Any]:
@@ -263,11 +300,10 @@ class Rule:
         inherited = phase == "settle" and cls.settle is Rule.settle
         return getattr(cls, "learn" if inherited else phase)  # type: ignore[no-any-return]
 
-    @classmethod
-    def plays_as(cls, kind: type[Rule]) -> bool:
-        """Whether this is ``kind``, or a subclass with its very definition, so that its analyses hold."""
-        same = all(getattr(cls, part) == getattr(kind, part) for part in _DEFINITION)
-        return same and issubclass(cls, kind) and cls.traits.one_mover == kind.traits.one_mover
+    def plays_as(self, kind: type[Rule]) -> bool:
+        """Whether it has the very definition and timing of ``kind``, so that the analyses of that hold."""
+        same = all(getattr(type(self), part) == getattr(kind, part) for part in _DEFINITION)
+        return same and isinstance(self, kind) and self.revision == kind.traits.timing
 
     @classmethod
     def summary(cls) -> str:
@@ -278,10 +314,10 @@ class Rule:
         """Plain data for a file. Defaults are written out, unless they depend on the game."""
         values = {name: self.value(name) for name in self.parameters}
         described = {name: value.describe() for name, value in values.items() if isinstance(value, Schedule)}
-        return {"name": self.name, **described, **self._moves()}
+        return {"name": self.name, **described, **self._options()}
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and (self.given, self._moves()) == (other.given, other._moves())
+        return type(other) is type(self) and (self.given, self._options()) == (other.given, other._options())
 
     def __hash__(self) -> int:
         return hash((type(self), *self.given.items()))
@@ -291,7 +327,7 @@ class Rule:
 
     def text(self, defaults: bool = False) -> str:
         """The name with the values that were given, and with ``defaults`` those that set the noise too."""
-        noise = {name: self.value(name) for name in self.traits.vanishing * defaults}
-        values = [f"{name}={value}" for name, value in (noise | self.given | self._moves()).items()]
+        noise = {name: self.value(name) for name in self.traits.vanishing if defaults}
+        values = [f"{name}={value}" for name, value in {**noise, **self.given, **self._options()}.items()]
         shortened = [text if len(text) <= 100 else f"{text[:97]}..." for text in values]
         return f"{self.name}({', '.join(shortened)})" if shortened else self.name

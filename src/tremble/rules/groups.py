@@ -77,7 +77,7 @@ def _members(key: Any, players: int) -> NDArray[np.int64]:
     return members.astype(np.int64)
 
 
-def describe_groups(groups: list[Group]) -> Any:
+def describe_groups(groups: Sequence[Group]) -> Any:
     """Plain data for a file: one rule, or a list of rules with their players."""
     if len(groups) == 1 and (np.diff(groups[0].players) == 1).all():
         return groups[0].rule.describe()
@@ -85,14 +85,16 @@ def describe_groups(groups: list[Group]) -> Any:
 
 
 def baseline_notes(groups: Sequence[Group]) -> list[str]:
-    names = dict.fromkeys(group.rule.name for group in groups if group.rule.traits.full_information)
-    return [
-        f"{name} is a full-information baseline: it sees what other actions would have paid."
-        for name in names
-    ]
+    """One for each rule that is not payoff-based."""
+    notes = {}
+    for rule in (group.rule for group in groups if group.rule.traits.observations):
+        kind = "a full-information baseline" if rule.traits.full_information else "not payoff-based"
+        seen = ", and ".join(each.words for each in rule.traits.observations)
+        notes[rule.name] = f"{rule.name} is {kind}: it sees {seen}."
+    return list(notes.values())
 
 
-def groups_text(groups: list[Group], defaults: bool = False) -> str:
+def groups_text(groups: Sequence[Group], defaults: bool = False) -> str:
     if len(groups) == 1:
         return groups[0].rule.text(defaults)
     shown = [

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 class Player(Protocol):
     """All that one player knows: its state and its parameters, as attributes, and these.
 
-    A rule with the ``one_mover`` trait also has ``revising``, which is true for the player drawn this step.
-    One with ``full_information`` has ``alternatives`` in ``learn``: what each own action would have paid.
+    It may read ``revising``, which says whether it is its turn. In ``learn`` it also has the fields of what
+    its rule observes.
     """
 
     @property
@@ -56,6 +56,11 @@ def pick_logit(me: Player, values: Any, temperature: float) -> int:
 def uniform(me: Player) -> float:
     """A real number in [0, 1). A rule that draws one is not finite."""
     return float(me.chance.uniform())
+
+
+def normal(me: Player) -> float:
+    """A standard normal draw. A rule that makes one is not finite."""
+    return float(me.chance.normal())
 
 
 def pick_other(me: Player, current: int) -> int:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
-
-Floats = NDArray[np.float64]
 
 
 def number_text(value: float) -> str:

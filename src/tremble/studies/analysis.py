@@ -5,20 +5,18 @@ import dataclasses
 
 from tremble.errors import NotUniqueError
 from tremble.exact.answers import EXACT, over_profiles
-from tremble.exact.automaton import automaton_stability
 from tremble.exact.laws import FixedChain
 from tremble.exact.model import Model
 from tremble.exact.process import Process
 from tremble.exact.sizes import require_law, require_limit
-from tremble.exact.stable_set import is_automaton
 from tremble.exact.structure import Structure
 from tremble.exact.vanishing import Limit
+from tremble.exact.works.analyses import analyses_of
 from tremble.games import Game
 from tremble.games.base import require_game
+from tremble.model.measurement import Rescale
 from tremble.report.analysis import MOST_LAWS, MOST_ROWS, Analysis
-from tremble.rules import BestOfTwo
 from tremble.rules.groups import Rules, as_groups, groups_text
-from tremble.rules.sensing import Rescale
 
 #: Each waiting time solves the chain again, so larger chains leave them to the functions of `tremble.exact`.
 _MOST_TIMED_STATES = 2500
@@ -39,8 +37,9 @@ def analyze(game: Game, rule: Rules, *, rescale: Rescale = False, noisy: bool = 
             structure, text, kinds, theorem, game.kind, noisy=noisy, rescale=rescale, notes=list(notes)
         )
 
-    if is_automaton(game, rule):
-        found = automaton_stability(game, rule, rescale)
+    own = analyses_of(game, rule)
+    if own.stability:
+        found = own.stability(game, rule, rescale)
         return dataclasses.replace(begun(found.game, found.notes), stability=found)
     model = Model(game, rule, rescale)
     if model.constant:
@@ -59,11 +58,11 @@ def analyze(game: Game, rule: Rules, *, rescale: Rescale = False, noisy: bool = 
         # The note on recurrent classes will say why there is no one stable set.
         with contextlib.suppress(NotUniqueError):
             result.stability = Limit(process).answer()
-    _add_fixed_rate(result, FixedChain(process))
+    _add_fixed_rate(result, FixedChain(process), own.likeliest_trees)
     return result
 
 
-def _add_fixed_rate(result: Analysis, chain: FixedChain) -> None:
+def _add_fixed_rate(result: Analysis, chain: FixedChain, with_trees: bool) -> None:
     result.log_laws = [over_profiles(result.game, law, "log_share", EXACT) for law in chain.laws]
     if len(chain.classes) > 1:
         result.notes.append(
@@ -77,5 +76,5 @@ def _add_fixed_rate(result: Analysis, chain: FixedChain) -> None:
         return
     result.log_time_to_equilibrium = chain.reach()
     result.log_escapes = dict(zip(chain.process.settled, map(tuple, chain.escapes().T.tolist()), strict=True))
-    if all(kind.plays_as(BestOfTwo) for kind in result.kinds) and len(chain.classes) == 1:
+    if with_trees and len(chain.classes) == 1:
         result.likeliest_trees = chain.likeliest_trees()

@@ -23,9 +23,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.games import BlackBox, Game
-from tremble.games.base import Floats
 
 #: This many of the first calls are made again after each simulation.
 _REPEATED_CALLS = 40

@@ -1,6 +1,5 @@
 """Running a rule under a shared budget, adapting payoffs to it only where it needs that."""
 
-import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,10 +7,11 @@ import numpy as np
 import xarray as xr
 
 from tremble.engine.plan import make_plan
-from tremble.engine.simulation import run_plan, simulate
+from tremble.engine.simulation import run_plan
 from tremble.errors import PayoffRangeError, TrembleError, unknown_name
 from tremble.exact.structure import Structure
 from tremble.games import Game
+from tremble.model.run import SETTINGS
 from tremble.noise import Noise, as_noise
 from tremble.report.statistics import ROUNDING
 from tremble.rules import Rule
@@ -80,8 +80,7 @@ def recording(asked: str | Sequence[str] | None, *needed: str) -> str | list[str
 
 def plan_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide a result, without those that decide only how it is computed."""
-    keywords = list(inspect.signature(simulate).parameters)[2:]
-    known = [name for name in keywords if not name.startswith("checkpoint")]
+    known = [*SETTINGS, *_ENGINE_KEYWORDS]
     for name in sorted(settings.keys() - known):
         raise unknown_name("keyword", name, known)
     return {name: value for name, value in settings.items() if name not in _ENGINE_KEYWORDS}

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.laws import FixedChain
 from tremble.exact.model import Model
@@ -15,13 +16,13 @@ from tremble.exact.process import Process
 from tremble.exact.sizes import known_recurrent_states
 from tremble.files.scenario import _rules, build_game
 from tremble.games import Game, Table
-from tremble.games.base import Floats
+from tremble.model.measurement import Rescale
 from tremble.report import summary
 from tremble.report.estimates import Ranges, ranges_in, recorded_ranges
 from tremble.report.selection import one_simulation, recorded_game
 from tremble.report.statistics import all_agree
 from tremble.rules.groups import Rules, as_groups
-from tremble.rules.sensing import Rescale
+from tremble.rules.revision import OneAtRandom
 
 #: A chain within both limits mostly takes a fraction of a second, and at worst a few.
 _MOST_STATES, _MOST_TRANSITIONS = 1100, 120_000
@@ -95,7 +96,7 @@ class _SmallModel(Model):
     """Gives up as soon as its chain outgrows what a summary can wait for."""
 
     def __init__(self, game: Game, rule: Rules, rescale: Rescale) -> None:
-        in_turns = all(group.rule.traits.one_mover for group in as_groups(rule, game.players))
+        in_turns = all(group.rule.revision == OneAtRandom() for group in as_groups(rule, game.players))
         ways_out = sum(game.actions) if in_turns else math.prod(game.actions)
         self._most_states = min(_MOST_STATES, _MOST_TRANSITIONS / ways_out)
         super().__init__(game, rule, rescale)

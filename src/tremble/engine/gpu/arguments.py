@@ -25,15 +25,13 @@ class Job(NamedTuple):
 
     players: Any
     sensors: Any
+    #: The stream that draws who revises.
+    umpires: Any
     payoff_sum: Any
     load_sum: Any
     verdicts: Any
     occupancy: Any
-    clipped_share: Any
     final_actions: Any
-    mean_payoff: Any
-    mean_welfare: Any
-    mean_load: Any
     load: Any
     welfare: Any
     gain: Any
@@ -51,8 +49,7 @@ class Launch(NamedTuple):
     end: int
     #: The next point of the series.
     point: int
-    #: The counted steps before ``end``.
-    counted: int
+    counted: bool
     #: Whether steps before ``begin`` were counted.
     adds_to_sums: bool
     tolerance: float

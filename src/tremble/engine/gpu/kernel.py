@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tremble.engine import streams
 from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
-from tremble.engine.gpu.players import phases_for
-from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, Shape, record
+from tremble.engine.gpu.players import copier, phases_for, seed
+from tremble.engine.gpu.shape import STREAM, Shape, record
 from tremble.engine.gpu.toolkit import DeviceLinker, cuda
 from tremble.engine.totals import FIRST_EQUILIBRIUM, LAST_GAIN, judge
 from tremble.games.code import World, u32
 from tremble.native.linking import Key
-from tremble.rules.contract import PHASES
 
 
 def _profile_index(strides: Any, actions: Any) -> Any:
@@ -37,26 +37,21 @@ def _largest(values: Any) -> float:
     return largest
 
 
-def _clipped(sensors: Any) -> float:
-    total = 0.0
-    for player in range(len(sensors)):
-        total += sensors[player].clipped
-    return total
-
-
 def kernel_for(shape: Shape) -> Any:
     """The linked kernel, for the values that the rule's and the game's functions read now."""
-    functions = *map(shape.rule.function, PHASES), shape.game.publish, shape.game.aggregate, shape.game.payoff
-    return _kernel_for(shape, *map(DeviceLinker().key, functions))
+    functions = *shape.phases, shape.sense, shape.game.publish, shape.game.aggregate, shape.game.payoff
+    return _kernel_for(shape, *map(DeviceLinker().key, filter(None, functions)))
 
 
 @functools.cache
 def _kernel_for(shape: Shape, *functions: Key) -> Any:
-    bring_in, prepare, decide, respond, keep, find_gain, put_away = phases_for(shape)
+    bring_in, prepare, decide, pay, respond, keep, find_gain, put_away = phases_for(shape)
     aggregate, total_type, lists_gains = shape.game.aggregate, shape.total_type, shape.lists_gains
     total_count, value_count, reads_profile = shape.game.totals, shape.game.values, shape.game.indexed
-    player_type, sensor_type = shape.player, record(SENSOR_STATE, SENSOR_PARAMETERS)
-    count, resources, indexed, senses = shape.players, shape.resources, shape.indexed, shape.senses
+    player_type, sensor_type = shape.player, shape.sensor
+    umpire_type, load_umpire, save_umpire = record(STREAM), copier(STREAM), copier(STREAM)
+    count, resources, indexed = shape.players, shape.resources, shape.indexed
+    drawn, watches = shape.drawn, shape.watches
     each, threads, runs = shape.players_per_thread, shape.threads_per_run, shape.runs_per_block
     # A thread looks after this many of its run's totals and values.
     rounds = math.ceil(max(total_count, value_count) / threads)
@@ -96,6 +91,12 @@ def _kernel_for(shape: Shape, *functions: Key) -> Any:
             if index < resources:
                 load_sum[k] = job.load_sum[run, index] if launch.adds_to_sums else 0.0
         bring_in(own, setup, job, launch, run)
+        # Each thread draws the mover for itself, from its own copy of one stream.
+        umpire = cuda.local.array(1, umpire_type)[0]
+        if drawn and launch.begin:
+            load_umpire(umpire, job.umpires[run])
+        elif drawn:
+            seed(umpire, setup.roots[streams.SHARED], launch.first_run + run, 0)
         for k in range(4):
             blank = math.inf if k == FIRST_EQUILIBRIUM else 0.0
             verdicts[k] = job.verdicts[run, k] if launch.begin else blank
@@ -110,7 +111,7 @@ def _kernel_for(shape: Shape, *functions: Key) -> Any:
                 # Steps alternate between two buffers, so that a step of a table needs one barrier only.
                 now = u32(tick & 1)
                 actions, totals = all_actions[now, slot, :count], all_totals[now, slot, :total_count]
-                prepare(own, launch, step, row)
+                prepare(own, launch, step, row, streams.pick(umpire, count) if drawn else -1)
                 decide(own, data, setup, World(actions, totals, values, u32(0), step), strayed)
                 if strayed[0]:
                     cuda.atomic.min(launch.status, BAD_ACTION_STEP, step)
@@ -128,7 +129,10 @@ def _kernel_for(shape: Shape, *functions: Key) -> Any:
                         aggregate(data, index, world)
                 if rounds and threads > 1:
                     cuda.syncthreads()
-                respond(own, data, launch, row, world)
+                pay(own, data, world, by_player)
+                if watches and threads > 1:
+                    cuda.syncthreads()
+                respond(own, launch, row, actions, by_player)
                 if indexed and thread == 0:
                     index = played if reads_profile else _profile_index(setup.strides, actions)
                     if lists_gains:
@@ -166,17 +170,14 @@ def _kernel_for(shape: Shape, *functions: Key) -> Any:
             if step + 1 == launch.end:
                 break
 
-        # Averages are taken here, so that the host has only to copy them.
-        counted = launch.counted if launch.counted else math.nan
-        put_away(own, job, run, counted, by_player)
+        put_away(own, job, run)
         for k in range(rounds):
             index = u32(thread + k * threads)
             if index < resources:
-                job.load_sum[run, index], job.mean_load[run, index] = load_sum[k], load_sum[k] / counted
-        cuda.syncthreads()
+                job.load_sum[run, index] = load_sum[k]
         if thread == 0 and not spare:
-            job.mean_welfare[run] = _total(by_player)
-            job.clipped_share[run] = _clipped(job.sensors[run]) / (launch.end * count) if senses else 0.0
+            if drawn:
+                save_umpire(job.umpires[run], umpire)
             for k in range(4):
                 job.verdicts[run, k] = verdicts[k]
             if keeps_occupancy and launch.counted:

@@ -10,22 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from tremble.arrays import Arrays
 from tremble.engine import cpu, streams
 from tremble.engine.gpu import toolkit
 from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
 from tremble.engine.gpu.kernel import kernel_for
-from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, counts_in, record, shape_of
+from tremble.engine.gpu.shape import SENSING, SENSOR_STATE, STREAM, counts_in, record, shape_of
 from tremble.engine.gpu.toolkit import cuda
 from tremble.engine.plan import Plan
-from tremble.engine.recording import SERIES, Arrays, allocate, plan_recording
-from tremble.engine.totals import keep_verdicts, listed_gains
+from tremble.engine.recording import SERIES, allocate, plan_recording
+from tremble.engine.totals import Totals, listed_gains
 from tremble.errors import TooLargeError, TrembleError
 from tremble.games.code import profile_strides
 from tremble.native.diagnosis import pointing_at_source
-from tremble.rules import BUILT_IN
+from tremble.rules.registry import built_in
 
 #: What the kernel leaves just as the result holds it.
-_RESULTS = (*SERIES, "final_actions", "mean_payoff", "mean_welfare", "mean_load", "clipped_share")
+_RESULTS = (*SERIES, "final_actions")
 _MOST_PART_BYTES = 2**32
 _LAUNCH_SECONDS = 0.2
 #: A launch is at most this many times as long as the last, whose time a coarse clock may read as 0.
@@ -41,14 +42,13 @@ class Launcher:
     """What all parts of one plan share."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, rule = plan, plan.groups[0].rule
-        if rule.traits.full_information or rule.traits.one_mover or plan.method != "steps":
+        self.plan, self.rule = plan, plan.groups[0].rule
+        if plan.method != "steps":
+            raise TrembleError("device='cuda' needs method='steps'. Use device='cpu'.")
+        if len({(type(group.rule), type(group.rule.revision)) for group in plan.groups}) > 1:
             raise TrembleError(
-                "device='cuda' steps payoff-based rules in which all players move. Use device='cpu'."
-            )
-        if any(type(group.rule) is not type(rule) for group in plan.groups):
-            raise TrembleError(
-                "On the GPU, groups may differ in parameters but not in their rule. Use device='cpu'."
+                "On the GPU, groups may differ in parameters but not in their rule or timing. Use "
+                "device='cpu'."
             )
         code = plan.game.code()
         if code.cpu_only:
@@ -58,7 +58,7 @@ class Launcher:
         self._varies = not all(
             value.constant for group in plan.groups for value in (*group.values.values(), group.noise_size)
         )
-        width = self._columns * (len(rule.parameters) + len(SENSOR_PARAMETERS))
+        width = self._columns * (len(self.shape.parameters) + len(SENSING))
         self._most_steps = max(1, _MOST_VALUES // width) if self._varies else _MOST_STEPS
         self._length = min(_FIRST_DECISIONS / (plan.runs * plan.game.players), _FIRST_STEPS)
 
@@ -74,7 +74,10 @@ class Launcher:
         return Setup(
             templates,
             np.array(
-                [streams.stream_roots(plan.seed, purpose) for purpose in (streams.DECISIONS, streams.NOISE)]
+                [
+                    streams.stream_roots(plan.seed, purpose)
+                    for purpose in (streams.DECISIONS, streams.NOISE, streams.SHARED)
+                ]
             ),
             np.array(plan.start or (), dtype=np.int32),
             profile_strides(game.actions if self.shape.indexed else [1]),
@@ -88,7 +91,8 @@ class Launcher:
         shape, runs = self.shape, len(out["final_actions"])
         return Job(
             players=empty((runs, shape.players), shape.saved),
-            sensors=empty((runs * shape.senses, shape.players), record(SENSOR_STATE)),
+            sensors=empty((runs, shape.players if shape.senses else 0), record(SENSOR_STATE)),
+            umpires=empty((runs if shape.drawn else 0,), record(STREAM)),
             payoff_sum=empty((runs, shape.players), np.float64),
             load_sum=empty((runs, shape.resources), np.float64),
             verdicts=empty((runs, 4), np.float64),
@@ -102,7 +106,7 @@ class Launcher:
         parameters = np.zeros(
             (len(steps), self._columns), record(self.shape.parameters or (("_none", "f8"),))
         )
-        sensing = np.zeros((len(steps) * self.shape.senses, self._columns), record(SENSOR_PARAMETERS))
+        sensing = np.zeros((len(steps) if self.shape.senses else 0, self._columns), record(SENSING))
         for group in plan.groups:
             columns = group.players if self.shape.per_player else slice(None)
             for name, *_ in self.shape.parameters:
@@ -118,12 +122,12 @@ class Launcher:
             begin=begin,
             end=end,
             point=int(np.searchsorted(plan.recording.points, begin)),
-            counted=max(end - plan.burn_in, 0),
+            counted=end > plan.burn_in,
             adds_to_sums=begin > plan.burn_in,
             tolerance=float(plan.tolerance),
             parameters=parameters.ravel(),
             sensing=sensing.ravel(),
-            row_step=self._columns * self._varies,
+            row_step=self._columns if self._varies else 0,
             status=np.array([end, 0], dtype=np.int64),
         )
 
@@ -135,29 +139,23 @@ class Launcher:
         job: Job = to_device(self.job(out, cuda.device_array))
         blocks = math.ceil(runs / shape.runs_per_block)
         kernel, step = toolkit.configured(kernel_for(shape), blocks, shape.threads_per_block), 0
-        if plan.halfway == plan.burn_in:
-            for name in ("early_occupancy", "early_load", "early_welfare"):
-                out[name][...] = np.nan
         while step < plan.steps:
             length = int(min(max(self._length, 1), self._most_steps))
             end = min(stop for stop in (step + length, plan.burn_in, plan.halfway, plan.steps) if stop > step)
             launch = to_device(self.launch(first_run, step, end))
-            with pointing_at_source(shape.rule.act):
+            with pointing_at_source(self.rule.act):
                 kernel(*shared, job, launch)
             began = time.perf_counter()
             self._require_success(launch, blocks * shape.threads_per_block)
             seconds = max(time.perf_counter() - began, _LAUNCH_SECONDS / _MOST_GROWTH)
             self._length, step = (end - step) * _LAUNCH_SECONDS / seconds, end
-            if end == plan.halfway > plan.burn_in:
-                for name in ("load", "welfare"):
-                    _fetch(getattr(job, f"mean_{name}"), out[f"early_{name}"])
-                _fetch(job.occupancy, out["early_occupancy"])
-                out["early_occupancy"] /= launch.counted
+            if end == plan.halfway:
+                _totals(job).keep_early(plan, out)
             report(step)
         return job
 
     def _require_success(self, launch: Launch, threads: int) -> None:
-        status, rule = launch.status.copy_to_host(), self.shape.rule.name
+        status, rule = launch.status.copy_to_host(), self.rule.name
         if status[FINISHED_THREADS] < threads:
             raise TrembleError(
                 f"The rule {rule} raised an exception between steps {launch.begin:,} and {launch.end - 1:,}."
@@ -168,10 +166,18 @@ class Launcher:
             )
 
     def collect(self, job: Job, out: Arrays) -> None:
-        for name in (*_RESULTS, "occupancy"):
-            _fetch(getattr(job, name), out[name])
-        out["occupancy"] /= self.plan.steps - self.plan.burn_in
-        keep_verdicts(self.plan, out, job.verdicts.copy_to_host(), self.plan.steps)
+        for name in _RESULTS:
+            if out[name].size:
+                getattr(job, name).copy_to_host(out[name])
+        _totals(job).keep_final(self.plan, out, self.plan.steps, _fetched(job.sensors)["clipped"])
+
+
+def _totals(job: Job) -> Totals:
+    return Totals(*map(_fetched, (job.payoff_sum, job.load_sum, job.occupancy, job.verdicts)))
+
+
+def _fetched(array: Any) -> Any:
+    return array.copy_to_host() if array.size else np.zeros(array.shape, array.dtype)
 
 
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
@@ -187,11 +193,6 @@ def to_device(value: Any) -> Any:
     return map_arrays(cuda.to_device, value)
 
 
-def _fetch(array: Any, out: Any) -> None:
-    if out.size:
-        array.copy_to_host(out)
-
-
 def _touch(out: Arrays) -> None:
     """Have the system map the result's pages while the GPU works, rather than during the copy."""
     for name in _RESULTS:
@@ -200,7 +201,7 @@ def _touch(out: Arrays) -> None:
 
 def _try_on_cpu(plan: Plan) -> None:
     """Only the CPU checks a rule's types and vector indices, so a user's rule plays there first."""
-    if type(plan.groups[0].rule) not in BUILT_IN:
+    if type(plan.groups[0].rule) not in built_in().values():
         steps = min(plan.steps, _TRIAL_STEPS)
         recording = plan_recording(plan.game, [], "summary", None, steps, 1)
         cpu.run(dataclasses.replace(plan, steps=steps, runs=1, burn_in=0, recording=recording), 1)

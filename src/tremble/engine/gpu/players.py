@@ -7,10 +7,11 @@ import numpy as np
 
 from tremble.engine import streams
 from tremble.engine.gpu.arguments import Job, Launch, Setup
-from tremble.engine.gpu.shape import SENSOR_PARAMETERS, SENSOR_STATE, STREAM, Fields, Shape
-from tremble.engine.programs import NOISES
+from tremble.engine.gpu.shape import SENSING, SENSOR_STATE, STREAM, Fields, Shape
 from tremble.games.code import World, u32
-from tremble.games.sums import times
+from tremble.model.measurement import sensing
+from tremble.native.generated import generated
+from tremble.rules.observations import Scene
 
 Phase = Callable[..., None]
 
@@ -21,26 +22,25 @@ class Phases(NamedTuple):
     bring_in: Phase
     prepare: Phase
     decide: Phase
+    pay: Phase
     respond: Phase
     keep: Phase
     find_gain: Phase
     put_away: Phase
 
 
-def _copier(fields: Fields) -> Any:
-    """A function that copies these fields between records. Numba cannot loop over names."""
+def copier(fields: Fields) -> Any:
+    """A function that copies these fields between records."""
     lines = [
         f"for i in range({shape[0][0]}): target.{name}[i] = source.{name}[i]"
         if shape
         else f"target.{name} = source.{name}"
         for name, _, *shape in fields
     ]
-    scope: dict[str, Any] = {"__name__": __name__}
-    exec("\n    ".join(["def copy(target, source):", "pass", *lines]), scope)
-    return scope["copy"]
+    return generated("copy(target, source)", lines)
 
 
-def _seed(me: Any, roots: Any, run: int, player: int) -> None:
+def seed(me: Any, roots: Any, run: int, player: int) -> None:
     words = streams.stream_words(roots, np.uint64(run), np.uint64(player))
     me._word0, me._word1, me._word2, me._word3 = words
 
@@ -51,6 +51,14 @@ def _keep_strategy(out: Any, run: int, point: int, player: int, me: Any) -> None
 
 
 def _no_strategy(out: Any, run: int, point: int, player: int, me: Any) -> None:
+    pass
+
+
+def _set_turn(me: Any, revising: bool) -> None:
+    me.revising = revising
+
+
+def _no_turn(me: Any, revising: bool) -> None:
     pass
 
 
@@ -81,14 +89,16 @@ def _for_each(shape: Shape, body: Phase) -> Phase:
 
 
 def phases_for(shape: Shape) -> Phases:
-    start, act, learn, settle = map(shape.rule.function, ("start", "act", "learn", "settle"))
+    start, act, learn, settle = shape.phases
     payoff_of, publish = shape.game.payoff, shape.game.publish
     # One function for both directions would have Numba take the longer record for the shorter.
-    load_player, save_player = (_copier((*shape.state, *STREAM)) for _ in range(2))
-    load_sensor, save_sensor = (_copier(SENSOR_STATE) for _ in range(2))
-    copy_parameters, copy_sensing = _copier(shape.parameters), _copier(SENSOR_PARAMETERS)
-    clear_state, copy_constants = _copier(shape.state), _copier(shape.constants)
-    draw_noise, senses, per_player = NOISES[shape.noise], shape.senses, shape.per_player
+    load_player, save_player = (copier((*shape.state, *STREAM)) for _ in range(2))
+    load_sensor, save_sensor = (copier(SENSOR_STATE) for _ in range(2))
+    copy_parameters, copy_sensing = copier(shape.parameters), copier(SENSING)
+    clear_state, copy_constants = copier(shape.state), copier(shape.constants)
+    copy_observed, set_turn = copier(shape.observed), _set_turn if shape.drawn else _no_turn
+    sense, senses, per_player = shape.sense or sensing(None, (), False), shape.senses, shape.per_player
+    players, drawn, watches = shape.players, shape.drawn, shape.watches
     action_count, chosen_start, shares_actions = shape.actions, shape.chosen_start, shape.shares_actions
     keeps_actions, keeps_payoffs, keeps_measurements = (
         name in shape.recorded for name in ("actions", "payoffs", "measurements")
@@ -102,22 +112,24 @@ def phases_for(shape: Shape) -> Phases:
         """Start a player, or take it up where the last launch left it."""
         copy_constants(me, setup.templates[player])
         me.actions = action_count if action_count else setup.templates[player].actions
+        sensor.actions = me.actions
         me._payoff_sum = job.payoff_sum[run, player] if launch.adds_to_sums else 0.0
         if launch.begin == 0:
             clear_state(me, setup.templates[player])
-            _seed(me, setup.roots[streams.DECISIONS], launch.first_run + run, player)
-            _seed(sensor, setup.roots[streams.NOISE], launch.first_run + run, player)
+            seed(me, setup.roots[streams.DECISIONS], launch.first_run + run, player)
+            seed(sensor, setup.roots[streams.NOISE], launch.first_run + run, player)
             sensor.clipped = 0.0
-            prepare(me, sensor, player, launch, 0, 0)
+            prepare(me, sensor, player, launch, 0, 0, -1)
             start(me)
         else:
             load_player(me, job.players[run, player])
             if senses:
                 load_sensor(sensor, job.sensors[run, player])
 
-    def prepare(me: Any, sensor: Any, player: int, launch: Launch, step: int, row: int) -> None:
+    def prepare(me: Any, sensor: Any, player: int, launch: Launch, step: int, row: int, mover: int) -> None:
         """A phase of its own, so that a value which all players share is read once."""
-        me.step = step
+        me.step, sensor.revising = step, player == mover or not drawn
+        set_turn(me, player == mover)
         copy_parameters(me, launch.parameters[entry(row, player)])
 
     def decide(
@@ -130,15 +142,31 @@ def phases_for(shape: Shape) -> Phases:
         if shares_actions:
             world.actions[player] = me._action
 
-    def respond(me: Any, sensor: Any, player: int, data: Any, launch: Launch, row: int, world: World) -> None:
+    def ask_game(me: Any, sensor: Any, player: int, data: Any, world: World) -> None:
+        for action in range(me.actions if sensor.revising else 0):
+            sensor.alternatives[action] = payoff_of(data, player, u32(action), u32(me._action), world)
+
+    def ask_nothing(me: Any, sensor: Any, player: int, data: Any, world: World) -> None:
+        pass
+
+    ask = ask_game if shape.informed else ask_nothing
+
+    def pay(me: Any, sensor: Any, player: int, data: Any, world: World, payoffs: Any) -> None:
         me._payoff = me._measured = payoff_of(data, player, u32(me._action), u32(me._action), world)
         me._payoff_sum += me._payoff
+        ask(me, sensor, player, data, world)
+        if watches:
+            payoffs[player] = me._payoff
+
+    def respond(
+        me: Any, sensor: Any, player: int, launch: Launch, row: int, actions: Any, payoffs: Any
+    ) -> None:
         if senses:
             copy_sensing(sensor, launch.sensing[entry(row, player)])
-            noisy = me._payoff + times(sensor.noise_size, draw_noise(sensor))
-            value = times((noisy - sensor.origin) / sensor.width, sensor.span) + sensor.bottom
-            sensor.clipped += 1.0 if value < sensor.least or value > sensor.most else 0.0
-            me._measured = min(max(value, sensor.least), sensor.most)
+            me._measured = sense(
+                sensor, me._action, me._payoff, Scene(int(player), players, actions, payoffs)
+            )
+            copy_observed(me, sensor)
         if chosen_start and me.step == 0:
             settle(me, me._action, me._measured)
         else:
@@ -164,12 +192,11 @@ def phases_for(shape: Shape) -> Phases:
             gain = max(gain, payoff - me._payoff)
         gains[player] = gain
 
-    def put_away(me: Any, sensor: Any, player: int, job: Job, run: int, counted: float, means: Any) -> None:
+    def put_away(me: Any, sensor: Any, player: int, job: Job, run: int) -> None:
         save_player(job.players[run, player], me)
         job.final_actions[run, player], job.payoff_sum[run, player] = me._action, me._payoff_sum
-        job.mean_payoff[run, player] = means[player] = me._payoff_sum / counted
         if senses:
             save_sensor(job.sensors[run, player], sensor)
 
-    bodies = bring_in, prepare, decide, respond, keep, find_gain, put_away
+    bodies = bring_in, prepare, decide, pay, respond, keep, find_gain, put_away
     return Phases(*(_for_each(shape, body) for body in bodies))

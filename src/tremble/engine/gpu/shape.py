@@ -2,22 +2,24 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tremble.engine import streams
 from tremble.engine.plan import Plan
+from tremble.engine.programs import DTYPES
 from tremble.errors import TooLargeError
 from tremble.games.code import GameCode
-from tremble.rules.contract import Rule, Vector
+from tremble.model.measurement import SENSOR_PARAMETERS, sensing
+from tremble.model.player import Role
 from tremble.rules.schedules import FLAT
-from tremble.rules.sensing import Sensor
 
 Fields = tuple[tuple[Any, ...], ...]
 STREAM: Fields = tuple((word, "u4") for word in streams.WORDS)
 SENSOR_STATE: Fields = (("clipped", "f8"), *STREAM)
-SENSOR_PARAMETERS: Fields = tuple((name, "f8") for name in ("noise_size", *Sensor().parameters))
+SENSING: Fields = tuple((name, "f8") for name in SENSOR_PARAMETERS)
 #: Fields that every step sets afresh.
 _PASSING: Fields = (("step", "i8"), ("_payoff", "f8"), ("_measured", "f8"), ("_action", "i4"))
 _WARP, _THREADS, _MOST_THREADS = 32, 128, 256
@@ -34,12 +36,21 @@ def record(*groups: Fields) -> np.dtype[Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
-    rule: type[Rule]
+    #: The player's start, act, learn and settle.
+    phases: tuple[Callable[..., Any], ...]
+    #: From `sensing`, or None if players measure their very payoffs.
+    sense: Callable[..., float] | None
     #: Without its data.
     game: GameCode
+    total_type: type
     state: Fields
     parameters: Fields
     constants: Fields
+    observed: Fields
+    drawn: bool
+    informed: bool
+    #: Whether players look at one another.
+    watches: bool
     players: int
     resources: int
     #: The number of actions if all players have the same, or else 0.
@@ -47,8 +58,6 @@ class Shape:
     #: Whether the players' parameters differ.
     per_player: bool
     chosen_start: bool
-    noise: str | None
-    senses: bool
     recorded: frozenset[str]
     #: Whether the gain at each profile is looked up by its number.
     lists_gains: bool
@@ -62,7 +71,16 @@ class Shape:
     @property
     def player(self) -> np.dtype[Any]:
         own = (("_payoff_sum", "f8"), ("actions", "i4"))
-        return record(self.state, STREAM, self.constants, self.parameters, _PASSING, own)
+        turn = (("revising", "i4"),) if self.drawn else ()
+        return record(self.state, STREAM, self.constants, self.parameters, self.observed, _PASSING, own, turn)
+
+    @property
+    def sensor(self) -> np.dtype[Any]:
+        return record(SENSOR_STATE, SENSING, self.observed, (("actions", "i4"), ("revising", "i4")))
+
+    @property
+    def senses(self) -> bool:
+        return self.sense is not None
 
     @property
     def indexed(self) -> bool:
@@ -70,17 +88,13 @@ class Shape:
 
     @property
     def shares_actions(self) -> bool:
-        return self.indexed or self.game.reads_actions
-
-    @property
-    def total_type(self) -> type:
-        return np.int32 if self.game.largest_total < 2**31 else np.int64
+        return self.indexed or self.game.reads_actions or self.watches
 
     @property
     def players_per_thread(self) -> int:
         size = self.saved.itemsize + record(SENSOR_STATE).itemsize * self.senses
         # An index that is not known in advance would push all of a thread's players out of registers.
-        scalar = all(len(field) == 2 for field in (*self.state, *self.constants))
+        scalar = all(len(field) == 2 for field in (*self.state, *self.constants, *self.observed))
         most = min(_MOST_PLAYERS_EACH, _REGISTER_BYTES // size) if self.fills_gpu and scalar else 1
         threads = min(math.ceil(self.players / max(most, 1)), _MOST_THREADS)
         return math.ceil(self.players / threads)
@@ -114,35 +128,44 @@ class Shape:
 
 
 def shape_of(plan: Plan, code: GameCode) -> Shape:
-    game, groups, rule = plan.game, plan.groups, plan.groups[0].rule
+    game, groups, spec = plan.game, plan.groups, plan.groups[0].spec
     whole = {
         name: max(int(group.values[name].terms[FLAT].max()) for group in groups)
-        for name, parameter in rule.parameters.items()
+        for name, parameter in spec.parameters.items()
         if parameter.whole
     }
-    state = tuple(
-        (name, _dtype(kind.kind), (kind.length(max(game.actions), whole),))
-        if isinstance(kind, Vector)
-        else (name, _dtype(kind))
-        for name, kind in rule.state.items()
-    )
-    constants = [group.rule.constants(count) for group in groups for count in counts_in(plan, group.players)]
+    # One record serves all, so each vector takes its greatest length.
+    variants = [
+        group.spec.fields(count, whole) for group in groups for count in counts_in(plan, group.players)
+    ]
+    fields = [max(same, key=lambda field: field.length or 0) for same in zip(*variants, strict=True)]
+
+    def of(role: Role) -> Fields:
+        return tuple(
+            (each.name, DTYPES[each.kind], (each.length,)) if each.length else (each.name, DTYPES[each.kind])
+            for each in fields
+            if each.role is role
+        )
+
+    sense = sensing(plan.noise, spec.observations, spec.informed)
     first = [*groups[0].values.values(), groups[0].noise_size]
     shape = Shape(
-        rule=type(rule),
-        game=dataclasses.replace(
-            code, data=None, largest_total=2**31 - 1 if code.largest_total < 2**31 else 2**53
-        ),
-        state=state,
-        parameters=tuple((name, "i8" if name in whole else "f8") for name in rule.parameters),
-        constants=tuple((name, "i4", (max(len(own[name]) for own in constants),)) for name in constants[0]),
+        phases=tuple(spec.phases[phase] for phase in ("start", "act", "learn", "settle")),
+        sense=sense if plan.senses or spec.informed else None,
+        game=dataclasses.replace(code, data=None, largest_total=0),
+        total_type=np.int32 if code.largest_total < 2**31 else np.int64,
+        state=of(Role.STATE),
+        parameters=tuple((name, "i8" if name in whole else "f8") for name in spec.parameters),
+        constants=of(Role.CONSTANT),
+        observed=of(Role.OBSERVED),
+        drawn=spec.drawn,
+        informed=spec.informed,
+        watches=bool(spec.observations),
         players=game.players,
         resources=len(game.resources),
         actions=game.actions[0] if len(set(game.actions)) == 1 else 0,
         per_player=len(groups) > 1 or any(value.players for value in first),
         chosen_start=plan.start is not None,
-        noise=None if plan.noise is None else plan.noise.kind,
-        senses=plan.senses,
         recorded=plan.recording.names,
         lists_gains=game.listed_gains is not None,
         fills_gpu=plan.runs * game.players >= _FILLING_PLAYERS,
@@ -159,7 +182,3 @@ def shape_of(plan: Plan, code: GameCode) -> Shape:
 def counts_in(plan: Plan, players: Any) -> list[int]:
     """The distinct numbers of actions that these players have."""
     return sorted({plan.game.actions[player] for player in players})
-
-
-def _dtype(kind: type) -> str:
-    return "f8" if kind is float else "i4"

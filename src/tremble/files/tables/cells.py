@@ -8,10 +8,10 @@ import reprlib
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files.tables.settings import Question
 from tremble.files.tables.zones import HOURS_AHEAD
-from tremble.games.base import Floats
 
 DAY = 1440
 #: A cell holds each reading of its value, or NaN: the number with either decimal mark; the minute of the day

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError
 from tremble.files.tables.cells import DAY, Cells, refuse, refuse_formulas
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import Table, find, listing, times_of_day
 from tremble.files.tables.stamps import Stamps, date_at, parse_day
 from tremble.files.tables.zones import COMMON_ZONES, offsets_in, zone_named
-from tremble.games.base import Floats, Ints
 from tremble.games.demand_response import clock
 
 

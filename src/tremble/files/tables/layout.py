@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, unknown_name
 from tremble.files.tables.cells import DAY, Cells, has_date, place, refuse, refuse_formulas
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.settings import Label, Question, Settings, labels_in
 from tremble.files.tables.sheets import Sheet, plain, rewrite
-from tremble.games.base import Floats, Ints
 
 WINDOW = ("earliest", "latest")
 COMMA_ADVICE = "If a comma is the decimal mark, put semicolons between cells."

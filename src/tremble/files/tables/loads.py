@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files.tables.cells import DAY, Cells, numbers, refuse
 from tremble.files.tables.days import Day, one_day, rows_of_day
 from tremble.files.tables.headings import suggests, unit_in
 from tremble.files.tables.layout import COMMA_ADVICE, WINDOW, Table, find, listing
 from tremble.files.tables.settings import Question
-from tremble.games.base import Floats
 from tremble.games.demand_response import Appliances
 
 _NOT_LOADS = ("summary", "calendar", "duration", "money", "register", "other")

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files import schema
 from tremble.files.tables.cells import PAIR, Cells, numbers, refuse
@@ -13,7 +14,6 @@ from tremble.files.tables.layout import listing
 from tremble.files.tables.settings import Label, Question
 from tremble.files.tables.sheets import Sheet, rewrite
 from tremble.games import Table
-from tremble.games.base import Floats
 
 _MEANINGS = {
     "symmetric": "a symmetric game, in which each cell pays the player who chose its row",

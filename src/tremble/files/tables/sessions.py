@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files.tables.cells import DAY, has_date, numbers, refuse
 from tremble.files.tables.days import Day, spacing
@@ -13,7 +14,6 @@ from tremble.files.tables.layout import Table, find
 from tremble.files.tables.loads import unit_of
 from tremble.files.tables.settings import Question
 from tremble.files.tables.stamps import Stamps, date_at
-from tremble.games.base import Floats
 from tremble.games.demand_response import Appliances
 from tremble.limits import require_memory
 

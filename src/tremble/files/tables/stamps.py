@@ -6,13 +6,13 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files.tables.cells import DAY, Cells, has_date
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import Table, listing
 from tremble.files.tables.settings import Question
 from tremble.files.tables.zones import COMMON_ZONES, offsets_in, zones_in
-from tremble.games.base import Floats
 
 
 def parse_day(day: object) -> datetime.date:

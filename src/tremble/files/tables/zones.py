@@ -5,8 +5,8 @@ import zoneinfo
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.errors import unknown_name
-from tremble.games.base import Floats
 
 #: Offered when the zone is unknown. Between them they have the dates on which most clocks change.
 COMMON_ZONES = [

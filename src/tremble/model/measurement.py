@@ -1,15 +1,23 @@
 """From a game's payoff to what a player measures: noise, then rescaling, then clipping."""
 
+import functools
 import math
 import reprlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.errors import PayoffRangeError, TrembleError, finite_array
+from tremble.games.sums import times
+from tremble.native.generated import generated
+from tremble.noise import Noise
 from tremble.rules.intervals import ANY, Interval
-from tremble.rules.shapes import Floats
+from tremble.rules.observations import Observation
+from tremble.rules.primitives import Player
 
 Rescale = bool | tuple[float, float]
 #: How far inside an open end of a rule's range rescaled and clipped payoffs stay, on a scale of 0 to 1.
@@ -18,6 +26,14 @@ _OFFER_RESCALE = (
     "Pass rescale=True (--rescale) to map them onto [0, 1]. The result records the map, and reports in the "
     "game's own units."
 )
+
+
+def _scaled(me: Any, payoff: Any) -> Any:
+    return times((payoff - me.origin) / me.width, me.span) + me.bottom
+
+
+def _clipped(me: Any, value: float) -> float:
+    return float(min(max(value, me.least), me.most))
 
 
 @dataclass(frozen=True)
@@ -31,8 +47,8 @@ class Sensor:
     least: float = -math.inf
     most: float = math.inf
 
-    def scaled(self, payoff: Any) -> Any:
-        return (payoff - self.origin) / self.width * self.span + self.bottom
+    scaled = _scaled
+    clipped = _clipped
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -47,6 +63,70 @@ class Sensor:
         if math.isfinite(self.least) or math.isfinite(self.most):
             parts.append(f"clipped to [{self.least:g}, {self.most:g}]")
         return ", then ".join(parts)
+
+
+#: What the ``me`` of `sensing` has as parameters.
+SENSOR_PARAMETERS = ("noise_size", *Sensor().parameters)
+
+
+def _no_noise(me: Player) -> float:
+    return 0.0
+
+
+def sensing(
+    noise: Noise | None, observations: tuple[Observation, ...], informed: bool
+) -> Callable[..., float]:
+    """``sense(me, action, payoff, scene)``, which measures the payoff, and fills in what is observed.
+
+    This ``me`` is the player's sensor, which has a random stream of its own. So noise, and the choice of a
+    peer, never move a rule's own draws. If ``informed``, it comes with the true ``alternatives``.
+    """
+    return _sensing(_no_noise if noise is None else noise.draw, observations, informed)
+
+
+@functools.cache
+def _sensing(
+    draw: Callable[[Player], float], observations: tuple[Observation, ...], informed: bool
+) -> Callable[..., float]:
+    def unclipped(me: Player, payoff: float) -> Any:
+        return _scaled(me, payoff + times(me.noise_size, draw(me)))
+
+    def measure(me: Player, payoff: float) -> float:
+        return _clipped(me, unclipped(me, payoff))
+
+    def measure_own(me: Player, payoff: float) -> float:
+        value = unclipped(me, payoff)
+        me.clipped += (value < me.least) | (value > me.most)
+        return _clipped(me, value)
+
+    def measure_alternatives(me: Player, action: int, measured: float) -> None:
+        for k in range(me.actions if me.revising else 0):
+            value = measure(me, me.alternatives[k])
+            me.alternatives[k] = measured if k == action else value
+
+    lines = ["measured = measure_own(me, payoff)"]
+    if informed:
+        lines.append("measure_alternatives(me, action, measured)")
+    for number, each in enumerate(observations):
+        lines.append(f"fill_{number}(me, scene)")
+        lines += [
+            f"me.{name} = measure(me, me.{name})" for name, kind in each.fields.items() if kind is float
+        ]
+    return generated(
+        "sense(me, action, payoff, scene)",
+        [*lines, "return measured"],
+        measure=measure,
+        measure_own=measure_own,
+        measure_alternatives=measure_alternatives,
+        **{f"fill_{number}": each.fill for number, each in enumerate(observations)},
+    )
+
+
+def plain_sensor(sensor: Sensor, size: float, actions: int, chance: object, **seen: Any) -> Any:
+    """A ``me`` for `sensing` that is not compiled."""
+    return SimpleNamespace(
+        **sensor.parameters, noise_size=size, clipped=0, actions=actions, chance=chance, **seen
+    )
 
 
 def checked_rescale(rescale: Any) -> Rescale:

@@ -1,0 +1,42 @@
+"""The shapes of some rules' chains. They serve only to refuse early what would be refused anyway."""
+
+from typing import NamedTuple
+
+from tremble.rules import (
+    BestOfTwo,
+    BinaryLogLinear,
+    LogLinear,
+    NoisyBestReply,
+    PayoffLogLinear,
+    PerturbedAutomaton,
+)
+from tremble.rules.contract import Rule
+
+
+class Shape(NamedTuple):
+    """It holds where every player has it, with noise and with all moves allowed."""
+
+    #: The states are the pairs of profiles, and each is two steps from any other.
+    pairs: bool = False
+    #: There are at least as many states as pairs of profiles.
+    remembers_pairs: bool = False
+    #: The states are the profiles, and one drawn player may move to any of its actions.
+    unilateral: bool = False
+    #: Without noise it then makes any move that loses nothing, and not only a best one.
+    better_replies: bool = False
+    #: What to do if it has no chain.
+    instead: str = ""
+
+
+_SHAPES = {
+    BestOfTwo: Shape(pairs=True),
+    PayoffLogLinear: Shape(remembers_pairs=True),
+    LogLinear: Shape(unilateral=True),
+    NoisyBestReply: Shape(unilateral=True),
+    BinaryLogLinear: Shape(unilateral=True, better_replies=True),
+    PerturbedAutomaton: Shape(instead=" exact.stability gives its law at small exploration."),
+}
+
+
+def shape_of(rule: Rule) -> Shape:
+    return next((shape for kind, shape in _SHAPES.items() if rule.plays_as(kind) and not rule.moves), Shape())

@@ -1,0 +1,200 @@
+"""One description of ``me``: its fields, and the functions that an engine calls on it."""
+
+import enum
+import functools
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any, NamedTuple, NoReturn
+
+from tremble.errors import TRUNCATED, TrembleError
+from tremble.native.reach import attributes_read
+from tremble.rules.contract import PHASES, Parameter, Rule, Vector
+from tremble.rules.primitives import Player, flip
+from tremble.rules.revision import Everyone, Independent, OneAtRandom
+
+Phases = Mapping[str, Callable[..., Any]]
+#: One player's state, uncompiled: a value, or a tuple of them, for each field.
+State = tuple[Any, ...]
+UNSEEN = "read me.alternatives while it was not revising"
+
+
+class Role(enum.Enum):
+    #: The player's own, kept from step to step.
+    STATE = enum.auto()
+    #: The same for all players with this many actions, such as the moves that are allowed.
+    CONSTANT = enum.auto()
+    #: Set by the engine before ``act``.
+    TURN = enum.auto()
+    #: Set by the engine before ``learn``, and seen only there.
+    OBSERVED = enum.auto()
+
+
+class Field(NamedTuple):
+    name: str
+    kind: type
+    role: Role
+    #: None for a single number.
+    length: int | None = None
+    #: Whether the length depends on a parameter, so that it must not be compiled in.
+    resizes: bool = False
+
+
+class PlayerSpec:
+    """A rule under its timing. Beside its `fields`, a player has ``step``, ``actions`` and the parameters."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, traits = rule, rule.traits
+        self.parameters, self.state = dict(rule.parameters), dict(rule.state)
+        #: The observations that fill their own fields, and whether the game is asked for alternatives.
+        self.observations, self.informed = traits.observes, traits.full_information
+        self.observed = {name: kind for each in self.observations for name, kind in each.fields.items()}
+        #: Whether the engine draws one player to revise. Other timings are part of ``phases``.
+        self.drawn = rule.revision == OneAtRandom()
+        own = {phase: rule.function(phase) for phase in PHASES}
+        reads = {phase: attributes_read(function) for phase, function in own.items()}
+        for phase in ("start", "act", "miss"):
+            if early := reads[phase] & {*self.observed, "alternatives"}:
+                raise TrembleError(
+                    f"{rule.name} reads me.{min(early)} in {phase}, but only learn can see it."
+                )
+        self.reads_step = any("step" in names for names in reads.values())
+        takes_turns = any("revising" in names for names in reads.values())
+
+        functions = tuple(own.values())
+        if rule.revision != Everyone() and not takes_turns:
+            self.state["_held"], functions = int, _holding(*functions)
+        if isinstance(rule.revision, Independent):
+            self.parameters["revision"] = Parameter(rule.revision.chance)
+            self.state["revising"], functions = bool, _drawing(_by_chance, *functions)
+        elif takes_turns and not self.drawn:
+            self.state["revising"], functions = bool, _drawing(_always, *functions)
+        self.phases: Phases = dict(zip(PHASES, functions, strict=True))
+
+    def fields(self, actions: int, parameters: Mapping[str, float]) -> list[Field]:
+        """For a player with this many actions. Only whole ``parameters`` are needed."""
+        fields = [
+            Field(name, kind.kind, Role.STATE, kind.length(actions, parameters), kind.size is not None)
+            if isinstance(kind, Vector)
+            else Field(name, kind, Role.STATE)
+            for name, kind in self.state.items()
+        ]
+        if any(field.length is not None and field.length < 1 for field in fields):
+            raise TrembleError(f"{self.rule.name} has a state vector with no entries.")
+        fields += [
+            Field(name, int, Role.CONSTANT, len(v)) for name, v in self.rule.constants(actions).items()
+        ]
+        if self.drawn:
+            fields.append(Field("revising", bool, Role.TURN))
+        return fields + self.observed_fields(actions)
+
+    def observed_fields(self, actions: int) -> list[Field]:
+        fields = [Field(name, kind, Role.OBSERVED) for name, kind in self.observed.items()]
+        return [*fields, Field("alternatives", float, Role.OBSERVED, actions)] if self.informed else fields
+
+    def why_not_finite(self) -> str | None:
+        if not self.rule.traits.finite:
+            return f"{self.rule.name} has infinitely many states"
+        return f"{self.rule.name} reads the step number, so it is not finite" if self.reads_step else None
+
+
+def _always(me: Player) -> bool:
+    return True
+
+
+def _by_chance(me: Player) -> bool:
+    return flip(me, me.revision)
+
+
+@functools.cache
+def _holding(start: Any, act: Any, learn: Any, settle: Any, miss: Any) -> tuple[Callable[..., Any], ...]:
+    """``_held`` is one more than the last action. It is 0 at the first step, which every player must take."""
+
+    def act_or_hold(me: Player) -> Any:
+        return act(me) if me.revising or me._held == 0 else me._held - 1
+
+    def learn_or_hold(me: Player, action: int, payoff: float) -> None:
+        if me.revising or me._held == 0:
+            learn(me, action, payoff)
+        me._held = action + 1
+
+    def settle_and_hold(me: Player, action: int, payoff: float) -> None:
+        settle(me, action, payoff)
+        me._held = action + 1
+
+    def miss_or_hold(me: Player, action: int) -> None:
+        if me.revising or me._held == 0:
+            miss(me, action)
+        me._held = action + 1
+
+    return start, act_or_hold, learn_or_hold, settle_and_hold, miss_or_hold
+
+
+@functools.cache
+def _drawing(
+    draw: Any, start: Any, act: Any, learn: Any, settle: Any, miss: Any
+) -> tuple[Callable[..., Any], ...]:
+    """``revising`` is cleared after each step, so that it adds no states to an exact chain."""
+
+    def draw_and_act(me: Player) -> Any:
+        me.revising = draw(me)
+        return act(me)
+
+    def learn_and_clear(me: Player, action: int, payoff: float) -> None:
+        learn(me, action, payoff)
+        me.revising = False
+
+    def draw_and_settle(me: Player, action: int, payoff: float) -> None:
+        me.revising = draw(me)
+        settle(me, action, payoff)
+        me.revising = False
+
+    def miss_and_clear(me: Player, action: int) -> None:
+        miss(me, action)
+        me.revising = False
+
+    return start, draw_and_act, learn_and_clear, draw_and_settle, miss_and_clear
+
+
+class PlainPlayer:
+    """A player's functions, run uncompiled on a `State`. It refuses what compiled code does."""
+
+    def __init__(self, spec: PlayerSpec, actions: int, parameters: Mapping[str, Any]) -> None:
+        self.spec, self.actions = spec, actions
+        self._fields = [field for field in spec.fields(actions, parameters) if field.role is Role.STATE]
+        constants = {name: tuple(vector.tolist()) for name, vector in spec.rule.constants(actions).items()}
+        self._known = {"actions": actions, "alternatives": _Unseen(spec.rule.name), **parameters, **constants}
+        self.blank: State = tuple(
+            f.kind() if f.length is None else (f.kind(),) * f.length for f in self._fields
+        )
+
+    def call(
+        self, phase: str, state: State, arguments: tuple[Any, ...], seen: Mapping[str, Any]
+    ) -> tuple[Any, State]:
+        """The function's result, and the state after it. A field of ``state`` that is None is left unset.
+
+        ``seen`` has the player's ``chance``, and all else that the engine sets.
+        """
+        me = SimpleNamespace(**self._known)
+        vars(me).update(seen)
+        for field, value in zip(self._fields, state, strict=True):
+            if value is not None:
+                setattr(me, field.name, value if field.length is None else list(value))
+        result = self.spec.phases[phase](me, *arguments)
+        if phase == "act" and result not in range(self.actions):
+            raise TrembleError(
+                f"The rule {self.spec.rule.name} returned an action outside 0 to {self.actions - 1}."
+            )
+        return result, tuple(self._stored(field, getattr(me, field.name)) for field in self._fields)
+
+    def _stored(self, field: Field, value: Any) -> Any:
+        values = [value] if field.length is None else value
+        if field.kind is not float and any(isinstance(each, float) for each in values):
+            raise TrembleError(f"{self.spec.rule.name}, me.{field.name}: {TRUNCATED}")
+        return field.kind(value) if field.length is None else tuple(map(field.kind, value))
+
+
+class _Unseen(NamedTuple):
+    rule: str
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TrembleError(f"The rule {self.rule} {UNSEEN}.")

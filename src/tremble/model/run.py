@@ -1,0 +1,71 @@
+"""The settings that decide a simulation's result.
+
+Flags, a scenario's keys, a result's attributes and the identity of stored work all derive from `Run`. A new
+setting is a field here and a keyword of `simulate`. With a default of None, earlier work still resumes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from tremble.noise import Noise
+
+Number = int | float
+
+
+class Declared(NamedTuple):
+    """How a setting is given outside Python."""
+
+    help: str
+    #: The type of its flag, and what stands for its value in the help.
+    flag: type
+    metavar: str | None
+    #: Its type under ``[run]`` in a scenario, or None if it has a section of its own.
+    written: Any
+    #: Whether a result has it as an attribute.
+    attribute: bool
+
+
+def _setting(
+    default: Any, help: str, flag: type, written: Any, metavar: str | None = None, attribute: bool = False
+) -> Any:
+    return field(default=default, metadata={"declared": Declared(help, flag, metavar, written, attribute)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """`tremble.simulate` explains each."""
+
+    steps: int = _setting(2000, "Steps per run. [default: 2000]", int, Number, attribute=True)
+    runs: int = _setting(100, "Independent runs. [default: 100]", int, Number)
+    seed: int | None = _setting(
+        None, "Fixes the result. [default: drawn and reported]", int, int, attribute=True
+    )
+    burn_in: int = _setting(0, "Steps left out of time averages.", int, Number, attribute=True)
+    noise: Noise | str | None = _setting(None, "uniform:10, gaussian:0.1 or none.", str, None, "KIND:SIZE")
+    start: Sequence[int | str] | None = _setting(
+        None, "Start at this profile: names or indices.", str, list[int | str], "A,B,..."
+    )
+    record: str | Sequence[str] | None = _setting(
+        None,
+        "What to keep: default, summary, occupancy, load, welfare, gain, actions, payoffs, measurements, "
+        "strategies.",
+        str,
+        str | list[str],
+        "NAME,...",
+    )
+    every: int | None = _setting(None, "Steps between the points of a series.", int, Number)
+    rescale: bool | tuple[float, float] = _setting(
+        False, "Map payoffs onto [0, 1] before the rule sees them.", bool, bool | list[Number]
+    )
+    clip: bool = _setting(False, "Clip noisy payoffs to the range that the rule needs.", bool, bool)
+    tolerance: float = _setting(
+        0.0, "A gain up to this still counts as equilibrium.", float, Number, attribute=True
+    )
+    method: str = _setting("steps", "steps, or events to skip quiet stretches.", str, str, "NAME")
+
+
+SETTINGS: dict[str, Declared] = {each.name: each.metadata["declared"] for each in fields(Run)}

@@ -1,0 +1,64 @@
+"""Who revises at each step. A rule has its own timing, and its keyword ``revision`` chooses another.
+
+A rule that reads ``me.revising`` decides for itself what that means. Under any other, a player that is not
+revising repeats its action and learns nothing.
+"""
+
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+from tremble.errors import TrembleError
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The timing of revisions."""
+
+    def describe(self) -> str | float:
+        """As the keyword ``revision`` takes it."""
+        raise NotImplementedError
+
+
+class Everyone(Revision):
+    """Every player revises at every step."""
+
+    def describe(self) -> str:
+        return "everyone"
+
+
+class OneAtRandom(Revision):
+    """At each step one player revises, drawn uniformly from all who have this timing."""
+
+    def describe(self) -> str:
+        return "one"
+
+
+@dataclass(frozen=True)
+class Independent(Revision):
+    """At each step each player revises with this chance, whatever the others do."""
+
+    chance: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.chance <= 1:
+            raise TrembleError(f"The chance of a revision must be above 0 and at most 1, not {self.chance}.")
+
+    def describe(self) -> float:
+        return float(self.chance)
+
+
+def as_revision(given: Any) -> Revision:
+    """A timing from itself, or from what it describes itself as."""
+    if isinstance(given, Revision):
+        return given
+    for named in (Everyone(), OneAtRandom()):
+        if str(given) == named.describe():
+            return named
+    try:
+        chance = float(given)
+    except (TypeError, ValueError):
+        raise TrembleError(
+            f"revision must be everyone, one or a chance, not {reprlib.repr(given)}."
+        ) from None
+    return Independent(chance)

@@ -1,0 +1,154 @@
+"""Every engine against the reference. The GPU's part is in gpu_checks.py."""
+
+import numpy as np
+import pytest
+from own_game import Cournot
+from random_studies import SEEDS, assert_plays_as_the_reference, random_game, random_rule, random_settings
+from support import STAG, assert_counts
+
+import tremble as tr
+from tremble import exact
+from tremble.engine import reference
+from tremble.engine.plan import make_plan
+from tremble.games import World
+from tremble.rules import Alternatives, BestOfTwo, Rule, Traits
+
+each_seed = pytest.mark.parametrize("seed", SEEDS)
+
+
+@each_seed
+def test_the_cpu(seed):
+    assert_plays_as_the_reference(random_game(seed), random_rule(seed), runs=37, **random_settings(seed))
+
+
+@each_seed
+def test_event_skipping_and_the_exact_law(seed):
+    game, rule = random_game(seed), random_rule(seed)
+    law = exact.law_at(game, rule, 6)
+    for method in ("steps", "events"):
+        last = tr.simulate(game, rule, 7, 20_000, seed, record="summary", method=method)
+        assert_counts(np.bincount(last["final_actions"].values @ [2, 1], minlength=4), law)
+
+
+@pytest.mark.parametrize("seed", [seed for seed in SEEDS if seed % 3 != 1])
+def test_live_agents(seed):
+    game, rule = random_game(seed), random_rule(seed)
+    agents = [tr.Agent(rule, 2, 5, players=2, player=player, run=3) for player in range(2)]
+    for step in reference.play(make_plan(game, rule, steps=60, seed=5), 3):
+        assert [agent.ask() for agent in agents] == step.actions
+        for agent, payoff, observed in zip(agents, step.payoffs, step.observed, strict=True):
+            agent.tell(payoff, **observed)
+
+
+def test_groups_with_other_timings_and_sights():
+    rules = [random_rule(seed).replace(rate=0.3) for seed in (1, 2, 3, 4, 7)]
+    assert_plays_as_the_reference(Cournot([0.5, 1, 1, 0.5, 2]), rules, runs=19, noise="uniform:1")
+
+
+def test_a_black_box():
+    table = random_game(0)
+    box = tr.games.BlackBox(table.payoff, table.actions, deterministic=True)
+    assert_plays_as_the_reference(box, random_rule(2), record=["actions", "payoffs", "measurements", "gain"])
+
+
+CROWDED = {
+    "slots": lambda: tr.games.demand_market(12, 3, costs=[0.1, 0.2, 0.7]),
+    "two demands": lambda: tr.games.demand_market(demands=[1, 0.3] * 5, slots=3),
+    "overlapping routes": lambda: tr.games.get("braess", drivers=9),
+    "changing": lambda: Cournot([0.5, 1] * 4, ceiling=12, swing=2),
+}
+
+
+@pytest.mark.parametrize("name", CROWDED)
+def test_counting_players_by_kind_changes_nothing(name):
+    assert_plays_as_the_reference(CROWDED[name](), BestOfTwo(0.3), runs=21)
+
+
+def paid_in_python(code, profile):
+    """What each action would pay each player, from a game's scalar functions with nothing compiled."""
+    world = World(np.array(profile), np.zeros(code.totals), np.zeros(code.values), 0, 0)
+    for player, action in enumerate(profile):
+        code.publish(code.data, player, action, 1.0, world)
+    for index in range(code.values):
+        code.aggregate(code.data, index, world)
+    return [
+        [code.payoff(code.data, k, other, own, world) for other in range(3)] for k, own in enumerate(profile)
+    ]
+
+
+def test_the_quick_form_for_slots_pays_as_the_general_one(monkeypatch):
+    game = CROWDED["slots"]()
+    quick = game.code()
+    monkeypatch.setattr("tremble.games.congestion_code.with_slots", lambda code: code)
+    general = game.code()
+    assert quick.payoff is not general.payoff
+    for profile in np.random.default_rng(0).integers(3, size=(20, 12)).tolist():
+        assert paid_in_python(quick, profile) == paid_in_python(general, profile)
+        assert paid_in_python(quick, profile) == game.alternatives(profile).tolist()
+
+
+class Alternates(Rule):
+    traits = Traits(finite=True)
+
+    @staticmethod
+    def act(me):
+        return me.step % 2
+
+    @staticmethod
+    def learn(me, action, payoff):
+        pass
+
+
+class Truncates(Alternates):
+    state = {"best": int}
+
+    @staticmethod
+    def act(me):
+        return 0
+
+    @staticmethod
+    def learn(me, action, payoff):
+        me.best = payoff
+
+
+class Peeks(Truncates):
+    traits = Traits(finite=True, one_mover=True, observes=(Alternatives(),))
+
+    @staticmethod
+    def learn(me, action, payoff):
+        me.best = int(me.alternatives[1] > payoff) if me.revising else int(me.alternatives[0])
+
+
+class PeeksEarly(Peeks):
+    @staticmethod
+    def act(me):
+        return int(me.alternatives[1] > 0)
+
+
+ENGINES = {
+    "events": lambda rule: tr.simulate(STAG, rule, 9, 2, 1, method="events"),
+    "exact": lambda rule: exact.stationary(STAG, rule),
+    "steps": lambda rule: tr.simulate(STAG, rule, 9, 2, 1),
+    "reference": lambda rule: list(reference.play(make_plan(STAG, rule, steps=9), 0)),
+}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (Truncates, "is given a float"),
+        (Peeks, "while it was not revising"),
+        (PeeksEarly, "only learn can see"),
+    ],
+)
+def test_every_engine_refuses_the_same_mistakes(engine, rule, message):
+    with pytest.raises(tr.TrembleError, match=message):
+        ENGINES[engine](rule())
+
+
+def test_a_rule_that_reads_the_step_is_only_stepped():
+    for engine in ("events", "exact"):
+        with pytest.raises(tr.TrembleError, match="reads the step number"):
+            ENGINES[engine](Alternates())
+    assert tr.simulate(STAG, Alternates(), 10, 1, 1)["occupancy"].values.ravel().tolist() == [0.5, 0, 0, 0.5]
