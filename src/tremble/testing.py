@@ -104,7 +104,9 @@ def check_awkward_games(rule: Rule) -> None:
 
 def check_exact_law(rule: Rule) -> None:
     """If it is finite, its simulated profiles follow the law of its exact chain."""
-    for seed, step in ((4, 3), (5, 200)) if rule.traits.finite else ():
+    if not rule.traits.finite:
+        return
+    for seed, step in ((4, 3), (5, 200)):
         game, runs = _game(rule, seed), 20_000
         settings = fitted(game, rule, {"steps": step + 1, "runs": runs, "seed": seed, "record": "summary"})
         played = np.ravel_multi_index(

@@ -12,11 +12,11 @@ from tremble.engine import driver, streams
 from tremble.engine.cohorts import COUNT, KERNELS, OWN_LANE, SHARED_LANE, Cohort, CohortState
 from tremble.engine.plan import Plan
 from tremble.engine.player_type import BAD_ACTION, BAD_INDEX, HIDDEN
-from tremble.engine.programs import DTYPES, shared_name
+from tremble.engine.programs import shared_name
 from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals, listed_gains
 from tremble.errors import TrembleError
 from tremble.games.loops import Block, Loops, make_blocks, make_loops, pools, specialised
-from tremble.model.player import UNSEEN
+from tremble.model.player import DTYPES, UNSEEN
 from tremble.native import teams
 from tremble.native.memory import aligned_zeros
 

@@ -9,7 +9,7 @@ from tremble.engine.lanes import Column, Layout, compile_kernel
 from tremble.engine.replay import REPLAYERS, replayed_rule, replayed_sense
 from tremble.engine.streams import SAMPLERS, WORDS
 from tremble.model.measurement import SENSOR_PARAMETERS, sensing
-from tremble.model.player import Field, PlayerSpec, Role
+from tremble.model.player import DTYPES, Field, PlayerSpec, Role
 from tremble.noise import Noise
 from tremble.rules.contract import Rule
 from tremble.rules.observations import Scene
@@ -17,7 +17,6 @@ from tremble.rules.primitives import Player, pick
 
 #: Up to this length, a vector is read without gather instructions.
 _SHORT_VECTOR = 5
-DTYPES = {int: "int32", float: "float64", bool: "int32"}
 
 
 def _shared(name: str, dtype: str) -> Column:

@@ -81,8 +81,8 @@ def _chosen(game: Game, groups: Sequence[Group], record: str | Sequence[str] | N
             f"{game.name} has {count_text(game.log10_profiles)} profiles, too many for occupancy. Record "
             "actions."
         )
-    for group in groups if "strategies" in names else []:
-        if group.rule.state.get("strategy") != Vector():
+    for group in groups:
+        if "strategies" in names and group.rule.state.get("strategy") != Vector():
             raise TrembleError(
                 f"{group.rule.name} keeps no mixed strategy to record. Record actions instead."
             )

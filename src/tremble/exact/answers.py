@@ -127,4 +127,6 @@ class Stability:
 
     def __repr__(self) -> str:
         shown = [f"{self.game.profile_text(each)}: {float(self.limit[each]):.6g}" for each in self.stable[:8]]
-        return f"<Stability on {self.game.name!r}: {', '.join(shown)}{', ...' * (len(self.stable) > 8)}>"
+        return (
+            f"<Stability on {self.game.name!r}: {', '.join(shown)}{', ...' if len(self.stable) > 8 else ''}>"
+        )

@@ -135,7 +135,7 @@ def automaton_stability(game: Game, rule: Rules, rescale: Rescale = False) -> Au
         ],
         true.tree(max(stable, key=law.__getitem__)),
         method,
-        model.notes + [tie] * candidates,
+        [*model.notes, tie] if candidates else model.notes,
         transitions + sparse.diags_array(1 - transitions.sum(axis=1)),
         candidates,
         predicted,

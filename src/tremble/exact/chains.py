@@ -70,7 +70,8 @@ class Chain:
                 f"Probabilities cannot be negative, but row {row}, column {column} is {self._matrix.min():g}."
             )
         sums = self._matrix.sum(axis=1)
-        for row in np.flatnonzero(abs(sums - 1) > slack)[:1]:
+        if (wrong := abs(sums - 1) > slack).any():
+            row = wrong.argmax()
             hint = " Its columns do, so transpose it." if np.allclose(self._matrix.sum(axis=0), 1) else ""
             [name] = _named([row], self.names)
             raise TrembleError(f"Each row must sum to 1, but row {name} sums to {sums[row]:.12g}.{hint}")
@@ -187,7 +188,8 @@ def stability_from_resistances(resistances: Any, coefficients: Any = None) -> Re
     if len(cost) > MOST_CLASSES:
         raise TooLargeError(f"There are {len(cost):,} states, and the limit is {MOST_CLASSES:,}.")
     np.fill_diagonal(cost, np.inf)
-    for row, column in np.argwhere(~(cost >= 0))[:1]:
+    if not (cost >= 0).all():
+        row, column = np.argwhere(~(cost >= 0))[0]
         source, target = _named([row, column], names)
         raise TrembleError(
             f"A resistance must be at least 0, or inf, but row {source}, column {target} is "

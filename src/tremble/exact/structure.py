@@ -98,7 +98,7 @@ class Structure:
 
     def _name(self, *profiles: Profile) -> str:
         shown = [self.game.profile_text(profile) for profile in profiles[:8]]
-        return " → ".join(shown + ["..."] * (len(profiles) > 8))
+        return " → ".join([*shown, "..."] if len(profiles) > 8 else shown)
 
     @cached_property
     def welfare(self) -> Floats:

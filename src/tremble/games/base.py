@@ -215,7 +215,7 @@ class Game:
         """Refuse these payoffs, or bounds on payoffs, if one is too large."""
         size = np.maximum(np.max(payoffs, initial=0), -np.min(payoffs, initial=0))
         if not size <= self.largest_payoff:
-            crowd = f" for {self.players:,} players" * (self.largest_payoff < LARGEST_PAYOFF)
+            crowd = f" for {self.players:,} players" if self.largest_payoff < LARGEST_PAYOFF else ""
             raise TrembleError(
                 f"A payoff can have size {np.inf if np.isnan(size) else size:g}, and the limit{crowd} is "
                 f"{self.largest_payoff:g}. Choose a larger unit."

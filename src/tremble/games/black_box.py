@@ -92,8 +92,9 @@ class BlackBox(Computed):
             return self._call(rows)
         except BlackBoxError as error:
             # Asking again is harmless only if the answers do not depend on it.
-            for row in rows if self.can_be_probed and error.profile is None else ():
-                self._call(row[None])
+            if self.can_be_probed and error.profile is None:
+                for row in rows:
+                    self._call(row[None])
             raise
 
     def _call(self, rows: NDArray[np.int32]) -> Floats:
@@ -108,7 +109,8 @@ class BlackBox(Computed):
                 raise ValueError(f"it returned shape {returned.shape}, for {self.players} players")
             payoffs = np.array(np.broadcast_to(payoffs.reshape(len(rows), -1), rows.shape))
             low, high = self._allowed
-            for bad in np.flatnonzero(~((payoffs >= low) & (payoffs <= high)).all(axis=1))[:1]:
+            if not (inside := ((payoffs >= low) & (payoffs <= high)).all(axis=1)).all():
+                bad = inside.argmin()
                 rows = rows[bad : bad + 1]
                 finite_array("its result", payoffs[bad])
                 raise ValueError(f"it returned {self._outside_text(payoffs[bad])}")

@@ -117,7 +117,8 @@ class Congestion(Game):
             if used.size:
                 units = np.arange(int(used.min()), int(self.most_units[rows == row].max()) + 1)
                 listed[row, units] = price(self.to_load(units))
-        for row, units in np.argwhere(~np.isfinite(listed))[:1]:
+        if not np.isfinite(listed).all():
+            row, units = np.argwhere(~np.isfinite(listed))[0]
             raise TrembleError(
                 f"The price of resource {self.resources[np.argmax(rows == row)]} must be finite, but is "
                 f"{listed[row, units]} at load {self.to_load(units):g}."

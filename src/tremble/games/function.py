@@ -95,7 +95,7 @@ class Function(Computed):
         where = f"{self.function.__name__} at the profile {reprlib.repr(profile)}"
         payoffs = np.zeros(self.players)
         try:
-            returned = self.snapshot.function()(np.array(profile), *[payoffs] * self.fills)
+            returned = self.snapshot.function()(np.array(profile), *([payoffs] if self.fills else []))
             payoffs = finite_array("its result", payoffs if self.fills else returned)
         except Exception as error:
             return TrembleError(f"{where} failed: {type(error).__name__}: {error}")

@@ -98,13 +98,13 @@ class Graphical(Game):
             self._require_moderate(self.payoff_bounds)
 
     def _check_edges(self, players: int) -> None:
-        for i, _ in self.edges[self.edges[:, 0] == self.edges[:, 1]][:1]:
-            raise TrembleError(f"Player {i} has an edge to itself. Put that payoff in own.")
+        if (loops := self.edges[self.edges[:, 0] == self.edges[:, 1]]).size:
+            raise TrembleError(f"Player {loops[0, 0]} has an edge to itself. Put that payoff in own.")
         ends = self.edges if self.directed else np.sort(self.edges, axis=1)
         keys, counts = np.unique(ends[:, 0] * players + ends[:, 1], return_counts=True)
-        for key in keys[counts > 1][:1].tolist():
+        if repeated := keys[counts > 1].tolist():
             raise TrembleError(
-                f"The edge {divmod(key, players)} is listed twice. List it once, with a weight if it counts "
+                f"The edge {divmod(repeated[0], players)} is listed twice. List it once, with a weight if it counts "
                 "double, or pass directed=True if the two directions are meant separately."
             )
 

@@ -129,7 +129,8 @@ class FunctionPrice(Price):
         # Sampling can bound only a monotone function.
         loads = np.linspace(least.min(), most, 4097)
         sampled = self(loads)
-        for k in np.flatnonzero(~np.isfinite(sampled))[:1]:
+        if not np.isfinite(sampled).all():
+            k = np.isfinite(sampled).argmin()
             raise TrembleError(
                 f"The price {self.name} must be finite, but is {sampled[k]} at load {loads[k]:g}."
             )

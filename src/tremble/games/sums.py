@@ -39,7 +39,8 @@ def common_unit(values: ArrayLike) -> Unit | None:
     """A unit of which all the values are whole multiples, up to rounding, if there is one."""
     sizes = np.abs(np.ravel(values))
     sizes = sizes[(sizes > 0) & (sizes < np.inf)]
-    if not sizes.size or (sizes.min() < 2**53 and not (sizes % 1).any()):
+    # Past the integers that people type, a float is whole only because it is large.
+    if not sizes.size or (sizes.min() < 2**64 and not (sizes % 1).any()):
         return ONE
     smallest = float(sizes.min())
     # Larger values are whole in any unit, and could only overflow.

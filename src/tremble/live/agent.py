@@ -22,6 +22,7 @@ from tremble.limits import MOST_ACTIONS, MOST_PLAYERS
 from tremble.live import state_file
 from tremble.model.binding import Learners, bind_group
 from tremble.model.measurement import checked_rescale
+from tremble.model.player import DTYPES
 from tremble.rules import Rule
 from tremble.rules.groups import Group, as_groups
 from tremble.rules.registry import as_rule
@@ -161,7 +162,7 @@ class Agent:
         [cohort] = rule_cohorts(learner, np.array([len(self.actions)]), settles=self._settling, unroll=False)
         self._action, self._measured = np.zeros(1, dtype=np.int32), np.zeros(1)
         self._observed = {
-            field: np.zeros(field.length or 1, programs.DTYPES[field.kind])
+            field: np.zeros(field.length or 1, DTYPES[field.kind])
             for field in self._spec.observed_fields(len(self.actions))
         }
         shared = {programs.shared_name(field): array for field, array in self._observed.items()}

@@ -15,6 +15,8 @@ from tremble.rules.revision import Everyone, Independent, OneAtRandom
 Phases = Mapping[str, Callable[..., Any]]
 #: One player's state, uncompiled: a value, or a tuple of them, for each field.
 State = tuple[Any, ...]
+#: How compiled code stores each kind of field.
+DTYPES = {int: "int32", float: "float64", bool: "int32"}
 UNSEEN = "read me.alternatives while it was not revising"
 
 

@@ -119,7 +119,7 @@ class _Reader:
         logarithm = name in ("ln", "log")
         alone = len(arguments) == 1 and not call.keywords
         if not alone or not ((arguments[0] - _T).constant if logarithm else arguments[0] == _T):
-            raise TrembleError(f"Write {name}(t){f' or {name}(t + number)' * logarithm}.")
+            raise TrembleError(f"Write {name}(t){f' or {name}(t + number)' if logarithm else ''}.")
         if logarithm:
             return schedules.Logarithmic(offset=_number(arguments[0] - _T))
         return schedules.Function(self.plugins[name])

@@ -41,7 +41,8 @@ def as_groups(rules: Rules, players: int) -> list[Group]:
         return [Group(as_rule(rules), np.arange(players))]
     groups = [Group(as_rule(rule), _members(key, players)) for key, rule in rules.items()]
     covered = np.bincount(np.concatenate([np.zeros(0, int), *(g.players for g in groups)]), minlength=players)
-    for player in np.flatnonzero(covered != 1)[:1]:
+    if (covered != 1).any():
+        player = np.argmax(covered != 1)
         raise TrembleError(f"Each player needs exactly one rule, but player {player} has {covered[player]}.")
     return groups
 

@@ -57,9 +57,9 @@ class Moves:
         self.edges: list[list[int]] = ends.tolist()
         half = sparse.csr_array((np.ones(len(ends)), ends.T), shape=(self.actions, self.actions))
         self._links = (half + half.T).tocsr().sorted_indices()
-        for action in np.flatnonzero(np.isinf(self._distances(0)))[:1]:
+        if (cut_off := np.isinf(self._distances(0))).any():
             raise TrembleError(
-                f"moves must connect all actions, but none leads from action 0 to action {action}."
+                f"moves must connect all actions, but none leads from action 0 to action {cut_off.argmax()}."
             )
 
     def _distances(self, action: int) -> Any:
@@ -72,8 +72,8 @@ class Moves:
         return max(int(self._distances(action).max()) for action in range(self.actions))
 
     def require_actions(self, counts: NDArray[np.int64]) -> None:
-        for count in counts[counts != self.actions][:1]:
-            raise TrembleError(f"moves connects {self.actions} actions, but a player has {count}.")
+        if (others := counts[counts != self.actions]).size:
+            raise TrembleError(f"moves connects {self.actions} actions, but a player has {others[0]}.")
 
     @staticmethod
     def constants(moves: "Moves | None", actions: int) -> dict[str, NDArray[np.int32]]:

@@ -9,11 +9,10 @@ import numpy as np
 
 from tremble.engine import streams
 from tremble.engine.plan import Plan
-from tremble.engine.programs import DTYPES
 from tremble.errors import TooLargeError
 from tremble.games.code import GameCode
 from tremble.model.measurement import SENSOR_PARAMETERS, sensing
-from tremble.model.player import Role
+from tremble.model.player import DTYPES, Role
 from tremble.rules.schedules import FLAT
 
 Fields = tuple[tuple[Any, ...], ...]
