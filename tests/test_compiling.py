@@ -13,8 +13,8 @@ import pytest
 from support import STAG
 
 import tremble as tr
-from tremble.native import caching, loops
-from tremble.native.linking import Linker
+from tremble.compiler import caching, loops
+from tremble.compiler.linking import Linker
 from tremble.rules import Rule, Vector
 from tremble.testing import check_rule
 

@@ -15,10 +15,10 @@ from support import STAG
 from test_compiling import python
 
 import tremble as tr
+from tremble.compiler import libraries
+from tremble.compiler.fingerprints import NoFingerprintError, fingerprint
 from tremble.engine.identity import identity_of
 from tremble.engine.plan import make_plan
-from tremble.native import libraries
-from tremble.native.fingerprints import NoFingerprintError, fingerprint
 from tremble.rules import BestOfTwo, Rule, Vector
 
 PRELUDE = """

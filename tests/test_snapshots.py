@@ -13,8 +13,8 @@ from numba.extending import overload, register_jitable
 from test_compiling import python
 
 import tremble as tr
+from tremble.compiler.snapshots import frozen
 from tremble.games import Congestion, Function
-from tremble.native.snapshots import frozen
 
 #: Too many loads to list, so that the price function is compiled.
 UNLISTED = {"players": 2, "weights": [1, 1e7]}

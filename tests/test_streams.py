@@ -7,9 +7,9 @@ from scipy import stats
 from support import assert_counts
 
 import tremble as tr
+from tremble.compiler import elementary
+from tremble.compiler.linking import Linker
 from tremble.engine import streams
-from tremble.native import elementary
-from tremble.native.linking import Linker
 
 
 def stream(*words):

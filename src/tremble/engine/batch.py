@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.arrays import Arrays
+from tremble.compiler import barrier
+from tremble.compiler.memory import aligned_zeros
+from tremble.compiler.player_type import BAD_ACTION, BAD_INDEX, HIDDEN
 from tremble.engine import driver, streams
 from tremble.engine.cohorts import COUNT, KERNELS, OWN_LANE, SHARED_LANE, Cohort, CohortState
 from tremble.engine.plan import Plan
-from tremble.engine.player_type import BAD_ACTION, BAD_INDEX, HIDDEN
 from tremble.engine.programs import shared_name
 from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals, listed_gains
 from tremble.errors import TrembleError
 from tremble.games.loops import Block, Loops, make_blocks, make_loops, pools, specialised
 from tremble.model.player import DTYPES, UNSEEN
-from tremble.native import teams
-from tremble.native.memory import aligned_zeros
 
 _REVISING, _ALTERNATIVES = "revising_int32", "alternatives_float64"
 
@@ -52,7 +52,7 @@ class Batch:
         if members > 1:
             self._crew = [
                 self._member(share)
-                for share in teams.team(
+                for share in barrier.team(
                     game.players, members, max(self.blocks.totals[0].size, self.blocks.takers[0].size), stop
                 )
             ]
@@ -62,7 +62,7 @@ class Batch:
         code = game.code()
         return code, make_loops(game, code, self.runs.shape[1], pooled=pools(game, code), indexed=indexed)
 
-    def _member(self, share: teams.Share) -> tuple[Loops, Block, driver.Control, driver.Tally]:
+    def _member(self, share: barrier.Share) -> tuple[Loops, Block, driver.Control, driver.Tally]:
         """The first member keeps the batch's own totals.
 
         The others have scratch copies of what all would write.

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.arrays import Arrays
+from tremble.compiler import barrier
+from tremble.compiler.loops import LANES
 from tremble.engine.batch import Batch
 from tremble.engine.checkpoints import Checkpoint
 from tremble.engine.cohorts import Cohort, plan_cohorts
@@ -18,8 +20,6 @@ from tremble.engine.plan import Plan
 from tremble.engine.recording import allocate
 from tremble.games.loops import pools
 from tremble.limits import require_memory
-from tremble.native import teams
-from tremble.native.loops import LANES
 
 #: Told the share of the work that is done, about ten times a second.
 Progress = Callable[[float], None]
@@ -98,7 +98,7 @@ def _in_threads(
 def _team_size(plan: Plan, threads: int) -> int:
     """How many threads share each run's players. It is 1 if there are enough runs to go round."""
     alone = any(group.rule.traits.observations or group.spec.drawn for group in plan.groups)
-    if alone or plan.method == "events" or not (teams.AVAILABLE and plan.game.divisible):
+    if alone or plan.method == "events" or not (barrier.AVAILABLE and plan.game.divisible):
         return 1
     members = min(threads, plan.game.players // _FEWEST_SHARED_PLAYERS)
     return members if members > plan.runs else 1

@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.arrays import Floats, Ints
+from tremble.compiler.barrier import Share, meet
+from tremble.compiler.intrinsics import call_with_integers, column, spaced
+from tremble.compiler.loops import for_each
 from tremble.engine.cohorts import (
     COUNT,
     KERNELS,
@@ -19,9 +22,6 @@ from tremble.engine.cohorts import (
 from tremble.engine.programs import ACT, DRAW, LEARN, SENSE, SETTLE, START
 from tremble.engine.totals import LAST_GAIN, judge
 from tremble.games.loops import Block, Loops, block_of, deviate, evaluate, gains
-from tremble.native.intrinsics import call_with_integers, column, spaced
-from tremble.native.loops import for_each
-from tremble.native.teams import Share, meet
 
 #: Outcomes of `advance`. A rule's fault is reported as `RULE_FAILED`, with details in ``Control.fault``.
 FINISHED, STOPPED, GAME_FAILED, RULE_FAILED = range(4)

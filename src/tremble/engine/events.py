@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.arrays import Arrays, Floats
+from tremble.compiler.memory import aligned_zeros
 from tremble.engine import driver, streams
 from tremble.engine.batch import Batch
 from tremble.engine.driver import Control, Tally
@@ -24,7 +25,6 @@ from tremble.engine.programs import ACT, LEARN, SENSE
 from tremble.engine.replay import FREE
 from tremble.engine.totals import judge
 from tremble.games.loops import Block, Loops, block_of, specialised
-from tremble.native.memory import aligned_zeros
 
 #: What a run's next pass is. An aiming pass probes again with the mover that is to depart.
 _PROBE, _AIM, _REAL = range(3)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tremble.compiler.fingerprints import NoFingerprintError, fingerprint
+from tremble.compiler.libraries import is_tremble
 from tremble.engine.dataset import scenario_of
 from tremble.engine.plan import Plan
 from tremble.errors import TrembleError
 from tremble.games.base import Game
-from tremble.native.fingerprints import NoFingerprintError, fingerprint
-from tremble.native.libraries import is_tremble
 from tremble.rules.contract import PHASES
 from tremble.rules.registry import built_in
 from tremble.rules.shapes import FunctionShape

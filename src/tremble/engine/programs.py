@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tremble.engine.lanes import Column, Layout, compile_kernel
+from tremble.compiler.player_loop import Column, Layout, compile_kernel
 from tremble.engine.replay import REPLAYERS, replayed_rule, replayed_sense
 from tremble.engine.streams import SAMPLERS, WORDS
 from tremble.model.measurement import SENSOR_PARAMETERS, sensing

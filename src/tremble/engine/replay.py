@@ -10,10 +10,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from tremble.compiler import elementary
+from tremble.compiler.generated import generated
 from tremble.engine import streams
 from tremble.model.player import Field
-from tremble.native import elementary
-from tremble.native.generated import generated
 from tremble.rules import primitives
 from tremble.rules.primitives import Player
 

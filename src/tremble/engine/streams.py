@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tremble.native import elementary
+from tremble.compiler import elementary
 from tremble.rules import primitives
 from tremble.rules.primitives import Player
 

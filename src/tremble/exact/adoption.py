@@ -18,8 +18,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import elementwise
 
 from tremble.arrays import Floats
+from tremble.compiler.linking import STRICT, Linker
 from tremble.errors import TooLargeError, TrembleError, finite_array
-from tremble.native.linking import STRICT, Linker
 
 #: The series has about 1 / (step_size · payoff) terms.
 _SMALLEST_STEP = 1e-7

@@ -7,12 +7,12 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from tremble.arrays import Floats, Ints
+from tremble.compiler.linking import STRICT, Linker
 from tremble.errors import TrembleError
 from tremble.exact.elimination import log_law, visits
 from tremble.exact.graph import Graph, log_sums, members_by_label
 from tremble.exact.sizes import require_collapsible
 from tremble.exact.weights import TIE_SHARE
-from tremble.native.linking import STRICT, Linker
 
 
 def leading_sums(groups: Ints, logs: Floats, powers: Floats, size: int) -> tuple[Floats, Floats]:

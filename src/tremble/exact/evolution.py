@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Floats
+from tremble.compiler.linking import Linker
 from tremble.errors import TooLargeError, TrembleError, whole_number
 from tremble.exact.answers import EXACT, SIMULATE_INSTEAD, over_profiles
 from tremble.exact.model import Model
@@ -15,7 +16,6 @@ from tremble.exact.sizes import known_transitions, require_limit
 from tremble.exact.vanishing import Limit
 from tremble.games import Game
 from tremble.model.measurement import Rescale
-from tremble.native.linking import Linker
 from tremble.rules.groups import Rules
 
 #: Transitions times steps: a few minutes.

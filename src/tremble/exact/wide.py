@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from tremble.arrays import Floats
+from tremble.compiler.linking import Linker
+from tremble.compiler.loops import for_each
 from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.graph import Graph
 from tremble.limits import require_memory
-from tremble.native.linking import Linker
-from tremble.native.loops import for_each
 
 #: (mantissa in [1, 2), binary exponent, power of ε). The exponent is a whole float.
 Number = tuple[float, float, float]

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.arrays import Bools, Floats, Ints
+from tremble.compiler.libraries import is_tremble
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.games.code import GameCode
 from tremble.limits import (
@@ -25,7 +26,6 @@ from tremble.limits import (
     require_memory,
     require_table_size,
 )
-from tremble.native.libraries import is_tremble
 
 if TYPE_CHECKING:
     from tremble.games.table import Table

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.arrays import Bools, Floats
+from tremble.compiler.libraries import is_tremble
 from tremble.errors import BlackBoxError, TrembleError, finite_array
 from tremble.games.code import GameCode, World
 from tremble.games.computed import Computed
 from tremble.games.table import Table
 from tremble.limits import require_memory
-from tremble.native.libraries import is_tremble
 
 _CACHE_BYTES = 2**29
 

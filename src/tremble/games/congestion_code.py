@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tremble.arrays import Floats, Ints
+from tremble.compiler.intrinsics import call_with_float
 from tremble.games.code import GameCode, World, add_to, u32
 from tremble.games.menus import Options
 from tremble.games.prices import MOST_LISTED_PRICES, FunctionPrice, Lookup, Polynomial, Price
 from tremble.games.sums import ROUNDING, Terms, Unit, added, amount, counted, stay_whole, times
-from tremble.native.intrinsics import call_with_float
 
 _POLYNOMIAL, _LOOKUP = 0, 1
 

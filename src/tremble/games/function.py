@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.arrays import Floats
+from tremble.compiler.decorated import Declared, plain
+from tremble.compiler.snapshots import Snapshot
 from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Profile
 from tremble.games.code import GameCode
 from tremble.games.computed import Computed
-from tremble.native.decorated import Declared, plain
-from tremble.native.snapshots import Snapshot
 
 #: Up to this many profiles, the payoff range is found by trying them all.
 _MOST_SCANNED = 2**16

@@ -8,10 +8,10 @@ import numpy as np
 from numba import literal_unroll
 
 from tremble.arrays import Floats, Ints
+from tremble.compiler.diagnosis import pointing_at_source
+from tremble.compiler.intrinsics import call_with_integers, pointer_at
+from tremble.compiler.linking import STRICT, Linker
 from tremble.games.code import GameCode, World
-from tremble.native.diagnosis import pointing_at_source
-from tremble.native.intrinsics import call_with_integers, pointer_at
-from tremble.native.linking import STRICT, Linker
 
 _CHECKED = {**STRICT, "boundscheck": True}
 

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tremble.arrays import Bools, Floats, Ints
+from tremble.compiler.barrier import Share, sum_across, team
+from tremble.compiler.intrinsics import column
+from tremble.compiler.libraries import is_tremble
+from tremble.compiler.linking import Key, Linker
+from tremble.compiler.loops import for_any, for_each
+from tremble.compiler.memory import aligned_zeros
 from tremble.games.code import GameCode, World, profile_strides
-from tremble.native.intrinsics import column
-from tremble.native.libraries import is_tremble
-from tremble.native.linking import Key, Linker
-from tremble.native.loops import for_any, for_each
-from tremble.native.memory import aligned_zeros
-from tremble.native.teams import Share, sum_across, team
 
 if TYPE_CHECKING:
     from tremble.games.base import Game

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.arrays import Floats
+from tremble.compiler.snapshots import Snapshot
 from tremble.errors import TrembleError, finite_array
 from tremble.games.sums import ONE, Unit, amount, common_unit, counted
-from tremble.native.snapshots import Snapshot
 
 #: Prices are worked out in advance if there are at most this many.
 MOST_LISTED_PRICES = 2**21

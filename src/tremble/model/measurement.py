@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tremble.arrays import Floats
+from tremble.compiler.generated import generated
 from tremble.errors import PayoffRangeError, TrembleError, finite_array
 from tremble.games.sums import times
-from tremble.native.generated import generated
 from tremble.noise import Noise
 from tremble.rules.intervals import ANY, Interval
 from tremble.rules.observations import Observation

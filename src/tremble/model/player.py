@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
+from tremble.compiler.dependencies import attributes_read
 from tremble.errors import TRUNCATED, TrembleError
-from tremble.native.reach import attributes_read
 from tremble.rules.contract import PHASES, Parameter, Rule, Vector
 from tremble.rules.primitives import Player, flip
 from tremble.rules.revision import Everyone, Independent, OneAtRandom

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tremble.compiler import dependencies
 from tremble.errors import TrembleError
-from tremble.native import reach
 
 
 def _is_random(value: Any, names: list[str]) -> bool:
@@ -26,23 +26,23 @@ def _is_random(value: Any, names: list[str]) -> bool:
 @functools.cache
 def screen(rule: str, function: Callable[..., Any], state: tuple[str, ...]) -> None:
     """Refuse a function that assigns to anything but ``state``, lacks a name, or has its own randomness."""
-    for helper in filter(reach.is_own, reach.reached(function)):
+    for helper in filter(dependencies.is_own, dependencies.reached(function)):
         code = helper.__code__
-        for name, line in reach.operands(code, "STORE_ATTR").items():
+        for name, line in dependencies.operands(code, "STORE_ATTR").items():
             if name not in state:
                 raise TrembleError(
                     f"{code.co_filename}, line {line}: {rule} assigns to {name!r}, which is not in its "
                     f"state: {', '.join(state)}."
                 )
-        for name, line in reach.operands(code, "LOAD_GLOBAL").items():
+        for name, line in dependencies.operands(code, "LOAD_GLOBAL").items():
             if name not in helper.__globals__ and not hasattr(builtins, name):
                 raise TrembleError(
                     f"{code.co_filename}, line {line}: {rule} uses {name!r}, which is not defined."
                 )
-        for name, value in reach.read_globals(helper):
-            if _is_random(value, reach.names_in(code)):
+        for name, value in dependencies.read_globals(helper):
+            if _is_random(value, dependencies.names_in(code)):
                 raise TrembleError(
-                    f"{code.co_filename}, line {reach.operands(code, 'LOAD_GLOBAL')[name]}: {rule} draws "
+                    f"{code.co_filename}, line {dependencies.operands(code, 'LOAD_GLOBAL')[name]}: {rule} draws "
                     "its own random numbers, which no seed fixes and no analysis can follow. Use flip, "
                     "pick or uniform from tremble.rules."
                 )

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tremble.arrays import Arrays
+from tremble.compiler.diagnosis import pointing_at_source
 from tremble.engine import cpu, streams
 from tremble.engine.gpu import toolkit
 from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
@@ -22,7 +23,6 @@ from tremble.engine.recording import SERIES, allocate, plan_recording
 from tremble.engine.totals import Totals, listed_gains
 from tremble.errors import TooLargeError, TrembleError
 from tremble.games.code import profile_strides
-from tremble.native.diagnosis import pointing_at_source
 from tremble.rules.registry import built_in
 
 #: What the kernel leaves just as the result holds it.

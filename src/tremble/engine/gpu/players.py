@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tremble.compiler.generated import generated
 from tremble.engine import streams
 from tremble.engine.gpu.arguments import Job, Launch, Setup
 from tremble.engine.gpu.shape import SENSING, SENSOR_STATE, STREAM, Fields, Shape
 from tremble.games.code import World, u32
 from tremble.model.measurement import sensing
-from tremble.native.generated import generated
 from tremble.rules.observations import Scene
 
 Phase = Callable[..., None]

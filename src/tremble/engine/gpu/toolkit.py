@@ -12,15 +12,15 @@ from typing import Any
 import numba
 import numpy as np
 
+from tremble.compiler import elementary
+from tremble.compiler.decorated import Declared
+from tremble.compiler.intrinsics import call_with_float
+from tremble.compiler.linking import Linker
 from tremble.engine import streams
 from tremble.errors import TrembleError
 from tremble.extras import require_extra
 from tremble.games.code import World, add_to
 from tremble.games.sums import times
-from tremble.native import elementary
-from tremble.native.decorated import Declared
-from tremble.native.intrinsics import call_with_float
-from tremble.native.linking import Linker
 from tremble.rules.primitives import Player
 
 if importlib.util.find_spec("numba_cuda") is None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tremble.native.libraries import is_known_to_numba, is_tremble
+from tremble.compiler.libraries import is_known_to_numba, is_tremble
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.compiler import decorated
+from tremble.compiler.dependencies import codes, home_of, inputs_of, names_in, operands, read_cells
+from tremble.compiler.libraries import library_of
 from tremble.errors import TrembleError
-from tremble.native import decorated
-from tremble.native.libraries import library_of
-from tremble.native.reach import codes, home_of, inputs_of, names_in, operands, read_cells
 
 SCALARS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 #: With these, code reads what its text does not name.

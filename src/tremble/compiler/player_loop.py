@@ -18,7 +18,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tremble.engine.player_type import (
+from tremble.compiler.diagnosis import pointing_at_source
+from tremble.compiler.linking import Key, Linker
+from tremble.compiler.loops import eager_vectorising, independent_loop
+from tremble.compiler.player_type import (
     BAD_ACTION,
     RAISED,
     Attribute,
@@ -26,9 +29,6 @@ from tremble.engine.player_type import (
     VectorType,
     refuse_truncation,
 )
-from tremble.native.diagnosis import pointing_at_source
-from tremble.native.linking import Key, Linker
-from tremble.native.loops import eager_vectorising, independent_loop
 
 _WORD = ir.IntType(64)
 _kernels: dict[Key, Any] = {}

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from tremble.native.decorated import Declared, is_overloaded, plain
-from tremble.native.libraries import is_known_to_numba
+from tremble.compiler.decorated import Declared, is_overloaded, plain
+from tremble.compiler.libraries import is_known_to_numba
 
 Function = Callable[..., Any]
 #: From a value, and the names that the code reading it uses, to what takes its place.

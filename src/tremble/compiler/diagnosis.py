@@ -10,8 +10,8 @@ from typing import Any
 import numba
 from numba.core import errors
 
+from tremble.compiler.decorated import Declared
 from tremble.errors import TrembleError
-from tremble.native.decorated import Declared
 
 _LIBRARIES = (Path(numba.__file__).parent, Path(__file__).parents[1])
 _NOISE = ("Failed in", "During:", "File ", "Internal error", "Enable logging")

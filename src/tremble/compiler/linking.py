@@ -22,20 +22,20 @@ from numba.core import sigutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
-from tremble.errors import TrembleError
-from tremble.native import decorated, reach
-from tremble.native.caching import keep_on_disk, sources_digest
-from tremble.native.decorated import Declared
-from tremble.native.fingerprints import (
+from tremble.compiler import decorated, dependencies
+from tremble.compiler.caching import keep_on_disk, sources_digest
+from tremble.compiler.decorated import Declared
+from tremble.compiler.dependencies import Function, is_own, reached
+from tremble.compiler.fingerprints import (
     SCALARS,
     code_digest,
     fingerprint_or_none,
     installed_name,
     is_plain_array,
 )
-from tremble.native.libraries import is_tremble
-from tremble.native.reach import Function, is_own, reached
-from tremble.native.snapshots import frozen, is_compiled_by_numba, require_current
+from tremble.compiler.libraries import is_tremble
+from tremble.compiler.snapshots import frozen, is_compiled_by_numba, require_current
+from tremble.errors import TrembleError
 
 #: No fast-math anywhere: one profile must give the same bits on every path.
 STRICT = {"nogil": True, "error_model": "numpy"}
@@ -91,7 +91,7 @@ class Linker:
             unknown = []
             if is_own(value):
                 # The number tells apart closures that share their code.
-                number, inputs = numbers.setdefault(value, len(numbers)), reach.inputs_of(value)
+                number, inputs = numbers.setdefault(value, len(numbers)), dependencies.inputs_of(value)
                 facts.append((number, code_digest(value.__code__), [name for name, _ in inputs]))
                 unknown = _overloaded_in(value)
             elif (constant := _constant(value)) is not None:
@@ -108,7 +108,7 @@ class Linker:
     def assigned_attributes(self, function: Function) -> set[str]:
         """The attribute names that ``function``, or anything that it calls, assigns to."""
         helpers = filter(is_own, reached(function, self._resolve))
-        return {name for helper in helpers for name in reach.operands(helper.__code__, "STORE_ATTR")}
+        return {name for helper in helpers for name in dependencies.operands(helper.__code__, "STORE_ATTR")}
 
     def inline(self, function: Function) -> Any:
         """A dispatcher for use inside other compiled code."""
@@ -117,7 +117,7 @@ class Linker:
             copy = self._copy(declared.function, self.key(declared))
             # Registered before its globals are bound, so that recursion ends.
             helper = self._compiled[declared] = self._as_helper(copy, declared)
-            reach.bind(copy, declared.function, self._link)
+            dependencies.bind(copy, declared.function, self._link)
             for signature in declared.signatures:
                 (helper.add if declared.elementwise else helper.compile)(signature)
             if declared.signatures:
@@ -169,13 +169,13 @@ class Linker:
 
     def _decorate(self, function: Function, decorator: Function, cached: bool = True) -> Any:
         key = self.key(function)
-        compiled = decorator(reach.bind(self._copy(function, key), function, self._link))
+        compiled = decorator(dependencies.bind(self._copy(function, key), function, self._link))
         if cached and key.lasting:
             keep_on_disk(compiled)
         return compiled
 
     def _copy(self, function: Function, key: Key) -> FunctionType:
-        copy = reach.unbound_copy(function, __name__)
+        copy = dependencies.unbound_copy(function, __name__)
         copy.__qualname__ = f"{function.__name__}_{key.digest}"
         return copy
 
@@ -191,9 +191,9 @@ class Linker:
             # Numba reads a large array where it lies, so a change to the original would change the code.
             return frozen(value)
         if isinstance(value, tuple):
-            return reach.converted_tuple(value, names, self._link)
+            return dependencies.converted_tuple(value, names, self._link)
         if isinstance(value, ModuleType) and is_own(value):
-            return reach.converted_module(value, names, self._link)
+            return dependencies.converted_module(value, names, self._link)
         return self.inline(value) if isinstance(value, Declared) or is_own(value) else value
 
 
@@ -208,7 +208,7 @@ def _require_compiler(*_: object) -> None:
 def _overloaded_in(function: FunctionType) -> list[object]:
     """Library functions and methods that it names, and that someone else has taught Numba."""
     # Libraries overload such names as len for types of their own, which Tremble's code never meets.
-    names = [] if is_tremble(reach.home_of(function)) else reach.names_in(function.__code__)
+    names = [] if is_tremble(dependencies.home_of(function)) else dependencies.names_in(function.__code__)
     return [overload.target for overload in decorated.overloads() if overload.name in names]
 
 

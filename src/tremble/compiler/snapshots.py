@@ -11,11 +11,11 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from tremble.compiler import dependencies
+from tremble.compiler.decorated import Declared, is_overloaded, plain, source_of
+from tremble.compiler.fingerprints import array_digest, fingerprint_or_none, is_plain_array
+from tremble.compiler.libraries import library_of
 from tremble.errors import TrembleError
-from tremble.native import reach
-from tremble.native.decorated import Declared, is_overloaded, plain, source_of
-from tremble.native.fingerprints import array_digest, fingerprint_or_none, is_plain_array
-from tremble.native.libraries import library_of
 
 _arrays: weakref.WeakValueDictionary[str, NDArray[Any]] = weakref.WeakValueDictionary()
 #: By id, each helper that Numba has compiled for itself, with its fingerprint at that time.
@@ -53,7 +53,7 @@ def _outdated(helper: object) -> TrembleError:
 class Snapshot:
     """A copy of a function, of its helpers, and of the numbers, tuples and arrays that they read."""
 
-    def __init__(self, function: reach.Function) -> None:
+    def __init__(self, function: dependencies.Function) -> None:
         copier = _Copier()
         self._function = copier.copy(function, [])
         self._uncopied = [(helper, fingerprint_or_none(helper)) for helper in copier.uncopied]
@@ -75,8 +75,10 @@ class Snapshot:
 
 def _require_defined(function: FunctionType) -> None:
     code = function.__code__
-    names = {*reach.operands(code, "LOAD_GLOBAL")} - function.__globals__.keys() - vars(builtins).keys()
-    names |= {*code.co_freevars} - dict(reach.read_cells(function)).keys()
+    names = (
+        {*dependencies.operands(code, "LOAD_GLOBAL")} - function.__globals__.keys() - vars(builtins).keys()
+    )
+    names |= {*code.co_freevars} - dict(dependencies.read_cells(function)).keys()
     if names:
         raise TrembleError(
             f"{function.__name__} uses {min(names)!r}, which is not defined. A game holds the values of the "
@@ -96,18 +98,18 @@ class _Copier:
         if isinstance(value, np.void):
             return value.copy()
         if isinstance(value, tuple):
-            return reach.converted_tuple(value, names, self.copy)
+            return dependencies.converted_tuple(value, names, self.copy)
         if isinstance(value, Declared):
             return dataclasses.replace(value, function=self.copy(value.function, names))
         if is_compiled_by_numba(value):
             self.uncopied.append(value)
-        if not reach.is_own(value) or library_of(reach.home_of(value)) is not None:
+        if not dependencies.is_own(value) or library_of(dependencies.home_of(value)) is not None:
             return given
         if isinstance(value, ModuleType):
-            return reach.converted_module(value, names, self.copy)
+            return dependencies.converted_module(value, names, self.copy)
         if value not in self._functions:
             _require_defined(value)
-            copy = self._functions[value] = reach.unbound_copy(value, reach.home_of(value))
+            copy = self._functions[value] = dependencies.unbound_copy(value, dependencies.home_of(value))
             copy.__qualname__ = value.__qualname__
-            reach.bind(copy, value, self.copy)
+            dependencies.bind(copy, value, self.copy)
         return self._functions[value]
