@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import COORDINATION, MARKET
 
 import tremble as tr
-from tremble.rules.formulas import as_schedule, parse
 from tremble.rules.schedules import Constant, Geometric, Logarithmic, Power, PSeries, Setting
+from tremble.rules.schedules.parsing import as_schedule, parse
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from tremble.errors import TrembleError, unknown_name
 from tremble.limits import LARGEST_PAYOFF
-from tremble.rules.formulas import as_schedule
 from tremble.rules.intervals import NON_NEGATIVE, Interval
 from tremble.rules.primitives import Player, normal, uniform
+from tremble.rules.schedules.parsing import as_schedule
 
 
 class Noise:

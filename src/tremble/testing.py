@@ -16,7 +16,7 @@ from tremble.files.scenario import build_rule
 from tremble.games import Table
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
-from tremble.rules.shapes import FunctionShape
+from tremble.rules.schedules.shapes import FunctionShape
 from tremble.studies.scoring import fitted, quietly
 
 #: The chance that a correct rule fails a statistical check.

@@ -84,7 +84,7 @@ def sweep(
 def _with_plugins(name: str, value: Any, plugins: dict[str, Any]) -> Any:
     from tremble.files.scenario import build_rule
     from tremble.noise import as_noise
-    from tremble.rules.formulas import parse
+    from tremble.rules.schedules.parsing import parse
 
     if name == "rule":
         return build_rule(value if isinstance(value, dict) else {"name": value}, plugins)

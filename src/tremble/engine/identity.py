@@ -14,7 +14,7 @@ from tremble.errors import TrembleError
 from tremble.games.base import Game
 from tremble.rules.contract import PHASES
 from tremble.rules.registry import built_in
-from tremble.rules.shapes import FunctionShape
+from tremble.rules.schedules.shapes import FunctionShape
 
 #: A digest of each piece of a user's code, by name.
 Code = dict[str, str]

@@ -19,7 +19,7 @@ from tremble.exact.structure import Finding
 from tremble.games import Game
 from tremble.rules import BestOfTwo, Rule
 from tremble.rules.schedules import Constant, PowerShape, Schedule, Setting
-from tremble.rules.shapes import Growth
+from tremble.rules.schedules.shapes import Growth
 
 _PUBLISHED = "as published by Hu et al. 2019; not a guarantee"
 _LOG2 = math.log10(2)

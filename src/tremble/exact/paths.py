@@ -9,7 +9,7 @@ import numpy as np
 from tremble.errors import TrembleError
 from tremble.exact.series import Series, Thermal
 from tremble.rules.schedules import Schedule
-from tremble.rules.shapes import LEVEL, Growth
+from tremble.rules.schedules.shapes import LEVEL, Growth
 
 #: A schedule for each (parameter, player).
 Rates = Mapping[tuple[str, int], Schedule]

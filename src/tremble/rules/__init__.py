@@ -1,28 +1,35 @@
 """How a player learns: the contract, schedules, and the built-in rules."""
 
-from tremble.rules.arthur import Arthur
-from tremble.rules.aspiration import Aspiration
-from tremble.rules.aspiration_automaton import AspirationAutomaton
-from tremble.rules.average_testing import AverageTesting
-from tremble.rules.best_of_two import BestOfTwo
-from tremble.rules.binary_log_linear import BinaryLogLinear
+from tremble.rules.builtin.aspiration.aspiration import Aspiration
+from tremble.rules.builtin.aspiration.aspiration_automaton import AspirationAutomaton
+from tremble.rules.builtin.aspiration.average_testing import AverageTesting
+from tremble.rules.builtin.aspiration.best_of_two import BestOfTwo
+from tremble.rules.builtin.aspiration.discl import Discl
+from tremble.rules.builtin.aspiration.efficient_trial_and_error import EfficientTrialAndError
+from tremble.rules.builtin.aspiration.pareto_moods import ParetoMoods
+from tremble.rules.builtin.aspiration.safe_experimentation import SafeExperimentation
+from tremble.rules.builtin.aspiration.sample_experimentation import SampleExperimentation
+from tremble.rules.builtin.aspiration.simple_experimentation import SimpleExperimentation
+from tremble.rules.builtin.aspiration.trial_and_error import TrialAndError
+from tremble.rules.builtin.baselines.binary_log_linear import BinaryLogLinear
+from tremble.rules.builtin.baselines.fictitious_play import FictitiousPlay
+from tremble.rules.builtin.baselines.log_linear import LogLinear
+from tremble.rules.builtin.baselines.noisy_best_reply import NoisyBestReply
+from tremble.rules.builtin.no_regret.exp3 import Exp3
+from tremble.rules.builtin.no_regret.regret_matching import RegretMatching
+from tremble.rules.builtin.payoff_log_linear import PayoffLogLinear
+from tremble.rules.builtin.q_learning.greedy_q import GreedyQ
+from tremble.rules.builtin.q_learning.individual_q import IndividualQ
+from tremble.rules.builtin.reinforcement.arthur import Arthur
+from tremble.rules.builtin.reinforcement.erev_roth import ErevRoth
+from tremble.rules.builtin.reinforcement.exploring_selfish import ExploringSelfish
+from tremble.rules.builtin.reinforcement.perturbed_automaton import PerturbedAutomaton
+from tremble.rules.builtin.reinforcement.reward_inaction import RewardInaction
+from tremble.rules.builtin.reinforcement.vertex_perturbed_automaton import VertexPerturbedAutomaton
 from tremble.rules.contract import FromGame, Parameter, Rule, Traits, Vector
-from tremble.rules.discl import Discl
-from tremble.rules.efficient_trial_and_error import EfficientTrialAndError
-from tremble.rules.erev_roth import ErevRoth
-from tremble.rules.exp3 import Exp3
-from tremble.rules.exploring_selfish import ExploringSelfish
-from tremble.rules.fictitious_play import FictitiousPlay
-from tremble.rules.greedy_q import GreedyQ
-from tremble.rules.individual_q import IndividualQ
 from tremble.rules.intervals import ANY, BELOW_ONE, FRACTION, NON_NEGATIVE, POSITIVE, RATE, UNIT, Interval
-from tremble.rules.log_linear import LogLinear
 from tremble.rules.moves import move, move_count
-from tremble.rules.noisy_best_reply import NoisyBestReply
 from tremble.rules.observations import Alternatives, Observation, Peer, Scene
-from tremble.rules.pareto_moods import ParetoMoods
-from tremble.rules.payoff_log_linear import PayoffLogLinear
-from tremble.rules.perturbed_automaton import PerturbedAutomaton
 from tremble.rules.primitives import (
     Player,
     exp,
@@ -38,15 +45,8 @@ from tremble.rules.primitives import (
     uniform,
 )
 from tremble.rules.registry import get, names
-from tremble.rules.regret_matching import RegretMatching
 from tremble.rules.revision import Everyone, Independent, OneAtRandom, Revision
-from tremble.rules.reward_inaction import RewardInaction
-from tremble.rules.safe_experimentation import SafeExperimentation
-from tremble.rules.sample_experimentation import SampleExperimentation
-from tremble.rules.simple_experimentation import SimpleExperimentation
 from tremble.rules.theorems import Condition, Theorem
-from tremble.rules.trial_and_error import TrialAndError
-from tremble.rules.vertex_perturbed_automaton import VertexPerturbedAutomaton
 
 BUILT_IN: tuple[type[Rule], ...] = (
     BestOfTwo,

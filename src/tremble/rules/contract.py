@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import TrembleError, unknown_name
-from tremble.rules.formulas import as_schedule
 from tremble.rules.intervals import ANY, Interval
 from tremble.rules.moves import CONSTANTS, Moves
 from tremble.rules.observations import Alternatives, Observation
 from tremble.rules.primitives import Player
 from tremble.rules.revision import Everyone, OneAtRandom, Revision, as_revision
 from tremble.rules.schedules import Constant, Schedule, Setting
-from tremble.rules.screening import screen
-from tremble.rules.shapes import FLAT, PSeriesShape
+from tremble.rules.schedules.parsing import as_schedule
+from tremble.rules.schedules.shapes import FLAT, PSeriesShape
+from tremble.rules.source_checks import screen
 from tremble.rules.theorems import Theorem
 
 PHASES = ("start", "act", "learn", "settle", "miss")

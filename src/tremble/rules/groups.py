@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tremble.errors import TrembleError
 from tremble.rules.contract import Rule
-from tremble.rules.formulas import as_schedule
 from tremble.rules.registry import as_rule
+from tremble.rules.schedules.parsing import as_schedule
 
 #: One rule for all, a list with one per player, or a mapping from groups of players to rules.
 Rules = Rule | str | Sequence[Rule | str] | Mapping[Any, Rule | str]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tremble.rules.schedules import Schedule, Setting
-from tremble.rules.shapes import LEVEL, Growth
+from tremble.rules.schedules.shapes import LEVEL, Growth
 
 
 class Case(NamedTuple):

@@ -2,9 +2,9 @@
 
 import dataclasses
 
+from tremble.rules.builtin.baselines.log_linear import LogLinear
 from tremble.rules.contract import Parameter
 from tremble.rules.intervals import UNIT
-from tremble.rules.log_linear import LogLinear
 from tremble.rules.primitives import Player, flip, pick, pick_best
 from tremble.rules.theorems import Theorem, positive, slowly_falling
 

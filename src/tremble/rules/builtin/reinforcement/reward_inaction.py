@@ -1,9 +1,9 @@
 """The linear reward-inaction automaton."""
 
+from tremble.rules.builtin.mixed_strategy import draw, lean, mix_evenly, reinforce
 from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, UNIT
 from tremble.rules.primitives import Player
-from tremble.rules.strategies import draw, lean, mix_evenly, reinforce
 from tremble.rules.theorems import Theorem, fixed
 
 

@@ -2,7 +2,7 @@
 
 A schedule is a sum of terms, each a coefficient times a shape in the step number t, with step 0 read as 1.
 Schedules add, and multiply by a number or by one number per player. ``str`` gives the text that
-`tremble.rules.formulas.parse` reads back.
+`tremble.rules.schedules.parsing.parse` reads back.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
 from tremble.rules.intervals import Interval
-from tremble.rules.shapes import (
+from tremble.rules.schedules.shapes import (
     FLAT,
     LEVEL,
     EachShape,

@@ -2,12 +2,17 @@
 
 import dataclasses
 
+from tremble.rules.builtin.aspiration.trial_and_error import (
+    DISCONTENT,
+    TrialAndError,
+    become_content,
+    react_to_others,
+)
 from tremble.rules.contract import FromGame, Parameter
 from tremble.rules.intervals import FRACTION, POSITIVE, UNIT, Interval
 from tremble.rules.primitives import Player, flip, power
 from tremble.rules.schedules import Schedule, Setting
 from tremble.rules.theorems import Theorem, slowly_falling
-from tremble.rules.trial_and_error import DISCONTENT, TrialAndError, become_content, react_to_others
 
 
 class EfficientTrialAndError(TrialAndError):

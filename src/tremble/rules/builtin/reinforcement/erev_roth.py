@@ -1,9 +1,9 @@
 """Erev and Roth's urn."""
 
+from tremble.rules.builtin.mixed_strategy import NEGLIGIBLE, habit
 from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import BELOW_ONE, NON_NEGATIVE, POSITIVE
 from tremble.rules.primitives import Player, pick_weighted
-from tremble.rules.strategies import NEGLIGIBLE, habit
 from tremble.rules.theorems import POSITIVE_PAYOFFS, Condition, Theorem
 
 

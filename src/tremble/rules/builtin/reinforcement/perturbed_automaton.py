@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from tremble.rules.builtin.mixed_strategy import commit, draw_or_tremble, mix_evenly, reinforce
 from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Schedule
-from tremble.rules.strategies import commit, draw_or_tremble, mix_evenly, reinforce
 from tremble.rules.theorems import Theorem, fixed, positive, slowly_falling
 
 

@@ -2,10 +2,10 @@
 
 import math
 
+from tremble.rules.builtin.mixed_strategy import draw, mix_evenly, set_softmax
 from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import RATE, UNIT
 from tremble.rules.primitives import Player
-from tremble.rules.strategies import draw, mix_evenly, set_softmax
 from tremble.rules.theorems import Theorem, fixed
 
 

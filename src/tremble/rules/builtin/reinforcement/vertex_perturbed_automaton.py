@@ -1,9 +1,9 @@
 """The perturbed automaton of Chasparis, Shamma and Rantzer."""
 
+from tremble.rules.builtin.mixed_strategy import commit, draw, largest, mix_evenly, reinforce
 from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, UNIT, Interval
 from tremble.rules.primitives import Player, flip, pick, power
-from tremble.rules.strategies import commit, draw, largest, mix_evenly, reinforce
 from tremble.rules.theorems import Condition, Theorem, positive
 
 

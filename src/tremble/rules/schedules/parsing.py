@@ -10,7 +10,7 @@ import numpy as np
 from tremble.errors import TooLargeError, TrembleError, finite_array, unknown_name
 from tremble.rules import schedules
 from tremble.rules.schedules import Constant, Power, Schedule
-from tremble.rules.shapes import FLAT, LogShape, PowerShape
+from tremble.rules.schedules.shapes import FLAT, LogShape, PowerShape
 
 _FORMS = (
     "Write decimals with a point, and formulas such as 0.05, [0.1, 0.2], 0.1*t^-0.5, geometric(0.1, 0.001, "

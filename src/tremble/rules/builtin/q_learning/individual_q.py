@@ -2,12 +2,12 @@
 
 import math
 
+from tremble.rules.builtin.mixed_strategy import draw, habit, mix_evenly, set_softmax
 from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import POSITIVE, RATE
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Power
-from tremble.rules.shapes import Growth
-from tremble.rules.strategies import draw, habit, mix_evenly, set_softmax
+from tremble.rules.schedules.shapes import Growth
 from tremble.rules.theorems import Case, Condition, Theorem, fixed
 
 

@@ -2,11 +2,11 @@
 
 import math
 
+from tremble.rules.builtin.mixed_strategy import commit, draw, lean, mix_evenly, reinforce
 from tremble.rules.contract import FromGame, Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, NON_NEGATIVE, UNIT, Interval
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Schedule, Setting
-from tremble.rules.strategies import commit, draw, lean, mix_evenly, reinforce
 from tremble.rules.theorems import Condition, Theorem
 
 

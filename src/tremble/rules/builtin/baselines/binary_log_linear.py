@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from tremble.rules.log_linear import LogLinear
+from tremble.rules.builtin.baselines.log_linear import LogLinear
 from tremble.rules.moves import move, move_count
 from tremble.rules.primitives import Player, flip_logit, pick
 

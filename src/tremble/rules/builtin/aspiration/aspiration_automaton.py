@@ -1,11 +1,11 @@
 """Chasparis's aspiration-based perturbed automaton."""
 
+from tremble.rules.builtin.mixed_strategy import commit, reinforce
+from tremble.rules.builtin.reinforcement.perturbed_automaton import PerturbedAutomaton
 from tremble.rules.contract import UNCHECKED, Parameter, Traits, Vector
 from tremble.rules.intervals import FRACTION, NON_NEGATIVE, POSITIVE, UNIT
-from tremble.rules.perturbed_automaton import PerturbedAutomaton
 from tremble.rules.primitives import Player
 from tremble.rules.schedules import Schedule, Setting
-from tremble.rules.strategies import commit, reinforce
 from tremble.rules.theorems import Condition, Theorem, positive
 
 

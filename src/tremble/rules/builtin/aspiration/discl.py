@@ -2,13 +2,19 @@
 
 import math
 
-from tremble.rules.best_of_two import BestOfTwo, better_of_two, forget, remember, remember_twice
+from tremble.rules.builtin.aspiration.best_of_two import (
+    BestOfTwo,
+    better_of_two,
+    forget,
+    remember,
+    remember_twice,
+)
 from tremble.rules.contract import UNCHECKED, FromGame, Parameter, Rule, Traits
 from tremble.rules.intervals import RATE
 from tremble.rules.moves import move, move_count
 from tremble.rules.primitives import Player, flip, pick
 from tremble.rules.schedules import Power, Setting
-from tremble.rules.shapes import LEVEL
+from tremble.rules.schedules.shapes import LEVEL
 from tremble.rules.theorems import Case, Condition, Theorem, slowly_falling
 
 

@@ -1,9 +1,9 @@
 """Arthur's automaton, with a shrinking step."""
 
+from tremble.rules.builtin.mixed_strategy import draw, lean, mix_evenly, reinforce
 from tremble.rules.contract import Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import NON_NEGATIVE, POSITIVE, UNIT
 from tremble.rules.primitives import Player, power
-from tremble.rules.strategies import draw, lean, mix_evenly, reinforce
 from tremble.rules.theorems import POSITIVE_PAYOFFS, Condition, Theorem
 
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from tremble.rules.builtin.aspiration.safe_experimentation import SafeExperimentation, adopt
 from tremble.rules.primitives import Player
-from tremble.rules.safe_experimentation import SafeExperimentation, adopt
 from tremble.rules.theorems import Theorem, slowly_falling
 
 

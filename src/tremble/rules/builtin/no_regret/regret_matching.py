@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from tremble.rules.builtin.mixed_strategy import commit, draw, mix_evenly
 from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits, Vector
 from tremble.rules.intervals import FRACTION, POSITIVE, Interval
 from tremble.rules.primitives import Player, power
 from tremble.rules.schedules import Schedule
-from tremble.rules.strategies import commit, draw, mix_evenly
 from tremble.rules.theorems import Theorem
 
 

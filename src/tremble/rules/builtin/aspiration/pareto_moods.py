@@ -1,11 +1,11 @@
 """Marden, Young and Pao's rule for the highest welfare."""
 
+from tremble.rules.builtin.aspiration.trial_and_error import DISCONTENT, become_content, become_discontent
 from tremble.rules.contract import FromGame, Parameter, Rule, Traits
 from tremble.rules.intervals import BELOW_ONE, FRACTION, Interval
 from tremble.rules.primitives import Player, flip, pick, pick_other, power
 from tremble.rules.schedules import Schedule, Setting
 from tremble.rules.theorems import Theorem, slowly_falling
-from tremble.rules.trial_and_error import DISCONTENT, become_content, become_discontent
 
 
 class ParetoMoods(Rule):

@@ -1,0 +1,1 @@
+"""Rules that judge a payoff against a remembered one."""

@@ -1,0 +1,1 @@
+"""Rules whose regret grows more slowly than time."""

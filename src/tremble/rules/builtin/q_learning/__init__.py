@@ -1,0 +1,1 @@
+"""Rules that estimate the value of each action."""

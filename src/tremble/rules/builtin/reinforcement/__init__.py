@@ -1,0 +1,1 @@
+"""Rules that shift a mixed strategy towards what paid."""
