@@ -21,11 +21,11 @@ from own_rule import Imitation
 from random_studies import SEEDS, assert_plays_as_the_reference, random_game, random_rule, random_settings
 
 import tremble as tr
-from tremble.engine.gpu import launching, shape, toolkit
+from tremble.engine.gpu import launching, toolkit
 from tremble.engine.gpu.kernel import kernel_for
-from tremble.engine.plan import make_plan
-from tremble.engine.recording import allocate
 from tremble.games import Congestion, Graphical, Lookup, Polynomial, Table
+from tremble.model.plan import make_plan
+from tremble.model.recording import allocate
 from tremble.rules import BestOfTwo, Rule, Vector, flip, get
 
 RECORD = ["default", "actions", "payoffs", "measurements"]

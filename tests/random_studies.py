@@ -6,7 +6,7 @@ from own_game import Cournot
 import tremble as tr
 from tremble import rules
 from tremble.engine import reference
-from tremble.engine.plan import make_plan
+from tremble.model.plan import make_plan
 
 ACTS = [
     "pick(me, me.actions) if flip(me, me.rate) else me.liked",

@@ -9,8 +9,8 @@ from support import STAG, assert_counts
 import tremble as tr
 from tremble import exact
 from tremble.engine import reference
-from tremble.engine.plan import make_plan
 from tremble.games import World
+from tremble.model.plan import make_plan
 from tremble.rules import Alternatives, BestOfTwo, Rule, Traits
 
 each_seed = pytest.mark.parametrize("seed", SEEDS)

@@ -17,8 +17,8 @@ from test_compiling import python
 import tremble as tr
 from tremble.compiler import libraries
 from tremble.compiler.fingerprints import NoFingerprintError, fingerprint
-from tremble.engine.identity import identity_of
-from tremble.engine.plan import make_plan
+from tremble.model.plan import make_plan
+from tremble.results.identity import identity_of
 from tremble.rules import BestOfTwo, Rule, Vector
 
 PRELUDE = """

@@ -5,7 +5,7 @@ import pytest
 from support import COORDINATION, MARKET, STAG, assert_counts, assert_mean, random_game
 
 import tremble as tr
-from tremble.engine import cpu
+from tremble.engine.cpu import threads
 from tremble.rules import BestOfTwo, Parameter, Rule, Traits, Vector, flip, pick_weighted
 
 FINITE = [rule for rule in tr.rules.BUILT_IN if rule.traits.finite]
@@ -112,9 +112,11 @@ def test_threads_that_share_a_run_change_nothing(game, monkeypatch):
         "record": EVERYTHING,
     }
     alone = tr.simulate(game, rules, threads=1, **settings)
-    monkeypatch.setattr(cpu, "_FEWEST_SHARED_PLAYERS", 50)
-    sizes, team = [], cpu.teams.team
-    monkeypatch.setattr(cpu.teams, "team", lambda *arguments: sizes.append(arguments[1]) or team(*arguments))
+    monkeypatch.setattr(threads, "_FEWEST_SHARED_PLAYERS", 50)
+    sizes, team = [], threads.teams.team
+    monkeypatch.setattr(
+        threads.teams, "team", lambda *arguments: sizes.append(arguments[1]) or team(*arguments)
+    )
     assert tr.simulate(game, rules, threads=5, **settings).identical(alone) and sizes == [5]
 
 

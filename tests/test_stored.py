@@ -8,8 +8,8 @@ import pytest
 from support import DATA, STAG
 
 import tremble as tr
-from tremble.engine import revisions
 from tremble.files.scenario import build_rule
+from tremble.results import changes
 from tremble.rules import BestOfTwo
 
 STORED = DATA / "format-1"
@@ -120,7 +120,7 @@ def test_every_rule_plays_as_it_did_or_has_a_change_declared():
     for case in recorded["paths"]:
         run = {"start": case["start"]} if case["start"] else {}
         scenario = {"game": game.describe(), "rule": case["rule"], "run": run}
-        if revisions.why_paths_differ({"tremble_version": "0.1.0"}, scenario) is None:
+        if changes.why_paths_differ({"tremble_version": "0.1.0"}, scenario) is None:
             runs = tr.simulate(game, build_rule(case["rule"], {}), 1500, 2, 1, record="summary", **run)
             visits = (1500 * runs["occupancy"].sum("run")).values.ravel()
             assert visits == pytest.approx(case["visits"]), case
@@ -133,7 +133,7 @@ def test_work_with_later_paths_opens_but_does_not_resume(tmp_path, monkeypatch):
         return tr.simulate(STAG, BestOfTwo(0.1), 50, 2, 1, checkpoint=tmp_path / "run")
 
     runs, _ = simulate(), resume(tmp_path / "store")
-    monkeypatch.setattr(revisions, "REVISION", revisions.REVISION - 1)
+    monkeypatch.setattr(changes, "REVISION", changes.REVISION - 1)
     for again in (simulate, lambda: resume(tmp_path / "store")):
         with pytest.raises(tr.TrembleError, match="later version"):
             again()

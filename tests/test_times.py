@@ -9,7 +9,7 @@ from support import FINITE, PD, STAG, assert_mean, noisy
 import tremble as tr
 from tremble import exact
 from tremble.engine import reference
-from tremble.engine.plan import make_plan
+from tremble.model.plan import make_plan
 from tremble.rules.builtin.aspiration.trial_and_error import CONTENT
 
 each_rule = pytest.mark.parametrize("kind", FINITE, ids=lambda kind: kind.name)

@@ -10,10 +10,10 @@ import tomli_w
 from scipy import stats
 
 from tremble.engine import reference
-from tremble.engine.plan import make_plan
 from tremble.exact.evolution import law_at
 from tremble.files.scenario import build_rule
 from tremble.games import Table
+from tremble.model.plan import make_plan
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
 from tremble.rules.schedules.shapes import FunctionShape

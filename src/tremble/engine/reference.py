@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tremble.engine.plan import Plan
 from tremble.engine.streams import DECISIONS, NOISE, SHARED, Sampler
 from tremble.model.binding import Learners, each_player
 from tremble.model.measurement import plain_sensor, sensing
+from tremble.model.plan import Plan
 from tremble.model.player import PlainPlayer
 from tremble.rules.observations import Scene
 

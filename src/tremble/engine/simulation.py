@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import xarray as xr
 
 from tremble.disk import FilePath
-from tremble.engine import black_box, checkpoints, cpu
-from tremble.engine.dataset import as_dataset
-from tremble.engine.plan import Plan, make_plan
+from tremble.engine.cpu import black_box, checkpoints, threads
 from tremble.errors import TrembleError, TrembleWarning, finite_number, unknown_name, whole_number
 from tremble.games.base import Game
 from tremble.model.measurement import Rescale
+from tremble.model.plan import Plan, make_plan
 from tremble.model.run import SETTINGS
 from tremble.noise import Noise
+from tremble.results.dataset import as_dataset
 from tremble.rules.groups import Rules
 
 
@@ -38,7 +38,7 @@ def simulate(
     device: str = "cpu",
     checkpoint: FilePath | None = None,
     checkpoint_seconds: float = 60.0,
-    progress: cpu.Progress | None = None,
+    progress: threads.Progress | None = None,
 ) -> xr.Dataset:
     """Play independent runs of a learning rule on a game.
 
@@ -98,11 +98,11 @@ def simulate(
         )
     workers, seconds = _workers(threads), finite_number("checkpoint_seconds", checkpoint_seconds)
     with checkpoints.claimed(checkpoint, seconds, plan, seeded=seed is not None) as kept:
-        return as_dataset(kept.plan, cpu.run(kept.plan, workers, progress, kept))
+        return as_dataset(kept.plan, threads.run(kept.plan, workers, progress, kept))
 
 
 def run_plan(
-    plan: Plan, threads: int | None = None, device: str = "cpu", progress: cpu.Progress | None = None
+    plan: Plan, threads: int | None = None, device: str = "cpu", progress: threads.Progress | None = None
 ) -> xr.Dataset:
     """Hand a checked plan to its engine."""
     _require_device(device)
@@ -113,7 +113,7 @@ def run_plan(
         return as_dataset(plan, gpu.run(plan, progress))
     if plan.game.in_python:
         return black_box.run(plan, progress)
-    return as_dataset(plan, cpu.run(plan, workers, progress))
+    return as_dataset(plan, threads.run(plan, workers, progress))
 
 
 def _require_device(device: str) -> None:

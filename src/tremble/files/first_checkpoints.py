@@ -13,11 +13,11 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Arrays
-from tremble.engine.checkpoint_file import Header, Stored
-from tremble.engine.dataset import CHECKED, LOADS, OCCUPANCIES, VARIABLES, checks_text, cut_short
-from tremble.engine.revisions import rule_tables
 from tremble.files.scenario import build_game
 from tremble.games import Congestion, Game, Table
+from tremble.results.changes import rule_tables
+from tremble.results.checkpoint_file import Header, Stored
+from tremble.results.dataset import CHECKED, LOADS, OCCUPANCIES, VARIABLES, checks_text, cut_short
 
 _MOST_POINTS = 2500
 #: All that the state of a cohort that measures payoffs had.

@@ -11,14 +11,14 @@ import numpy as np
 import xarray as xr
 
 from tremble.disk import FilePath, reading
-from tremble.engine import checkpoint_file
-from tremble.engine.dataset import ATTRIBUTES, FORMAT_VERSION
-from tremble.engine.joining import Outcome, join
-from tremble.engine.revisions import why_paths_differ
 from tremble.errors import TrembleError, TrembleWarning, unknown_format
 from tremble.files import netcdf
 from tremble.files.sweep_store import Store
 from tremble.limits import require_memory
+from tremble.results import checkpoint_file
+from tremble.results.changes import why_paths_differ
+from tremble.results.dataset import ATTRIBUTES, FORMAT_VERSION
+from tremble.results.joining import Outcome, join
 
 #: The attributes that are whole numbers of any size.
 _COUNTS = ("seed", "steps", "burn_in")

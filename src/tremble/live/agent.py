@@ -12,10 +12,10 @@ import numpy as np
 
 from tremble.disk import FilePath, reading
 from tremble.disk.locks import sole_writer
-from tremble.engine import programs, streams
-from tremble.engine.batch import rule_failure
-from tremble.engine.cohorts import PARAMETERS, SLOTS, CohortState, rule_cohorts
-from tremble.engine.seeds import draw_seed
+from tremble.engine import streams
+from tremble.engine.cpu import rule_kernels
+from tremble.engine.cpu.batch import rule_failure
+from tremble.engine.cpu.cohorts import PARAMETERS, SLOTS, CohortState, rule_cohorts
 from tremble.errors import PayoffRangeError, TrembleError, finite_array, finite_number, whole_number
 from tremble.files.scenario import Scenario, build_rule
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS
@@ -23,6 +23,7 @@ from tremble.live import state_file
 from tremble.model.binding import Learners, bind_group
 from tremble.model.measurement import checked_rescale
 from tremble.model.player import DTYPES
+from tremble.model.seeds import draw_seed
 from tremble.rules import Rule
 from tremble.rules.groups import Group, as_groups
 from tremble.rules.registry import as_rule
@@ -165,11 +166,14 @@ class Agent:
             field: np.zeros(field.length or 1, DTYPES[field.kind])
             for field in self._spec.observed_fields(len(self.actions))
         }
-        shared = {programs.shared_name(field): array for field, array in self._observed.items()}
+        shared = {rule_kernels.shared_name(field): array for field, array in self._observed.items()}
         shared |= {"_action": self._action, "_measured": self._measured}
         self._state = CohortState(cohort, self.seed, np.array([[self.run]]), shared)
         self._segment = self._state.segments(1)[0].tolist()
-        self._kernels, self._miss = cohort.program.kernels, programs.miss_kernel(self._spec, cohort.program)
+        self._kernels, self._miss = (
+            cohort.program.kernels,
+            rule_kernels.miss_kernel(self._spec, cohort.program),
+        )
 
     def _call(self, kernel: int) -> None:
         if not kernel:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.extras import require_extra
 from tremble.games import Game
 from tremble.limits import require_memory
 from tremble.live.agent import Agent
+from tremble.model.seeds import draw_seed
 from tremble.noise import Noise
 from tremble.rules import Rule
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.engine.dataset import OCCUPANCIES, VARIABLES
 from tremble.errors import TrembleError
+from tremble.results.dataset import OCCUPANCIES, VARIABLES
 from tremble.rules import BUILT_IN
 
 _ESSENTIAL = ("final_actions", "mean_payoff", "mean_welfare")

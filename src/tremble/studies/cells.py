@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from tremble import games
-from tremble.engine.identity import as_made
-from tremble.engine.joining import is_taken
-from tremble.engine.plan import Plan, make_plan
 from tremble.errors import TooLargeError, TrembleError, unknown_name
 from tremble.files.sweep_store import MOST_CELLS
 from tremble.games import Game
+from tremble.model.plan import Plan, make_plan
+from tremble.results.identity import as_made
+from tremble.results.joining import is_taken
 from tremble.rules.groups import rules_in, with_values
 from tremble.studies.workers import failure_text
 

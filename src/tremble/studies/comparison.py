@@ -11,10 +11,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game
+from tremble.model.seeds import draw_seed
 from tremble.report import settling, terminal
 from tremble.report.estimates import Estimator, ranges_in
 from tremble.report.figures import compress_if_wide, literal, new_figure, side_legend

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from tremble.engine.plan import make_plan
 from tremble.engine.simulation import run_plan
 from tremble.errors import PayoffRangeError, TrembleError, unknown_name
 from tremble.exact.structure import Structure
 from tremble.games import Game
+from tremble.model.plan import make_plan
 from tremble.model.run import SETTINGS
 from tremble.noise import Noise, as_noise
 from tremble.report.statistics import ROUNDING

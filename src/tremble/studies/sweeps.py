@@ -10,19 +10,19 @@ from typing import Any
 import xarray as xr
 
 from tremble.disk import FilePath, guard
-from tremble.engine.dataset import as_dataset
-from tremble.engine.identity import digest_of, identity_of, require_same
-from tremble.engine.joining import Labels, Outcome, join
-from tremble.engine.plan import Plan
-from tremble.engine.recording import allocate, result_bytes
-from tremble.engine.revisions import require_same_paths, why_paths_differ
-from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, whole_number
 from tremble.files import sweep_store
 from tremble.files.results import load_results, save_results
 from tremble.files.sweep_store import Store
 from tremble.games import Game
 from tremble.limits import require_memory
+from tremble.model.plan import Plan
+from tremble.model.recording import allocate, result_bytes
+from tremble.model.seeds import draw_seed
+from tremble.results.changes import require_same_paths, why_paths_differ
+from tremble.results.dataset import as_dataset
+from tremble.results.identity import digest_of, identity_of, require_same
+from tremble.results.joining import Labels, Outcome, join
 from tremble.rules.groups import Rules
 from tremble.studies import workers
 from tremble.studies.cells import checked_axes, labels_of, plan_cells

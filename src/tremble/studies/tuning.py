@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from tremble.disk import FilePath
-from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, whole_number
 from tremble.exact.structure import Structure
 from tremble.extras import require_extra
 from tremble.files.scenario import Scenario
 from tremble.games import BlackBox, Game
+from tremble.model.seeds import draw_seed
 from tremble.report import terminal
 from tremble.report.estimates import Estimator, ranges_in
 from tremble.report.page import Caution, Grid, Heading, Page

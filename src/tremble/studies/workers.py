@@ -13,13 +13,13 @@ from typing import Any
 import cloudpickle
 
 from tremble.compiler.libraries import library_of
-from tremble.engine.identity import MadePlan
-from tremble.engine.joining import Outcome
-from tremble.engine.plan import Plan
 from tremble.engine.simulation import available_cores, run_plan
 from tremble.errors import BlackBoxError, TrembleError
 from tremble.extras import require_extra
 from tremble.games import BlackBox
+from tremble.model.plan import Plan
+from tremble.results.identity import MadePlan
+from tremble.results.joining import Outcome
 from tremble.studies.plant_state import PlantWatch
 from tremble.version import __version__
 

@@ -9,11 +9,11 @@ import numpy as np
 from tremble.compiler.linking import Key
 from tremble.engine import streams
 from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
+from tremble.engine.gpu.layout import STREAM, Shape, record
 from tremble.engine.gpu.players import copier, phases_for, seed
-from tremble.engine.gpu.shape import STREAM, Shape, record
 from tremble.engine.gpu.toolkit import DeviceLinker, cuda
-from tremble.engine.totals import FIRST_EQUILIBRIUM, LAST_GAIN, judge
 from tremble.games.code import World, u32
+from tremble.results.totals import FIRST_EQUILIBRIUM, LAST_GAIN, judge
 
 
 def _profile_index(strides: Any, actions: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from tremble.compiler.generated import generated
 from tremble.engine import streams
 from tremble.engine.gpu.arguments import Job, Launch, Setup
-from tremble.engine.gpu.shape import SENSING, SENSOR_STATE, STREAM, Fields, Shape
+from tremble.engine.gpu.layout import SENSING, SENSOR_STATE, STREAM, Fields, Shape
 from tremble.games.code import World, u32
 from tremble.model.measurement import sensing
 from tremble.rules.observations import Scene

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tremble.engine.recording import Recording, plan_recording
-from tremble.engine.seeds import draw_seed
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.games.base import Game, Profile, require_game
 from tremble.games.equilibria import checked_tolerance
 from tremble.model.binding import SILENCE, Learners, bind
 from tremble.model.measurement import checked_rescale
+from tremble.model.recording import Recording, plan_recording
 from tremble.model.run import Run
+from tremble.model.seeds import draw_seed
 from tremble.noise import Noise, as_noise
 from tremble.rules.groups import Rules
 

@@ -11,14 +11,15 @@ from tremble.arrays import Arrays
 from tremble.compiler import barrier
 from tremble.compiler.memory import aligned_zeros
 from tremble.compiler.player_type import BAD_ACTION, BAD_INDEX, HIDDEN
-from tremble.engine import driver, streams
-from tremble.engine.cohorts import COUNT, KERNELS, OWN_LANE, SHARED_LANE, Cohort, CohortState
-from tremble.engine.plan import Plan
-from tremble.engine.programs import shared_name
-from tremble.engine.totals import FIRST_EQUILIBRIUM, Totals, listed_gains
+from tremble.engine import streams
+from tremble.engine.cpu import time_loop
+from tremble.engine.cpu.cohorts import COUNT, KERNELS, OWN_LANE, SHARED_LANE, Cohort, CohortState
+from tremble.engine.cpu.rule_kernels import shared_name
 from tremble.errors import TrembleError
 from tremble.games.loops import Block, Loops, make_blocks, make_loops, pools, specialised
+from tremble.model.plan import Plan
 from tremble.model.player import DTYPES, UNSEEN
+from tremble.results.totals import FIRST_EQUILIBRIUM, Totals, listed_gains
 
 _REVISING, _ALTERNATIVES = "revising_int32", "alternatives_float64"
 
@@ -39,7 +40,7 @@ class Batch:
         self.out = {name: array[runs.min() : runs.max() + 1] for name, array in arrays.items()}
         game, (blocks, width) = plan.game, runs.shape
         self.code, self.loops = self._loops()
-        self._advance = specialised(driver.advance, self.code, self.loops)
+        self._advance = specialised(time_loop.advance, self.code, self.loops)
         self.blocks = make_blocks(self.code, self.loops, blocks, width)
         if plan.start is not None:
             self.blocks.actions[:] = np.array(plan.start)[:, None]
@@ -62,7 +63,7 @@ class Batch:
         code = game.code()
         return code, make_loops(game, code, self.runs.shape[1], pooled=pools(game, code), indexed=indexed)
 
-    def _member(self, share: barrier.Share) -> tuple[Loops, Block, driver.Control, driver.Tally]:
+    def _member(self, share: barrier.Share) -> tuple[Loops, Block, time_loop.Control, time_loop.Tally]:
         """The first member keeps the batch's own totals.
 
         The others have scratch copies of what all would write.
@@ -110,12 +111,12 @@ class Batch:
             shared["_players"] = np.full(shape, shape[1], np.int32)
         return shared
 
-    def _control(self, shared: Arrays, stop: NDArray[np.bool_]) -> driver.Control:
+    def _control(self, shared: Arrays, stop: NDArray[np.bool_]) -> time_loop.Control:
         drawn, informed = np.zeros((2, self.plan.game.players), dtype=np.bool_)
         for group in self.plan.groups:
             drawn[group.players], informed[group.players] = group.spec.drawn, group.spec.informed
         shared[_REVISING][:, informed & ~drawn] = True
-        return driver.Control(
+        return time_loop.Control(
             segments=np.vstack([state.segments(self.blocks.actions.shape[2]) for state in self.states]),
             chosen_start=self.plan.start is not None,
             informed=np.flatnonzero(informed & ~drawn),
@@ -130,7 +131,7 @@ class Batch:
             fault=np.zeros(3, np.int64),
         )
 
-    def _tally(self) -> driver.Tally:
+    def _tally(self) -> time_loop.Tally:
         plan, game = self.plan, self.plan.game
         blocks, players, width = self.blocks.actions.shape
         verdicts = aligned_zeros((blocks, 4, width))
@@ -138,7 +139,7 @@ class Batch:
         # Counted apart from the result, where a neighbouring row may be another thread's.
         occupancy = aligned_zeros(self.out["occupancy"].shape)
         series = ("load", "welfare", "gain", "actions", "payoffs", "measurements")
-        return driver.Tally(
+        return time_loop.Tally(
             burn_in=plan.burn_in,
             tolerance=plan.tolerance,
             gains=listed_gains(game),
@@ -190,9 +191,11 @@ class Batch:
         for state in self.states:
             state.load_parameters(self.step, end)
         if between:
-            self._call(self.step, end, driver.DECIDE)
+            self._call(self.step, end, time_loop.DECIDE)
             between()
-        if not self._call(self.step, end, driver.RESPOND if between else driver.DECIDE | driver.RESPOND):
+        if not self._call(
+            self.step, end, time_loop.RESPOND if between else time_loop.DECIDE | time_loop.RESPOND
+        ):
             return False
         self.step = end
         if "strategies" in plan.recording.names and end == points[point] + 1:
@@ -209,7 +212,7 @@ class Batch:
         def play(arguments: Any) -> int:
             outcome: int = self._advance(*arguments, begin, end, point, parts)
             # The others would wait for this thread for ever.
-            if outcome != driver.FINISHED:
+            if outcome != time_loop.FINISHED:
                 self.control.stop[0] = True
             return outcome
 
@@ -217,13 +220,13 @@ class Batch:
             return self._succeeded(max(pool.map(play, self._crew)))
 
     def _succeeded(self, outcome: int) -> bool:
-        if outcome == driver.GAME_FAILED:
+        if outcome == time_loop.GAME_FAILED:
             raise self.plan.game.failure(tuple(self.loops.failed.tolist()))
-        if outcome == driver.RULE_FAILED:
+        if outcome == time_loop.RULE_FAILED:
             segment, fault, step = self.control.fault
             ends = np.cumsum([len(state.cohort.segment_starts) for state in self.states])
             raise rule_failure(self.states[np.searchsorted(ends, segment, side="right")].cohort, fault, step)
-        return bool(outcome == driver.FINISHED)
+        return bool(outcome == time_loop.FINISHED)
 
     def _keep_strategies(self, point: int) -> None:
         for state in self.states:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tremble.engine import streams
-from tremble.engine.plan import Plan
 from tremble.errors import TooLargeError
 from tremble.games.code import GameCode
 from tremble.model.measurement import SENSOR_PARAMETERS, sensing
+from tremble.model.plan import Plan
 from tremble.model.player import DTYPES, Role
 from tremble.rules.schedules import FLAT
 

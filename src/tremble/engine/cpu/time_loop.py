@@ -9,7 +9,7 @@ from tremble.arrays import Floats, Ints
 from tremble.compiler.barrier import Share, meet
 from tremble.compiler.intrinsics import call_with_integers, column, spaced
 from tremble.compiler.loops import for_each
-from tremble.engine.cohorts import (
+from tremble.engine.cpu.cohorts import (
     COUNT,
     KERNELS,
     OWN_LANE,
@@ -19,9 +19,9 @@ from tremble.engine.cohorts import (
     SHARED_LANE,
     SLOTS,
 )
-from tremble.engine.programs import ACT, DRAW, LEARN, SENSE, SETTLE, START
-from tremble.engine.totals import LAST_GAIN, judge
+from tremble.engine.cpu.rule_kernels import ACT, DRAW, LEARN, SENSE, SETTLE, START
 from tremble.games.loops import Block, Loops, block_of, deviate, evaluate, gains
+from tremble.results.totals import LAST_GAIN, judge
 
 #: Outcomes of `advance`. A rule's fault is reported as `RULE_FAILED`, with details in ``Control.fault``.
 FINISHED, STOPPED, GAME_FAILED, RULE_FAILED = range(4)
@@ -63,7 +63,7 @@ class Tally(NamedTuple):
     checked: NDArray[np.bool_]
     payoff_sum: Floats
     load_sum: Floats
-    #: (block, row, run), with the rows of `tremble.engine.totals`.
+    #: (block, row, run), with the rows of `tremble.results.totals`.
     verdicts: Floats
     occupancy: Floats
     load: Floats

@@ -11,14 +11,14 @@ import numpy as np
 from tremble.arrays import Arrays
 from tremble.disk import FilePath, remove_leftovers
 from tremble.disk.locks import sole_writer
-from tremble.engine import checkpoint_file
-from tremble.engine.batch import Batch, by_run
-from tremble.engine.dataset import LOADS, as_dataset, cut_short
-from tremble.engine.identity import identity_of, require_same
-from tremble.engine.plan import Plan
-from tremble.engine.recording import SERIES
-from tremble.engine.revisions import require_same_paths, why_paths_differ
+from tremble.engine.cpu.batch import Batch, by_run
 from tremble.errors import TrembleError
+from tremble.model.plan import Plan
+from tremble.model.recording import SERIES
+from tremble.results import checkpoint_file
+from tremble.results.changes import require_same_paths, why_paths_differ
+from tremble.results.dataset import LOADS, as_dataset, cut_short
+from tremble.results.identity import identity_of, require_same
 
 
 @dataclasses.dataclass(frozen=True)

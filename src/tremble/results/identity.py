@@ -8,10 +8,10 @@ from typing import Any
 
 from tremble.compiler.fingerprints import NoFingerprintError, fingerprint
 from tremble.compiler.libraries import is_tremble
-from tremble.engine.dataset import scenario_of
-from tremble.engine.plan import Plan
 from tremble.errors import TrembleError
 from tremble.games.base import Game
+from tremble.model.plan import Plan
+from tremble.results.dataset import scenario_of
 from tremble.rules.contract import PHASES
 from tremble.rules.registry import built_in
 from tremble.rules.schedules.shapes import FunctionShape

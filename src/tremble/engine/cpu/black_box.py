@@ -4,14 +4,14 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Arrays
-from tremble.engine.batch import Batch
-from tremble.engine.cohorts import plan_cohorts
-from tremble.engine.cpu import Progress, bytes_per_run
-from tremble.engine.dataset import as_dataset, cut_short
-from tremble.engine.plan import Plan
-from tremble.engine.recording import allocate
+from tremble.engine.cpu.batch import Batch
+from tremble.engine.cpu.cohorts import plan_cohorts
+from tremble.engine.cpu.threads import Progress, bytes_per_run
 from tremble.errors import BlackBoxError
 from tremble.limits import require_memory
+from tremble.model.plan import Plan
+from tremble.model.recording import allocate
+from tremble.results.dataset import as_dataset, cut_short
 
 
 def run(plan: Plan, progress: Progress | None) -> xr.Dataset:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tremble.compiler.player_loop import Column, Layout, compile_kernel
-from tremble.engine.replay import REPLAYERS, replayed_rule, replayed_sense
+from tremble.engine.cpu.choices import REPLAYERS, replayed_rule, replayed_sense
 from tremble.engine.streams import SAMPLERS, WORDS
 from tremble.model.measurement import SENSOR_PARAMETERS, sensing
 from tremble.model.player import DTYPES, Field, PlayerSpec, Role

@@ -16,9 +16,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tremble.disk import FilePath, reading, replacing
-from tremble.engine.revisions import REVISION
 from tremble.errors import TrembleError, unknown_format
 from tremble.limits import require_memory
+from tremble.results.changes import REVISION
 from tremble.version import __version__
 
 FORMAT_VERSION = 1

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from tremble.arrays import Arrays
 from tremble.compiler import barrier
 from tremble.compiler.loops import LANES
-from tremble.engine.batch import Batch
-from tremble.engine.checkpoints import Checkpoint
-from tremble.engine.cohorts import Cohort, plan_cohorts
-from tremble.engine.events import EventBatch
-from tremble.engine.plan import Plan
-from tremble.engine.recording import allocate
+from tremble.engine.cpu.batch import Batch
+from tremble.engine.cpu.checkpoints import Checkpoint
+from tremble.engine.cpu.cohorts import Cohort, plan_cohorts
+from tremble.engine.cpu.events import EventBatch
 from tremble.games.loops import pools
 from tremble.limits import require_memory
+from tremble.model.plan import Plan
+from tremble.model.recording import allocate
 
 #: Told the share of the work that is done, about ten times a second.
 Progress = Callable[[float], None]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tremble.arrays import Arrays, Floats
-from tremble.engine.plan import Plan
 from tremble.games.base import Game
+from tremble.model.plan import Plan
 
 #: Entries of a run's verdicts.
 LAST_GAIN, GAIN_SUM, EQUILIBRIUM_COUNT, FIRST_EQUILIBRIUM = range(4)

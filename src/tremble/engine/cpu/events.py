@@ -18,13 +18,14 @@ from numpy.typing import NDArray
 
 from tremble.arrays import Arrays, Floats
 from tremble.compiler.memory import aligned_zeros
-from tremble.engine import driver, streams
-from tremble.engine.batch import Batch
-from tremble.engine.driver import Control, Tally
-from tremble.engine.programs import ACT, LEARN, SENSE
-from tremble.engine.replay import FREE
-from tremble.engine.totals import judge
+from tremble.engine import streams
+from tremble.engine.cpu import time_loop
+from tremble.engine.cpu.batch import Batch
+from tremble.engine.cpu.choices import FREE
+from tremble.engine.cpu.rule_kernels import ACT, LEARN, SENSE
+from tremble.engine.cpu.time_loop import Control, Tally
 from tremble.games.loops import Block, Loops, block_of, specialised
+from tremble.results.totals import judge
 
 #: What a run's next pass is. An aiming pass probes again with the mover that is to depart.
 _PROBE, _AIM, _REAL = range(3)
@@ -115,27 +116,27 @@ def _advance(
             _prepare(control, events, b, run, _PROBE, 0, False)
         while True:
             if control.stop[0]:
-                return driver.STOPPED
+                return time_loop.STOPPED
             # The last pass only repeats each run's last actions, for the record.
-            if waiting and driver.run_phase(control, ACT, b, players * width, 0, 0):
-                return driver.RULE_FAILED
+            if waiting and time_loop.run_phase(control, ACT, b, players * width, 0, 0):
+                return time_loop.RULE_FAILED
             for lane in range(0 if waiting else players * width):
                 block.actions.flat[lane] = events.played[b].flat[lane]
-            if driver.pay(loops, control, block, b, 0):
-                return driver.GAME_FAILED
-            if driver.run_phase(control, SENSE, b, players * width, 0, 0):
-                return driver.RULE_FAILED
+            if time_loop.pay(loops, control, block, b, 0):
+                return time_loop.GAME_FAILED
+            if time_loop.run_phase(control, SENSE, b, players * width, 0, 0):
+                return time_loop.RULE_FAILED
             if not waiting:
                 break
-            if driver.run_phase(control, LEARN, b, players * width, 0, 0):
-                return driver.RULE_FAILED
+            if time_loop.run_phase(control, LEARN, b, players * width, 0, 0):
+                return time_loop.RULE_FAILED
             waiting = 0
             for run in range(width):
                 _conclude(control, tally, events, block, b, run, end)
                 waiting += events.runs[b, run].clock < end
-        if end == tally.points[point] + 1 and driver.sample(loops, control, tally, block, b, point):
-            return driver.STOPPED if control.stop[0] else driver.GAME_FAILED
-    return driver.FINISHED
+        if end == tally.points[point] + 1 and time_loop.sample(loops, control, tally, block, b, point):
+            return time_loop.STOPPED if control.stop[0] else time_loop.GAME_FAILED
+    return time_loop.FINISHED
 
 
 def _prepare(control: Control, events: Events, b: int, run: int, mode: int, mover: int, undo: bool) -> None:

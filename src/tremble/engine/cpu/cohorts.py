@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from tremble.arrays import Ints
 from tremble.compiler.memory import aligned_zeros
 from tremble.engine import streams
-from tremble.engine.plan import Plan
-from tremble.engine.programs import Program, mover_program, rule_program, sensor_program
+from tremble.engine.cpu.rule_kernels import Program, mover_program, rule_program, sensor_program
 from tremble.model.binding import Learners
+from tremble.model.plan import Plan
 from tremble.rules.contract import Rule, Vector
 from tremble.rules.schedules import FLAT, Constant, Schedule
 

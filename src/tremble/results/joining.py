@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.engine.dataset import NAMES, OCCUPANCIES
-from tremble.engine.revisions import revision_of
 from tremble.errors import TrembleError, TrembleWarning
 from tremble.limits import require_memory
+from tremble.results.changes import revision_of
+from tremble.results.dataset import NAMES, OCCUPANCIES
 
 #: A cell's results, or why it has none.
 Outcome = xr.Dataset | str

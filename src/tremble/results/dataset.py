@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Arrays
-from tremble.engine.plan import Plan
-from tremble.engine.recording import SERIES
-from tremble.engine.revisions import REVISION
 from tremble.model.binding import sensing_notes
+from tremble.model.plan import Plan
+from tremble.model.recording import SERIES
 from tremble.model.run import SETTINGS
+from tremble.results.changes import REVISION
 from tremble.rules.groups import baseline_notes, describe_groups, groups_text
 from tremble.version import __version__
 

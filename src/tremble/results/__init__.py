@@ -1,0 +1,1 @@
+"""What a simulation leaves: its totals, its Dataset, and what identifies it."""
