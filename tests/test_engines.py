@@ -79,7 +79,7 @@ def paid_in_python(code, profile):
 def test_the_quick_form_for_slots_pays_as_the_general_one(monkeypatch):
     game = CROWDED["slots"]()
     quick = game.code()
-    monkeypatch.setattr("tremble.games.congestion_code.with_slots", lambda code: code)
+    monkeypatch.setattr("tremble.games.congestion.code.with_slots", lambda code: code)
     general = game.code()
     assert quick.payoff is not general.payoff
     for profile in np.random.default_rng(0).integers(3, size=(20, 12)).tolist():

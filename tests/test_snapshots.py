@@ -121,7 +121,7 @@ HELPERS = """
 import numba, numpy as np
 from numba.experimental import jitclass
 from numba.extending import overload, overload_method
-from tremble.games.function_kernels import compile_payoffs
+from tremble.games.user_code.pointers import compile_payoffs
 
 @numba.vectorize
 def elementwise(x): return x * VALUE

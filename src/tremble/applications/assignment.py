@@ -16,7 +16,7 @@ from scipy.sparse import csgraph
 from tremble.arrays import Floats, Ints
 from tremble.compiler.linking import STRICT, Linker
 from tremble.errors import TrembleError, TrembleWarning, finite_number, whole_number
-from tremble.games.routing import Routing
+from tremble.games.routing.game import Routing
 
 #: Passes over the known routes in a round. They cost far less than finding routes.
 _PASSES = 30

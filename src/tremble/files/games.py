@@ -17,7 +17,7 @@ from tremble.files.graphs import GRAPH_SUFFIXES, graph_game
 from tremble.files.table_games import SHEET_SUFFIXES, table_game
 from tremble.files.tntp import load_routing
 from tremble.games import CATALOGUE, Game, Table, catalogue
-from tremble.games.routing import Progress
+from tremble.games.routing.game import Progress
 from tremble.limits import require_memory, require_table_size
 
 TABLE_SUFFIXES = (".nfg", ".npy")

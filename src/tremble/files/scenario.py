@@ -20,7 +20,7 @@ from tremble.files.games import SCENARIO_SUFFIXES, read_game
 from tremble.files.table_games import demand_response_game
 from tremble.files.tntp import load_routing
 from tremble.files.toml_text import parse_toml
-from tremble.games.routing import Progress, Routing
+from tremble.games.routing.game import Progress, Routing
 from tremble.noise import Noise, as_noise, build_noise
 from tremble.rules import Rule, registry
 from tremble.rules.groups import Rules, as_groups, describe_groups, replaced

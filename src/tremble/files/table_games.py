@@ -23,7 +23,7 @@ from tremble.files.tables.sheets import Sheet, open_sheets
 from tremble.files.tables.stamps import parse_day
 from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games import Game
-from tremble.games.demand_response import Appliances, DemandResponse, Prices
+from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,16 +1,16 @@
 """What is played: tables, congestion games, games on graphs, compiled functions, and a catalogue."""
 
 from tremble.games.base import Game
-from tremble.games.black_box import BlackBox
 from tremble.games.catalogue import CATALOGUE, get
 from tremble.games.code import GameCode, World, add_to
-from tremble.games.congestion import Congestion
+from tremble.games.congestion.game import Congestion
+from tremble.games.congestion.market import demand_market
+from tremble.games.congestion.prices import Lookup, Polynomial
 from tremble.games.equilibria import best_deviation, is_equilibrium, pure_nash
-from tremble.games.function import Function
 from tremble.games.graphical import Graphical
-from tremble.games.market import demand_market
-from tremble.games.prices import Lookup, Polynomial
 from tremble.games.table import Table
+from tremble.games.user_code.black_box import BlackBox
+from tremble.games.user_code.function import Function
 
 __all__ = [
     "CATALOGUE",

@@ -8,10 +8,10 @@ import numpy as np
 
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.games.base import Game
-from tremble.games.congestion import Congestion
+from tremble.games.congestion.game import Congestion
+from tremble.games.congestion.market import demand_market
+from tremble.games.congestion.prices import Polynomial
 from tremble.games.graphical import Graphical
-from tremble.games.market import demand_market
-from tremble.games.prices import Polynomial
 from tremble.games.table import Table
 from tremble.limits import MOST_PLAYERS
 

@@ -13,7 +13,7 @@ from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import Table, find, listing, times_of_day
 from tremble.files.tables.stamps import Stamps, date_at, parse_day
 from tremble.files.tables.zones import COMMON_ZONES, offsets_in, zone_named
-from tremble.games.demand_response import clock
+from tremble.games.congestion.demand_response import clock
 
 
 class Day(NamedTuple):

@@ -7,7 +7,7 @@ from tremble.files import schema
 from tremble.files.tables.cells import CELL, DAY, Cells
 from tremble.files.tables.days import even_period
 from tremble.files.tables.sheets import rewrite
-from tremble.games.demand_response import Appliances, DemandResponse, Prices
+from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
 
 
 class Listed(schema.Section):

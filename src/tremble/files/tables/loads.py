@@ -11,7 +11,7 @@ from tremble.files.tables.days import Day, one_day, rows_of_day
 from tremble.files.tables.headings import suggests, unit_in
 from tremble.files.tables.layout import COMMA_ADVICE, WINDOW, Table, find, listing
 from tremble.files.tables.settings import Question
-from tremble.games.demand_response import Appliances
+from tremble.games.congestion.demand_response import Appliances
 
 _NOT_LOADS = ("summary", "calendar", "duration", "money", "register", "other")
 _TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum):?")

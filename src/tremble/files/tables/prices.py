@@ -7,7 +7,7 @@ from tremble.files.tables.days import Day, one_day, rows_of_day
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import COMMA_ADVICE, Table, find, listing
 from tremble.files.tables.settings import Question
-from tremble.games.demand_response import Prices
+from tremble.games.congestion.demand_response import Prices
 
 
 def read_prices(table: Table) -> tuple[Prices, Day]:

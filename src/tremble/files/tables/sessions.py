@@ -14,7 +14,7 @@ from tremble.files.tables.layout import Table, find
 from tremble.files.tables.loads import unit_of
 from tremble.files.tables.settings import Question
 from tremble.files.tables.stamps import Stamps, date_at
-from tremble.games.demand_response import Appliances
+from tremble.games.congestion.demand_response import Appliances
 from tremble.limits import require_memory
 
 

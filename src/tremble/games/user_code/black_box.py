@@ -12,8 +12,8 @@ from tremble.arrays import Bools, Floats
 from tremble.compiler.libraries import is_tremble
 from tremble.errors import BlackBoxError, TrembleError, finite_array
 from tremble.games.code import GameCode, World
-from tremble.games.computed import Computed
 from tremble.games.table import Table
+from tremble.games.user_code.base import Computed
 from tremble.limits import require_memory
 
 _CACHE_BYTES = 2**29

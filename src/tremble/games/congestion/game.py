@@ -14,8 +14,15 @@ from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Game, names_for, spread
 from tremble.games.code import GameCode
-from tremble.games.menus import Action, Menus, Options, heaviest_loads, starts, whole_units
-from tremble.games.prices import MOST_LISTED_PRICES, FunctionPrice, Polynomial, Price, as_price, suffix_bounds
+from tremble.games.congestion.actions import Action, Menus, Options, heaviest_loads, starts, whole_units
+from tremble.games.congestion.prices import (
+    MOST_LISTED_PRICES,
+    FunctionPrice,
+    Polynomial,
+    Price,
+    as_price,
+    suffix_bounds,
+)
 from tremble.games.sums import Terms, amount, counted, in_common_unit, sums
 
 
@@ -183,7 +190,7 @@ class Congestion(Game):
         return "prices are affine and charged per unit" if affine and self.per_unit else None
 
     def code(self) -> GameCode:
-        from tremble.games.congestion_code import Market, market_code, price_data, with_slots
+        from tremble.games.congestion.code import Market, market_code, price_data, with_slots
 
         terms = self._terms
         prices = price_data(self.prices, self.listed_prices, self.price_rows, self._load_unit, terms)

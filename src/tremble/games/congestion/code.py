@@ -10,8 +10,8 @@ import numpy as np
 from tremble.arrays import Floats, Ints
 from tremble.compiler.intrinsics import call_with_float
 from tremble.games.code import GameCode, World, add_to, u32
-from tremble.games.menus import Options
-from tremble.games.prices import MOST_LISTED_PRICES, FunctionPrice, Lookup, Polynomial, Price
+from tremble.games.congestion.actions import Options
+from tremble.games.congestion.prices import MOST_LISTED_PRICES, FunctionPrice, Lookup, Polynomial, Price
 from tremble.games.sums import ROUNDING, Terms, Unit, added, amount, counted, stay_whole, times
 
 _POLYNOMIAL, _LOOKUP = 0, 1

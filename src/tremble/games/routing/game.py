@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from tremble.errors import TooLargeError, TrembleError, finite_array, finite_number, whole_number
-from tremble.games.congestion import Congestion
-from tremble.games.prices import Polynomial
-from tremble.games.roads import Network, node_numbers
-from tremble.games.routes import Map, Route, Ways
+from tremble.games.congestion.game import Congestion
+from tremble.games.congestion.prices import Polynomial
+from tremble.games.routing.roads import Network, node_numbers
+from tremble.games.routing.routes import Map, Route, Ways
 from tremble.limits import MOST_PLAYERS, require_memory
 
 __all__ = ["Network", "Progress", "Routing", "Trips"]

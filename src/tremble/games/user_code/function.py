@@ -17,7 +17,7 @@ from tremble.compiler.snapshots import Snapshot
 from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Profile
 from tremble.games.code import GameCode
-from tremble.games.computed import Computed
+from tremble.games.user_code.base import Computed
 
 #: Up to this many profiles, the payoff range is found by trying them all.
 _MOST_SCANNED = 2**16
@@ -76,17 +76,17 @@ class Function(Computed):
 
     @cached_property
     def _compiled(self) -> Any:
-        from tremble.games import function_kernels
+        from tremble.games.user_code import pointers
 
-        return function_kernels.compile_payoffs(self.snapshot.function(), self.fills)
+        return pointers.compile_payoffs(self.snapshot.function(), self.fills)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def code(self) -> GameCode:
-        from tremble.games import function_kernels
+        from tremble.games.user_code import pointers
 
-        return function_kernels.function_code(self._compiled.address, self.players, self._allowed)
+        return pointers.function_code(self._compiled.address, self.players, self._allowed)
 
     def own_code(self) -> Iterator[tuple[str, object]]:
         yield self.function.__name__, self.snapshot.function()

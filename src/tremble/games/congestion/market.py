@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.errors import TrembleError, finite_array, whole_number
-from tremble.games.congestion import Congestion
-from tremble.games.prices import Polynomial
+from tremble.games.congestion.game import Congestion
+from tremble.games.congestion.prices import Polynomial
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS
 
 #: 3^300 is about 1e143, a payoff that any number of customers may have.

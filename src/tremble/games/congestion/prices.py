@@ -107,9 +107,9 @@ class FunctionPrice(Price):
 
     @cached_property
     def compiled(self) -> Any:
-        from tremble.games import function_kernels
+        from tremble.games.user_code import pointers
 
-        return function_kernels.compile_price(self.held())
+        return pointers.compile_price(self.held())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "compiled"}

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
-from tremble.games.congestion import Congestion
-from tremble.games.prices import Polynomial
+from tremble.games.congestion.game import Congestion
+from tremble.games.congestion.prices import Polynomial
 from tremble.limits import require_memory
 
 

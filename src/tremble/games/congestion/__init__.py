@@ -1,0 +1,1 @@
+"""Games in which players pay for the resources that they use."""

@@ -1,0 +1,1 @@
+"""Games whose payoffs come from a user's code."""
