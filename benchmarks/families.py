@@ -4,7 +4,7 @@ import numpy as np
 from harness import table
 
 import tremble as tr
-from tremble.report.statistics import mean_of
+from tremble.report.statistics.intervals import mean_of
 
 RULES = [
     "reward-inaction",

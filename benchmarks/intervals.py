@@ -5,10 +5,10 @@ from harness import table
 from scipy import stats
 
 import tremble as tr
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.process import Process
 from tremble.exact.evolution import _Walker
-from tremble.exact.model import Model
-from tremble.exact.process import Process
-from tremble.report.estimates import Estimator, ranges_in
+from tremble.report.statistics.estimates import Estimator, ranges_in
 
 STEPS, SAMPLES = 2000, 400
 RATES = (1e-6, 1e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 import tremble as tr
-from tremble.exact.branches import branches
+from tremble.exact.chain.branches import branches
 from tremble.model.player import PlainPlayer, PlayerSpec
 
 ROOT = Path(__file__).parents[1]

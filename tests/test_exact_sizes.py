@@ -10,10 +10,11 @@ from support import MARKET, STAG, random_game
 
 import tremble as tr
 from tremble import exact
-from tremble.exact import elimination, process, sizes
+from tremble.exact.chain import process, sizes
+from tremble.exact.chain.model import Model
 from tremble.exact.laws import FixedChain
-from tremble.exact.model import Model
-from tremble.exact.vanishing import Limit
+from tremble.exact.markov import elimination
+from tremble.exact.small_noise.vanishing import Limit
 from tremble.games import Table
 from tremble.games.table import unilateral_moves
 from tremble.rules import BestOfTwo, BinaryLogLinear, LogLinear, PerturbedAutomaton, flip, pick

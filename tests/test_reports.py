@@ -12,8 +12,8 @@ from support import MARKET, STAG
 
 import tremble as tr
 from tremble.games import Table
-from tremble.report.figures import literal, new_figure
-from tremble.report.statistics import Estimate
+from tremble.report.plots.figures import literal, new_figure
+from tremble.report.statistics.intervals import Estimate
 
 LONG = Table.symmetric(
     STAG.payoffs[..., 0], action_names=[f"a_very_long_name_without_any_spaces_at_all_{k}" for k in "xy"]

@@ -4,7 +4,7 @@ from support import COORDINATION, MARKET, PD, STAG, assert_mean, random_game
 
 import tremble as tr
 from tremble.rules import BestOfTwo, PerturbedAutomaton, TrialAndError
-from tremble.studies.hu2019 import SETTINGS
+from tremble.studies.reproductions.hu2019 import SETTINGS
 
 EVERYTHING = ["default", "actions", "payoffs", "measurements"]
 

@@ -13,7 +13,7 @@ import xarray as xr
 from support import MARKET, PD, STAG
 
 import tremble as tr
-from tremble.report.settling import time_to_settle
+from tremble.report.statistics.settling import time_to_settle
 from tremble.rules import get
 from tremble.studies import search_space
 

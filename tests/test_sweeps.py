@@ -15,7 +15,7 @@ from support import MARKET, ROOT, STAG
 
 import tremble as tr
 from tremble.rules import BestOfTwo, Rule
-from tremble.studies import workers
+from tremble.studies.sweeps import workers
 
 SETTINGS = {"steps": 50, "runs": 3, "seed": 1, "burn_in": 10}
 CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from tremble.files.scenario import Scenario
     from tremble.games import is_equilibrium, pure_nash
     from tremble.live.agent import Agent
-    from tremble.report.plots import plot
+    from tremble.report.plots.simulation import plot
     from tremble.rules import schedules
     from tremble.studies.analysis import analyze
     from tremble.studies.comparison import compare
     from tremble.studies.summarizing import summarize
-    from tremble.studies.sweeps import sweep
+    from tremble.studies.sweeps.sweep import sweep
     from tremble.studies.tuning import tune
 
 # Imported on first use, so that `tremble --help` loads neither Numba nor xarray.

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tremble.errors import whole_number
 from tremble.games import Graphical
-from tremble.report.figures import new_figure
+from tremble.report.plots.figures import new_figure
 
 
 def channel_access(interference: Any, channels: int, radios: int | None = None) -> Graphical:

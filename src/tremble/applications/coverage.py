@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tremble.errors import TooLargeError, TrembleError, finite_array, whole_number
 from tremble.games import Congestion, Polynomial
-from tremble.report.figures import new_figure
+from tremble.report.plots.figures import new_figure
 
 
 class Coverage(Congestion):

@@ -12,7 +12,7 @@ from tremble.disk import FilePath
 from tremble.files.table_games import load_demand_response as load
 from tremble.files.tables.writing import write_sheet
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
-from tremble.report.figures import new_figure
+from tremble.report.plots.figures import new_figure
 
 __all__ = [
     "Appliances",

@@ -10,7 +10,7 @@ from scipy import optimize, sparse
 
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
 from tremble.games import Congestion, Lookup
-from tremble.report.figures import new_figure
+from tremble.report.plots.figures import new_figure
 
 #: The payoff falls over this share of the capacity, so that sizes such as 0.1 and 0.2 still fit in 0.3.
 _SLIVER = 1e-9

@@ -6,7 +6,7 @@ from tremble.applications.assignment import Equilibrium, equilibrium_flows
 from tremble.arrays import Floats
 from tremble.files.tntp import load_routing as load
 from tremble.games.routing.game import Network, Routing
-from tremble.report.figures import new_figure
+from tremble.report.plots.figures import new_figure
 
 __all__ = ["Equilibrium", "Network", "Routing", "equilibrium_flows", "figure", "load"]
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from tremble.errors import TrembleError, finite_number, whole_number
 from tremble.live.agent import Agent
-from tremble.report.figures import new_figure
+from tremble.report.plots.figures import new_figure
 from tremble.rules import PerturbedAutomaton, Rule
 
 

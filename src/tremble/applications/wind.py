@@ -14,7 +14,7 @@ from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array
 from tremble.extras import require_extra
 from tremble.games import BlackBox
-from tremble.report.figures import new_figure
+from tremble.report.plots.figures import new_figure
 
 #: What FLORIS holds once for each condition, in its flow field and in its farm.
 _WIND = ("wind_directions", "wind_speeds", "turbulence_intensities")

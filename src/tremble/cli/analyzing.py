@@ -93,7 +93,7 @@ def converge(
     """Follow a finite rule's exact law under a schedule, beside Hu et al.'s published bounds."""
     from tremble import exact
     from tremble.exact.evolution import checked_steps
-    from tremble.exact.works.analyses import analyses_of
+    from tremble.exact.rule_analyses import analyses_of
     from tremble.report import convergence
     from tremble.report.terminal import progress_bar
     from tremble.rules import Rule
@@ -133,7 +133,7 @@ def converge(
         title = f"{rule if curve is None else curve.attrs['rule']} on {scenario.game.name}"
         page += convergence.convergence_page(title, shown, curve, bounds)
     if picture:
-        from tremble.report.exact_plots import convergence_figure
+        from tremble.report.plots.exact import convergence_figure
 
         save_figure(convergence_figure(curves), picture)
     page += map(Caution, _noise_notes(scenario))
@@ -151,7 +151,7 @@ def reproduce(
 ) -> None:
     """Recompute a founding work's figures, and judge each of its claims."""
     from tremble.report.terminal import progress_bar
-    from tremble.studies import chasparis2019, hu2019
+    from tremble.studies.reproductions import chasparis2019, hu2019
 
     works = {"hu2019": hu2019.reproduce, "chasparis2019": chasparis2019.reproduce}
     if work not in works:

@@ -40,9 +40,9 @@ def sweep(
 ) -> None:
     """Simulate every combination of some values. They add to a scenario's [sweep]."""
     from tremble.files.results import save_results
-    from tremble.report import sweeps as showing
+    from tremble.report.plots import sweeps as showing
     from tremble.report.terminal import progress_bar
-    from tremble.studies import sweeps
+    from tremble.studies.sweeps import sweep
 
     check_output(out, ".nc")
     check_output(picture, *PICTURE_SUFFIXES)
@@ -62,7 +62,7 @@ def sweep(
         for name, values in {**scenario.over, **flagged}.items()
     }
     with progress_bar("Sweeping") as progress:
-        results = sweeps.sweep(
+        results = sweep.sweep(
             scenario.game if scenario.game.origin else remade,
             scenario.rule,
             axes,

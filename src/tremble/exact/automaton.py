@@ -25,12 +25,12 @@ from tremble.exact.answers import (
     profiles_at,
     profiles_text,
 )
-from tremble.exact.elimination import log_law
-from tremble.exact.graph import Graph
-from tremble.exact.model import Model
-from tremble.exact.sizes import MOST_CLASSES
-from tremble.exact.trees import Arborescences
-from tremble.exact.weights import TIE_SHARE
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.sizes import MOST_CLASSES
+from tremble.exact.markov.arborescences import Arborescences
+from tremble.exact.markov.elimination import log_law
+from tremble.exact.markov.graph import Graph
+from tremble.exact.small_noise.weights import TIE_SHARE
 from tremble.games import Game, Table
 from tremble.games.base import Profile
 from tremble.games.table import unilateral_moves

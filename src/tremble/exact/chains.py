@@ -19,9 +19,9 @@ from tremble.errors import (
     whole_number,
 )
 from tremble.exact.answers import Step, Tree
-from tremble.exact.elimination import dense_log_law, log_law, log_mean_steps
-from tremble.exact.graph import Graph
-from tremble.exact.sizes import MOST_CLASSES
+from tremble.exact.chain.sizes import MOST_CLASSES
+from tremble.exact.markov.elimination import dense_log_law, log_law, log_mean_steps
+from tremble.exact.markov.graph import Graph
 from tremble.labels import Labels, is_frame, reordered, square, texts
 
 
@@ -172,7 +172,7 @@ def stability_from_resistances(resistances: Any, coefficients: Any = None) -> Re
 
     Use inf for a move that cannot happen. The diagonal is ignored. DataFrames are aligned by their labels.
     """
-    from tremble.exact.weights import limit_weights
+    from tremble.exact.small_noise.weights import limit_weights
 
     both_frames = is_frame(resistances) and is_frame(coefficients)
     unlabelled = is_frame(resistances) and coefficients is not None and not both_frames

@@ -10,10 +10,10 @@ from tremble.arrays import Floats
 from tremble.compiler.linking import Linker
 from tremble.errors import TooLargeError, TrembleError, whole_number
 from tremble.exact.answers import EXACT, SIMULATE_INSTEAD, over_profiles
-from tremble.exact.model import Model
-from tremble.exact.process import Process
-from tremble.exact.sizes import known_transitions, require_limit
-from tremble.exact.vanishing import Limit
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.process import Process
+from tremble.exact.chain.sizes import known_transitions, require_limit
+from tremble.exact.small_noise.vanishing import Limit
 from tremble.games import Game
 from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules

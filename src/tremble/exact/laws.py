@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from tremble.arrays import Floats, Ints
 from tremble.errors import NotUniqueError, TooLargeError, TrembleError
 from tremble.exact.answers import EXACT, over_profiles, profiles_at
-from tremble.exact.elimination import log_law, log_mean_steps
-from tremble.exact.graph import Graph, log_sums
-from tremble.exact.model import Model
-from tremble.exact.process import Process
-from tremble.exact.sizes import known_recurrent_states, require_law
-from tremble.exact.trees import Arborescences
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.process import Process
+from tremble.exact.chain.sizes import known_recurrent_states, require_law
+from tremble.exact.markov.arborescences import Arborescences
+from tremble.exact.markov.elimination import log_law, log_mean_steps
+from tremble.exact.markov.graph import Graph, log_sums
 from tremble.games import Game, pure_nash
 from tremble.games.base import Profile
 from tremble.model.measurement import Rescale

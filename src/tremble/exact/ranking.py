@@ -9,10 +9,10 @@ from scipy import special
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError, finite_number, whole_number
 from tremble.exact.answers import EXACT, over_profiles
-from tremble.exact.elimination import log_law, require_band
-from tremble.exact.graph import Graph
-from tremble.exact.model import MOST_STATES
-from tremble.exact.sizes import unilateral_band
+from tremble.exact.chain.model import MOST_STATES
+from tremble.exact.chain.sizes import unilateral_band
+from tremble.exact.markov.elimination import log_law, require_band
+from tremble.exact.markov.graph import Graph
 from tremble.games import Game
 from tremble.games.base import require_game
 from tremble.games.table import unilateral_moves

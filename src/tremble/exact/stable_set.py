@@ -1,11 +1,11 @@
 """The public `stability`."""
 
 from tremble.exact.answers import Stability
-from tremble.exact.model import Model
-from tremble.exact.process import Process
-from tremble.exact.sizes import require_limit
-from tremble.exact.vanishing import Limit
-from tremble.exact.works.analyses import analyses_of
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.process import Process
+from tremble.exact.chain.sizes import require_limit
+from tremble.exact.rule_analyses import analyses_of
+from tremble.exact.small_noise.vanishing import Limit
 from tremble.games import Game
 from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules

@@ -15,9 +15,9 @@ from tremble.games import Game
 from tremble.games.base import Profile
 from tremble.model.measurement import Rescale
 from tremble.report import inspection, terminal
-from tremble.report.exact_plots import stability_figure
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, counted, yes_no
-from tremble.report.statistics import largest
+from tremble.report.plots.exact import stability_figure
+from tremble.report.statistics.intervals import largest
 from tremble.rules import BUILT_IN, Rule
 
 MOST_ROWS = 12

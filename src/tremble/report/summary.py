@@ -8,11 +8,11 @@ import xarray as xr
 
 from tremble.arrays import Floats
 from tremble.report import terminal
-from tremble.report.estimates import Estimator, Ranges
-from tremble.report.mixing import Mixing, judge_mixing
 from tremble.report.page import Caution, Grid, Heading, Page, counted
-from tremble.report.selection import one_simulation, profile_label
-from tremble.report.statistics import Estimate, largest, median_time, proportion_of
+from tremble.report.statistics.estimates import Estimator, Ranges
+from tremble.report.statistics.intervals import Estimate, largest, median_time, proportion_of
+from tremble.report.statistics.mixing import Mixing, judge_mixing
+from tremble.report.statistics.selection import one_simulation, profile_label
 
 _MOST_ROWS = 12
 _MEASURES = {

@@ -5,13 +5,13 @@ import dataclasses
 
 from tremble.errors import NotUniqueError
 from tremble.exact.answers import EXACT, over_profiles
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.process import Process
+from tremble.exact.chain.sizes import require_law, require_limit
 from tremble.exact.laws import FixedChain
-from tremble.exact.model import Model
-from tremble.exact.process import Process
-from tremble.exact.sizes import require_law, require_limit
+from tremble.exact.rule_analyses import analyses_of
+from tremble.exact.small_noise.vanishing import Limit
 from tremble.exact.structure import Structure
-from tremble.exact.vanishing import Limit
-from tremble.exact.works.analyses import analyses_of
 from tremble.games import Game
 from tremble.games.base import require_game
 from tremble.model.measurement import Rescale

@@ -15,12 +15,13 @@ from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game
 from tremble.model.seeds import draw_seed
-from tremble.report import settling, terminal
-from tremble.report.estimates import Estimator, ranges_in
-from tremble.report.figures import compress_if_wide, literal, new_figure, side_legend
-from tremble.report.mixing import judge_mixing
+from tremble.report import terminal
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, yes_no
-from tremble.report.statistics import ONE_SIDE, ROUNDING, Estimate, surely_positive
+from tremble.report.plots.figures import compress_if_wide, literal, new_figure, side_legend
+from tremble.report.statistics import settling
+from tremble.report.statistics.estimates import Estimator, ranges_in
+from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, surely_positive
+from tremble.report.statistics.mixing import judge_mixing
 from tremble.rules import BUILT_IN, BestOfTwo, Rule
 from tremble.rules.registry import as_rule
 from tremble.studies.plant_state import PlantWatch

@@ -13,7 +13,7 @@ from tremble.games import Game
 from tremble.model.plan import make_plan
 from tremble.model.run import SETTINGS
 from tremble.noise import Noise, as_noise
-from tremble.report.statistics import ROUNDING
+from tremble.report.statistics.intervals import ROUNDING
 from tremble.rules import Rule
 from tremble.rules.schedules import Constant
 

@@ -10,17 +10,17 @@ import xarray as xr
 
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.process import Process
+from tremble.exact.chain.sizes import known_recurrent_states
 from tremble.exact.laws import FixedChain
-from tremble.exact.model import Model
-from tremble.exact.process import Process
-from tremble.exact.sizes import known_recurrent_states
 from tremble.files.scenario import _rules, build_game
 from tremble.games import Game, Table
 from tremble.model.measurement import Rescale
 from tremble.report import summary
-from tremble.report.estimates import Ranges, ranges_in, recorded_ranges
-from tremble.report.selection import one_simulation, recorded_game
-from tremble.report.statistics import all_agree
+from tremble.report.statistics.estimates import Ranges, ranges_in, recorded_ranges
+from tremble.report.statistics.intervals import all_agree
+from tremble.report.statistics.selection import one_simulation, recorded_game
 from tremble.rules.groups import Rules, as_groups
 from tremble.rules.revision import OneAtRandom
 

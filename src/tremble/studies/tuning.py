@@ -16,9 +16,9 @@ from tremble.files.scenario import Scenario
 from tremble.games import BlackBox, Game
 from tremble.model.seeds import draw_seed
 from tremble.report import terminal
-from tremble.report.estimates import Estimator, ranges_in
 from tremble.report.page import Caution, Grid, Heading, Page
-from tremble.report.statistics import Estimate, surely_positive
+from tremble.report.statistics.estimates import Estimator, ranges_in
+from tremble.report.statistics.intervals import Estimate, surely_positive
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
 from tremble.studies.plant_state import PlantWatch

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError
-from tremble.exact import sizes
-from tremble.exact.model import Model
-from tremble.exact.numbering import Numbering, distinct, distinct_rows
-from tremble.exact.responses import Fan, FieldMattersError, Responses
-from tremble.exact.symbols import Formula, OpaqueUseError
+from tremble.exact.chain import sizes
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.numbering import Numbering, distinct, distinct_rows
+from tremble.exact.chain.responses import Fan, FieldMattersError, Responses
+from tremble.exact.chain.symbols import Formula, OpaqueUseError
 from tremble.games.base import Profile
 from tremble.rules.schedules import Constant
 

@@ -2,7 +2,7 @@
 
 It never subtracts, so every entry has a small relative error, however nearly reducible the chain. The fast
 form is blocked, in float64. If numbers leave float64's range, or the chain is a narrow band, the form in
-`tremble.exact.wide` takes over.
+`tremble.exact.markov.extended_range` takes over.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError
 from tremble.exact.answers import SIMULATE_INSTEAD
-from tremble.exact.graph import Graph, log_sums
+from tremble.exact.markov.graph import Graph, log_sums
 from tremble.limits import require_memory
 
 _MOST_DENSE_STATES = 20_000
@@ -138,10 +138,10 @@ def _log_jump_law(graph: Graph) -> Floats:
             "is then about 6,500 unless they form a narrow band. Use more noise, or exact.stability for the "
             "limit of none."
         )
-    from tremble.exact import wide
+    from tremble.exact.markov import extended_range
 
     law = np.empty(size)
-    law[order] = wide.tree_sums(banded)[0]
+    law[order] = extended_range.tree_sums(banded)[0]
     return law
 
 

@@ -9,10 +9,10 @@ from scipy.sparse import csgraph
 from tremble.arrays import Floats, Ints
 from tremble.compiler.linking import STRICT, Linker
 from tremble.errors import TrembleError
-from tremble.exact.elimination import log_law, visits
-from tremble.exact.graph import Graph, log_sums, members_by_label
-from tremble.exact.sizes import require_collapsible
-from tremble.exact.weights import TIE_SHARE
+from tremble.exact.chain.sizes import require_collapsible
+from tremble.exact.markov.elimination import log_law, visits
+from tremble.exact.markov.graph import Graph, log_sums, members_by_label
+from tremble.exact.small_noise.weights import TIE_SHARE
 
 
 def leading_sums(groups: Ints, logs: Floats, powers: Floats, size: int) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ from tremble import games
 from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.games import Game, Table
-from tremble.report.statistics import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of
+from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of
 
 #: The least and the most that a quantity can be.
 Range = tuple[float, float]

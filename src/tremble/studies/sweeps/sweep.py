@@ -24,9 +24,9 @@ from tremble.results.dataset import as_dataset
 from tremble.results.identity import digest_of, identity_of, require_same
 from tremble.results.joining import Labels, Outcome, join
 from tremble.rules.groups import Rules
-from tremble.studies import workers
-from tremble.studies.cells import checked_axes, labels_of, plan_cells
 from tremble.studies.scoring import plan_settings
+from tremble.studies.sweeps import workers
+from tremble.studies.sweeps.grid import checked_axes, labels_of, plan_cells
 from tremble.version import __version__
 
 #: About what a cell's plan and Dataset take beside their arrays.

@@ -12,10 +12,10 @@ import numpy as np
 
 from tremble.errors import TooLargeError
 from tremble.exact.answers import SIMULATE_INSTEAD
-from tremble.exact.elimination import require_band
-from tremble.exact.graph import Graph
-from tremble.exact.model import Model
-from tremble.exact.works.shapes import Shape, shape_of
+from tremble.exact.chain.known_shapes import Shape, shape_of
+from tremble.exact.chain.model import Model
+from tremble.exact.markov.elimination import require_band
+from tremble.exact.markov.graph import Graph
 from tremble.games.table import unilateral_moves
 from tremble.limits import count_text
 from tremble.rules.schedules import Constant

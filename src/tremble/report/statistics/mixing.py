@@ -13,8 +13,8 @@ import xarray as xr
 from scipy import special
 
 from tremble.arrays import Floats
-from tremble.report.estimates import Estimator
-from tremble.report.selection import profile_label
+from tremble.report.statistics.estimates import Estimator
+from tremble.report.statistics.selection import profile_label
 
 _FALSE_ALARM = 0.001
 _FEWEST_RUNS = 8

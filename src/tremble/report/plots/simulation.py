@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from tremble.errors import TrembleError
-from tremble.report.figures import (
+from tremble.report.page import counted
+from tremble.report.plots.figures import (
     abbreviated,
     compress,
     compress_if_wide,
@@ -22,11 +23,10 @@ from tremble.report.figures import (
     shown_of,
     side_legend,
 )
-from tremble.report.page import counted
-from tremble.report.selection import one_simulation
-from tremble.report.statistics import Estimate, largest
+from tremble.report.plots.sweeps import sweep_figure
+from tremble.report.statistics.intervals import Estimate, largest
+from tremble.report.statistics.selection import one_simulation
 from tremble.report.summary import mean_loads, top_profiles
-from tremble.report.sweeps import sweep_figure
 
 _MOST_LINES, _MOST_BARS = 10, 12
 _MOST_POINTS = 4000

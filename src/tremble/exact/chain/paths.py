@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tremble.errors import TrembleError
-from tremble.exact.series import Series, Thermal
+from tremble.exact.chain.series import Series, Thermal
 from tremble.rules.schedules import Schedule
 from tremble.rules.schedules.shapes import LEVEL, Growth
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from rich.cells import cell_len
 
-from tremble.report.fonts import AnyScriptFigure
 from tremble.report.page import printable
+from tremble.report.plots.fonts import AnyScriptFigure
 
 
 def literal(text: object, width: int = 60, lines: int = 1) -> str:

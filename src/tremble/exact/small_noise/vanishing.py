@@ -15,11 +15,11 @@ from tremble.exact.answers import (
     profiles_at,
     profiles_text,
 )
-from tremble.exact.collapse import Collapsed
-from tremble.exact.graph import Graph, log_sums
+from tremble.exact.chain.process import Process
 from tremble.exact.laws import classes_from_start, not_unique
-from tremble.exact.process import Process
-from tremble.exact.weights import TIE_SHARE, limit_weights
+from tremble.exact.markov.graph import Graph, log_sums
+from tremble.exact.small_noise.collapse import Collapsed
+from tremble.exact.small_noise.weights import TIE_SHARE, limit_weights
 from tremble.games.base import Profile
 from tremble.limits import require_memory
 

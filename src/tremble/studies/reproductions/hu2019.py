@@ -8,15 +8,15 @@ import xarray as xr
 
 from tremble import exact, games
 from tremble.engine.simulation import simulate
-from tremble.report import plots
-from tremble.report.estimates import Estimator
-from tremble.report.exact_plots import convergence_figure
-from tremble.report.figures import new_figure, side_legend
 from tremble.report.page import Picture
-from tremble.report.statistics import Estimate, mean_of, proportion_of
+from tremble.report.plots import simulation
+from tremble.report.plots.exact import convergence_figure
+from tremble.report.plots.figures import new_figure, side_legend
+from tremble.report.statistics.estimates import Estimator
+from tremble.report.statistics.intervals import Estimate, mean_of, proportion_of
 from tremble.rules import BestOfTwo, Rule
 from tremble.rules.schedules import Geometric, Power, PSeries
-from tremble.studies.claims import Claim, Reproduction, rising, verdict
+from tremble.studies.reproductions.claims import Claim, Reproduction, rising, verdict
 
 REPORTED_LOADS = np.array([43, 37, 20, 0, 0, 0, 0, 0, 0, 0])
 _LATE = slice(1500, None)
@@ -97,7 +97,7 @@ def _loads_picture(results: xr.Dataset, name: str, words: str) -> Picture:
     one.plot(results["step"], results["load"].isel(run=0), linewidth=0.6)
     one.set(xlabel="step", ylabel="load", title="One run")
     one.margins(x=0)
-    plots.loads(many, results)
+    simulation.loads(many, results)
     many.set(ylabel="", title=f"Mean and middle 80% of {results.sizes['run']:,} runs")
     for axes in (one, many):
         for slot, load in enumerate(REPORTED_LOADS[:3]):
@@ -110,7 +110,7 @@ def _loads_picture(results: xr.Dataset, name: str, words: str) -> Picture:
 def _schedules_picture(found: dict[str, _Market]) -> Picture:
     figure, [[whole, close]] = new_figure(1, 2, height=3.4)
     early = [found[name].slot_one.sel(step=slice(749)) for name in ("p=0.25", "p=0.5", "figure1")]
-    lines = [plots.band(whole, series) for series in early]
+    lines = [simulation.band(whole, series) for series in early]
     whole.axhline(REPORTED_LOADS[0], color="black", linestyle="--", linewidth=0.9)
     whole.set(ylabel="load of slot 1", title="Mean and middle 80% of runs")
     for series in early:

@@ -9,13 +9,13 @@ from matplotlib.patches import Patch
 from tremble import exact, games
 from tremble.engine.simulation import simulate
 from tremble.exact.automaton import AutomatonStability, automaton_stability
-from tremble.report.estimates import Estimator
-from tremble.report.exact_plots import draw_tree
-from tremble.report.figures import new_figure, side_legend
 from tremble.report.page import Picture
-from tremble.report.statistics import mean_of
+from tremble.report.plots.exact import draw_tree
+from tremble.report.plots.figures import new_figure, side_legend
+from tremble.report.statistics.estimates import Estimator
+from tremble.report.statistics.intervals import mean_of
 from tremble.rules import PerturbedAutomaton
-from tremble.studies.claims import Claim, Reproduction, rising, verdict
+from tremble.studies.reproductions.claims import Claim, Reproduction, rising, verdict
 
 Part = tuple[list[Claim], list[Picture]]
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from tremble.arrays import Floats
-from tremble.exact import wide
-from tremble.exact.graph import Graph
-from tremble.exact.trees import Arborescences
+from tremble.exact.markov import extended_range
+from tremble.exact.markov.arborescences import Arborescences
+from tremble.exact.markov.graph import Graph
 
 #: Total resistances are equal if they differ by less than this share of their size.
 TIE_SHARE = 1e-10
@@ -33,5 +33,5 @@ def limit_weights(resistances: Floats, log_coefficients: Floats) -> Weights:
         ranked = resistances[np.ix_(order, order)]
         source, target = np.nonzero(np.isfinite(ranked) & ~np.eye(len(order), dtype=np.bool_))
         graph = Graph(len(order), source, target, log_coefficients[order[source], order[target]])
-        logs[order] += wide.tree_sums(graph, ranked[source, target], TIE_SHARE * lowest)[0]
+        logs[order] += extended_range.tree_sums(graph, ranked[source, target], TIE_SHARE * lowest)[0]
     return Weights(trees, logs - special.logsumexp(logs))

@@ -14,8 +14,8 @@ from rich.cells import cell_len
 from tremble.arrays import Floats
 from tremble.exact.answers import Stability, Tree, profiles_at
 from tremble.games import Game
-from tremble.report.figures import abbreviated, literal, name_rows, new_figure, shown_of, side_legend
-from tremble.report.statistics import largest
+from tremble.report.plots.figures import abbreviated, literal, name_rows, new_figure, shown_of, side_legend
+from tremble.report.statistics.intervals import largest
 
 _MOST_NODES, _MOST_LEVELS = 20, 4
 _MOST_BARS = 12

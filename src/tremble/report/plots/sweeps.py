@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tremble.errors import TrembleError
-from tremble.report.estimates import Estimator, counted_part, recorded_ranges
-from tremble.report.figures import compress_if_wide, literal, new_figure, side_legend
 from tremble.report.page import Caution, Grid, Heading, Page
-from tremble.report.selection import recorded_game
-from tremble.report.statistics import Estimate
+from tremble.report.plots.figures import compress_if_wide, literal, new_figure, side_legend
+from tremble.report.statistics.estimates import Estimator, counted_part, recorded_ranges
+from tremble.report.statistics.intervals import Estimate
+from tremble.report.statistics.selection import recorded_game
 
 _SCORES = {
     "mean_welfare": "welfare",

@@ -5,7 +5,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import optimize
 
-from tremble.report.statistics import Estimate
+from tremble.report.statistics.intervals import Estimate
 
 DEFINITION = (
     "Steps to settle is the step from which mean welfare stays within 5% of its final level, or of its whole "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.answers import SIMULATE_INSTEAD
-from tremble.exact.symbols import Formula, complement, formula_of, product
+from tremble.exact.chain.symbols import Formula, complement, formula_of, product
 from tremble.model.player import PlainPlayer, State
 
 _MOST_CHOICES, _MOST_BRANCHES = 200, 100_000

@@ -10,10 +10,10 @@ import numpy as np
 
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.paths import Path, vanishing_path
-from tremble.exact.series import Series
-from tremble.exact.symbols import Evaluator, Formula, Symbol
-from tremble.exact.works.shapes import shape_of
+from tremble.exact.chain.known_shapes import shape_of
+from tremble.exact.chain.paths import Path, vanishing_path
+from tremble.exact.chain.series import Series
+from tremble.exact.chain.symbols import Evaluator, Formula, Symbol
 from tremble.games import CATALOGUE, Game, Table
 from tremble.games.base import require_game
 from tremble.limits import count_text

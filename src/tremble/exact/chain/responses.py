@@ -10,10 +10,10 @@ import numpy as np
 
 from tremble.arrays import Ints
 from tremble.errors import TrembleError
-from tremble.exact.branches import Branch, branches, merged, outcomes
-from tremble.exact.model import Model
-from tremble.exact.numbering import Numbering, distinct, distinct_rows
-from tremble.exact.symbols import Formula, OpaqueUseError, product
+from tremble.exact.chain.branches import Branch, branches, merged, outcomes
+from tremble.exact.chain.model import Model
+from tremble.exact.chain.numbering import Numbering, distinct, distinct_rows
+from tremble.exact.chain.symbols import Formula, OpaqueUseError, product
 from tremble.model.measurement import plain_sensor, sensing
 from tremble.model.player import PlainPlayer, State
 from tremble.rules.observations import Scene

@@ -1,0 +1,1 @@
+"""Algorithms on Markov chains, which know nothing of games."""

@@ -1,0 +1,1 @@
+"""The limit of a chain as its noise vanishes."""

@@ -1,1 +1,0 @@
-"""What is known of particular rules. The rest of `tremble.exact` looks it up here, and names no rule."""

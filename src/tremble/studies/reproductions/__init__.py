@@ -1,0 +1,1 @@
+"""The founding works' claims, measured again."""

@@ -1,0 +1,1 @@
+"""One simulation for each combination of some values."""
