@@ -21,7 +21,7 @@ from own_rule import Imitation
 from random_studies import SEEDS, assert_plays_as_the_reference, random_game, random_rule, random_settings
 
 import tremble as tr
-from tremble.engine.gpu import launching, toolkit
+from tremble.engine.gpu import launching, layout, toolkit
 from tremble.engine.gpu.kernel import kernel_for
 from tremble.games import Congestion, Graphical, Lookup, Polynomial, Table
 from tremble.model.plan import make_plan
@@ -149,7 +149,7 @@ def check_against_the_reference():
 def laid_out(packed):
     sizes = {"_FILLING_PLAYERS": 0 if packed else np.inf}
     # The simulator starts a Python thread for each of the GPU's.
-    return mock.patch.multiple(shape, **sizes | ({"_THREADS": 8} if toolkit.SIMULATED else {}))
+    return mock.patch.multiple(layout, **sizes | ({"_THREADS": 8} if toolkit.SIMULATED else {}))
 
 
 def check_splitting():

@@ -113,9 +113,9 @@ def test_threads_that_share_a_run_change_nothing(game, monkeypatch):
     }
     alone = tr.simulate(game, rules, threads=1, **settings)
     monkeypatch.setattr(threads, "_FEWEST_SHARED_PLAYERS", 50)
-    sizes, team = [], threads.teams.team
+    sizes, team = [], threads.barrier.team
     monkeypatch.setattr(
-        threads.teams, "team", lambda *arguments: sizes.append(arguments[1]) or team(*arguments)
+        threads.barrier, "team", lambda *arguments: sizes.append(arguments[1]) or team(*arguments)
     )
     assert tr.simulate(game, rules, threads=5, **settings).identical(alone) and sizes == [5]
 

@@ -141,7 +141,7 @@ def test_no_command_writes_over_its_input_or_its_other_output(cli, words, monkey
         os.symlink(target, link)
     before = contents()
     # Any simulation would now fail in another way.
-    monkeypatch.setattr("tremble.engine.cpu.threads.run", None)
+    monkeypatch.setattr("tremble.engine.cpu.run", None)
     error = cli(*words.split(), fails=True)
     assert ("also reads it" in error or "both name" in error) and contents() == before
 

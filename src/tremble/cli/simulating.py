@@ -69,9 +69,9 @@ def simulate(
         used = {"steps": summary.steps, "runs": summary.runs, "seed": summary.seed}
         dataclasses.replace(scenario, settings={**scenario.settings, **used}).save(save_scenario)
     if picture:
-        from tremble.report.plots import simulation
+        from tremble.report.plots.simulation import plot as draw
 
-        save_figure(simulation.plot(results), picture)
+        save_figure(draw(results), picture)
     emit(as_json, summary.describe(), summary.page(), out, picture, save_scenario)
 
 
@@ -96,7 +96,7 @@ def plot(
 ) -> None:
     """Draw saved results."""
     from tremble.files.results import load_results
-    from tremble.report.plots import simulation
+    from tremble.report.plots.simulation import plot as draw
 
     stems_differ = len({file.stem for file in files}) == len(files)
     studies = {file.stem if stems_differ else str(file): load_results(file) for file in files}
@@ -105,5 +105,5 @@ def plot(
     uncounted = [name for name, each in studies.items() if each.attrs["steps"] <= each.attrs["burn_in"]]
     if uncounted and not all("welfare" in each for each in studies.values()):
         raise TrembleError(f"{uncounted[0]} is still in its burn-in, so it has no averages to draw yet.")
-    save_figure(simulation.plot(studies), picture)
+    save_figure(draw(studies), picture)
     emit(as_json, {"plot": str(picture)}, [], picture)

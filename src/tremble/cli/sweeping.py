@@ -42,7 +42,7 @@ def sweep(
     from tremble.files.results import save_results
     from tremble.report.plots import sweeps as showing
     from tremble.report.terminal import progress_bar
-    from tremble.studies.sweeps import sweep
+    from tremble.studies.sweeps.sweep import sweep as run_sweep
 
     check_output(out, ".nc")
     check_output(picture, *PICTURE_SUFFIXES)
@@ -62,7 +62,7 @@ def sweep(
         for name, values in {**scenario.over, **flagged}.items()
     }
     with progress_bar("Sweeping") as progress:
-        results = sweep.sweep(
+        results = run_sweep(
             scenario.game if scenario.game.origin else remade,
             scenario.rule,
             axes,

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import xarray as xr
 
 from tremble.disk import FilePath
-from tremble.engine.cpu import black_box, checkpoints, threads
+from tremble.engine import cpu
+from tremble.engine.cpu import black_box, checkpoints
 from tremble.errors import TrembleError, TrembleWarning, finite_number, unknown_name, whole_number
 from tremble.games.base import Game
 from tremble.model.measurement import Rescale
@@ -38,7 +39,7 @@ def simulate(
     device: str = "cpu",
     checkpoint: FilePath | None = None,
     checkpoint_seconds: float = 60.0,
-    progress: threads.Progress | None = None,
+    progress: cpu.Progress | None = None,
 ) -> xr.Dataset:
     """Play independent runs of a learning rule on a game.
 
@@ -98,11 +99,11 @@ def simulate(
         )
     workers, seconds = _workers(threads), finite_number("checkpoint_seconds", checkpoint_seconds)
     with checkpoints.claimed(checkpoint, seconds, plan, seeded=seed is not None) as kept:
-        return as_dataset(kept.plan, threads.run(kept.plan, workers, progress, kept))
+        return as_dataset(kept.plan, cpu.run(kept.plan, workers, progress, kept))
 
 
 def run_plan(
-    plan: Plan, threads: int | None = None, device: str = "cpu", progress: threads.Progress | None = None
+    plan: Plan, threads: int | None = None, device: str = "cpu", progress: cpu.Progress | None = None
 ) -> xr.Dataset:
     """Hand a checked plan to its engine."""
     _require_device(device)
@@ -113,7 +114,7 @@ def run_plan(
         return as_dataset(plan, gpu.run(plan, progress))
     if plan.game.in_python:
         return black_box.run(plan, progress)
-    return as_dataset(plan, threads.run(plan, workers, progress))
+    return as_dataset(plan, cpu.run(plan, workers, progress))
 
 
 def _require_device(device: str) -> None:

@@ -104,8 +104,8 @@ class Graphical(Game):
         keys, counts = np.unique(ends[:, 0] * players + ends[:, 1], return_counts=True)
         if repeated := keys[counts > 1].tolist():
             raise TrembleError(
-                f"The edge {divmod(repeated[0], players)} is listed twice. List it once, with a weight if it counts "
-                "double, or pass directed=True if the two directions are meant separately."
+                f"The edge {divmod(repeated[0], players)} is listed twice. List it once, with a weight if it "
+                "counts double, or pass directed=True if the two directions are meant separately."
             )
 
     def _arrange(self) -> "Arcs":

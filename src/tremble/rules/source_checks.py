@@ -41,8 +41,8 @@ def screen(rule: str, function: Callable[..., Any], state: tuple[str, ...]) -> N
                 )
         for name, value in dependencies.read_globals(helper):
             if _is_random(value, dependencies.names_in(code)):
+                line = dependencies.operands(code, "LOAD_GLOBAL")[name]
                 raise TrembleError(
-                    f"{code.co_filename}, line {dependencies.operands(code, 'LOAD_GLOBAL')[name]}: {rule} draws "
-                    "its own random numbers, which no seed fixes and no analysis can follow. Use flip, "
-                    "pick or uniform from tremble.rules."
+                    f"{code.co_filename}, line {line}: {rule} draws its own random numbers, which no seed "
+                    "fixes and no analysis can follow. Use flip, pick or uniform from tremble.rules."
                 )

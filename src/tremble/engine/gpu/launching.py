@@ -12,8 +12,7 @@ import numpy as np
 
 from tremble.arrays import Arrays
 from tremble.compiler.diagnosis import pointing_at_source
-from tremble.engine import streams
-from tremble.engine.cpu import threads
+from tremble.engine import cpu, streams
 from tremble.engine.gpu import toolkit
 from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
 from tremble.engine.gpu.kernel import kernel_for
@@ -205,7 +204,7 @@ def _try_on_cpu(plan: Plan) -> None:
     if type(plan.groups[0].rule) not in built_in().values():
         steps = min(plan.steps, _TRIAL_STEPS)
         recording = plan_recording(plan.game, [], "summary", None, steps, 1)
-        threads.run(dataclasses.replace(plan, steps=steps, runs=1, burn_in=0, recording=recording), 1)
+        cpu.run(dataclasses.replace(plan, steps=steps, runs=1, burn_in=0, recording=recording), 1)
 
 
 def run(plan: Plan, progress: Callable[[float], None] | None = None) -> Arrays:
