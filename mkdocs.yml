@@ -24,11 +24,12 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            extensions: [griffe_sphinx]  # reads the "#:" comments on attributes
+            # To read the "#:" comments on attributes, and the names in __init__.pyi.
+            extensions: [griffe_sphinx, griffe_public_redundant_aliases]
             filters:
               - "!^_"
               # What games tell the engines.
-              - "!^(native|calls_prices|check_cost|divisible|most_listed|origin|pooled)$"
+              - "!^(check_cost|divisible|most_listed|origin)$"
             merge_init_into_class: true
             separate_signature: true
             show_attribute_values: false

@@ -17,7 +17,7 @@ from tremble.model.plan import make_plan
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
 from tremble.rules.schedules.shapes import FunctionShape
-from tremble.studies.scoring import fitted, quietly
+from tremble.studies.scoring import run_silently, with_needed_scaling
 
 #: The chance that a correct rule fails a statistical check.
 _FALSE_ALARM = 1e-6
@@ -67,9 +67,11 @@ def check_declaration(rule: Rule) -> None:
 def check_seeds(rule: Rule) -> None:
     """A seed fixes each run, whatever the threads and the other runs."""
     game = _game(rule)
-    settings = fitted(game, rule, {"steps": 100, "runs": 37, "seed": 1, "record": "actions", "threads": 2})
-    many = quietly(game, rule, settings)["actions"]
-    few = quietly(game, rule, settings | {"runs": 3, "threads": 1})["actions"]
+    settings = with_needed_scaling(
+        game, rule, {"steps": 100, "runs": 37, "seed": 1, "record": "actions", "threads": 2}
+    )
+    many = run_silently(game, rule, settings)["actions"]
+    few = run_silently(game, rule, settings | {"runs": 3, "threads": 1})["actions"]
     _require(np.array_equal(many[:3], few), rule, "gives different runs for one seed")
 
 
@@ -77,10 +79,10 @@ def check_compiled_matches_plain(rule: Rule) -> None:
     """Compiled code plays exactly as the same functions do in plain Python, from any start."""
     game = _game(rule)
     for start in (None, (1,) * game.players):
-        settings = fitted(
+        settings = with_needed_scaling(
             game, rule, {"steps": 150, "runs": 17, "seed": 2, "start": start, "record": "actions"}
         )
-        compiled = quietly(game, rule, settings)["actions"].values
+        compiled = run_silently(game, rule, settings)["actions"].values
         for run in (0, 16):
             for step, played in enumerate(reference.play(make_plan(game, rule, **settings), run)):
                 same = played.actions == compiled[run, step].tolist()
@@ -92,7 +94,7 @@ def check_awkward_games(rule: Rule) -> None:
     shape = _game(rule).payoffs.shape
     games = [Table(np.full(shape, 0.5)), Table(np.where(_game(rule).payoffs > 0.5, 1e6, -1e6))]
     for game in games + ([] if rule.moves or rule.traits.observes else [Table([[[0.25, 0.5], [0.5, 0.75]]])]):
-        plan = make_plan(game, rule, **fitted(game, rule, {"steps": 100, "runs": 1, "seed": 3}))
+        plan = make_plan(game, rule, **with_needed_scaling(game, rule, {"steps": 100, "runs": 1, "seed": 3}))
         for played in reference.play(plan, 0):
             for state in played.states:
                 has_nan = any(np.isnan(value).any() for value in state.values())
@@ -108,9 +110,11 @@ def check_exact_law(rule: Rule) -> None:
         return
     for seed, step in ((4, 3), (5, 200)):
         game, runs = _game(rule, seed), 20_000
-        settings = fitted(game, rule, {"steps": step + 1, "runs": runs, "seed": seed, "record": "summary"})
+        settings = with_needed_scaling(
+            game, rule, {"steps": step + 1, "runs": runs, "seed": seed, "record": "summary"}
+        )
         played = np.ravel_multi_index(
-            tuple(quietly(game, rule, settings)["final_actions"].values.T), game.actions
+            tuple(run_silently(game, rule, settings)["final_actions"].values.T), game.actions
         )
         law = law_at(game, rule, step, rescale=settings["rescale"]).values.ravel().clip(0, 1)
         counts = np.bincount(played, minlength=len(law))

@@ -17,7 +17,7 @@ from tremble.games.base import Profile, require_game
 from tremble.games.equilibria import profiles_where
 from tremble.games.table import line
 from tremble.model.measurement import Rescale
-from tremble.rules import Rule
+from tremble.rules.contract import Rule
 from tremble.rules.groups import Rules, as_groups
 
 #: Sums of payoffs that differ by less than this share of their terms are equal.

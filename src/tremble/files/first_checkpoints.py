@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Arrays
-from tremble.files.scenario import build_game
+from tremble.files.game_section import build_game
 from tremble.games import Congestion, Game, Table
 from tremble.results.changes import rule_tables
 from tremble.results.checkpoint_file import Header, Stored
@@ -86,7 +86,7 @@ def _labelled_game(described: dict[str, Any], players: int) -> Game | None:
     else:
         # Prices may be the user's functions. Neither they nor the costs bear on a load.
         table = described | {"prices": 0, "costs": 0} if kind == "congestion" else described
-        return None if any(map(_is_digest, table.values())) else build_game(table, (Path(),), {}, None)
+        return None if any(map(_is_digest, table.values())) else build_game(table, Path(), {})
     return Game(actions, described["name"], described.get("player_names"), described.get("action_names"))
 
 

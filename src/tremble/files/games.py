@@ -1,8 +1,5 @@
-"""Loading and saving games."""
+"""The game of a catalogue name, or of any file but a scenario."""
 
-import math
-import os
-import reprlib
 import tokenize
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tremble.disk import FilePath, read_text, reading, replacing, write_text
+from tremble.disk import FilePath, read_text, reading
 from tremble.errors import TrembleError, unknown_name
 from tremble.files import nfg, schema
 from tremble.files.graphs import GRAPH_SUFFIXES, graph_game
@@ -18,33 +15,11 @@ from tremble.files.table_games import SHEET_SUFFIXES, table_game
 from tremble.files.tntp import load_routing
 from tremble.games import CATALOGUE, Game, Table, catalogue
 from tremble.games.routing.game import Progress
-from tremble.limits import require_memory, require_table_size
 
 TABLE_SUFFIXES = (".nfg", ".npy")
 SCENARIO_SUFFIXES = (".toml", ".nc")
 _SUFFIXES = (*TABLE_SUFFIXES, *SCENARIO_SUFFIXES, *SHEET_SUFFIXES, *GRAPH_SUFFIXES, ".tntp")
 _ENDINGS = f"A file's name must end in {', '.join(_SUFFIXES)}."
-
-
-def load_game(source: Any, /, *, plugins: Mapping[str, Any] | None = None, **parameters: Any) -> Game:
-    """A game from a catalogue name, a file, or a DataFrame or Series.
-
-    The file may be ``.nfg`` or ``.npy``, a scenario, results, a spreadsheet, an edge list, GraphML or a TNTP
-    network. ``parameters`` are those of the catalogue game, or the keys of that kind of file. ``plugins``
-    maps names to the functions that a scenario may refer to.
-    """
-    if hasattr(source, "iloc"):
-        return table_game(source, **parameters)
-    if not isinstance(source, str | os.PathLike):
-        raise TrembleError(
-            f"Expected a game's name, a file or a DataFrame, not {reprlib.repr(source)}. Use games.Table for "
-            "an array, and games.Graphical for a graph."
-        )
-    if Path(source).suffix.lower() in SCENARIO_SUFFIXES:
-        from tremble.files.scenario import Scenario
-
-        return Scenario.load(source, plugins=plugins, game_parameters=parameters).game
-    return named_game(source, parameters)
 
 
 def named_game(source: FilePath, parameters: Mapping[str, Any], progress: Progress | None = None) -> Game:
@@ -96,22 +71,3 @@ def _mapped_array(path: FilePath) -> Any:
         return np.lib.format.open_memmap(path, mode="r")
     except (ValueError, OverflowError, SyntaxError, TypeError, tokenize.TokenError) as error:
         raise TrembleError(f"This is not a whole .npy file of numbers ({error}).") from None
-
-
-def save_game(game: Game, path: FilePath) -> None:
-    """Write a game as ``.nfg`` or ``.npy``, which list every payoff, or as a ``.toml`` scenario."""
-    suffix = Path(path).suffix.lower()
-    if suffix == ".nfg":
-        require_table_size(game.actions)
-        # Each payoff becomes a Python float, and then text.
-        require_memory(120.0 * math.prod(game.actions) * game.players, f"Writing {path}", "Save it as .npy.")
-        write_text(path, nfg.as_text(game.table()))
-    elif suffix == ".npy":
-        with replacing(path) as partial, partial.open("wb") as file:
-            np.save(file, game.table().payoffs)
-    elif suffix == ".toml":
-        from tremble.files.scenario import Scenario
-
-        Scenario(game).save(path)
-    else:
-        raise TrembleError(f"Cannot save a game as {path}. The name must end in .nfg, .npy or .toml.")

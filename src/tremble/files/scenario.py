@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +14,12 @@ import tomli_w
 
 from tremble import games
 from tremble.disk import FilePath, read_text, reading, write_text
-from tremble.errors import TooLargeError, TrembleError, unknown_format, unknown_name
+from tremble.errors import TooLargeError, TrembleError, unknown_format
 from tremble.files import schema
-from tremble.files.games import SCENARIO_SUFFIXES, read_game
-from tremble.files.table_games import demand_response_game
-from tremble.files.tntp import load_routing
+from tremble.files.game_section import Plugins, build_game, within
+from tremble.files.games import SCENARIO_SUFFIXES
 from tremble.files.toml_text import parse_toml
-from tremble.games.routing.game import Progress, Routing
+from tremble.games.routing.game import Progress
 from tremble.noise import Noise, as_noise, build_noise
 from tremble.rules import Rule, registry
 from tremble.rules.groups import Rules, as_groups, describe_groups, replaced
@@ -29,20 +28,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
-Plugins = Mapping[str, Any]
-
-_GAMES: dict[str, tuple[type[schema.Section], Callable[..., games.Game]]] = {
-    "table": (schema.TableGame, games.Table),
-    "bimatrix": (schema.BimatrixGame, games.Table.bimatrix),
-    "symmetric": (schema.SymmetricGame, games.Table.symmetric),
-    "congestion": (schema.CongestionGame, games.Congestion),
-    "graph": (schema.GraphGame, games.Graphical),
-    "function": (schema.FunctionGame, games.Function),
-    "black-box": (schema.BlackBoxGame, games.BlackBox),
-}
-_KINDS = [*_GAMES, "routing", "demand-response"]
-#: The keys of a game's file that name further files.
-_PATH_KEYS = ("network", "trips", "prices")
 
 
 @dataclass(frozen=True)
@@ -72,7 +57,7 @@ class Scenario:
         """
         document, notes = _document(Path(path))
         with reading(path):
-            game = build_game(
+            game = _game(
                 {**document["game"], **(game_parameters or {})}, (Path(path),), plugins or {}, progress
             )
             if not game_parameters:
@@ -164,7 +149,7 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _with_rule(game: games.Game, document: dict[str, Any], plugins: Plugins) -> Scenario:
-    rule = _rules(document["rule"], plugins) if "rule" in document else None
+    rule = build_rules(document["rule"], plugins) if "rule" in document else None
     if rule is not None:
         as_groups(rule, game.players)
     noise = None
@@ -174,87 +159,25 @@ def _with_rule(game: games.Game, document: dict[str, Any], plugins: Plugins) -> 
     return Scenario(game, rule, noise, settings, document.get("sweep", {}))
 
 
-def build_game(
+def _game(
     table: dict[str, Any], scenarios: tuple[Path, ...], plugins: Plugins, progress: Progress | None
 ) -> games.Game:
     """The game of ``[game]`` in the last of ``scenarios``, where each is the file of the one before."""
     table, folder = schema.given(table), scenarios[-1].parent
-    if "file" in table:
-        return _game_in_file(table, scenarios, plugins, progress)
-    if table.get("kind") == "routing":
-        del table["kind"]
-        if "tail" in table:
-            return Routing.listed(
-                **schema.checked(schema.ListedRoutingGame, table, "[game]"), progress=progress
-            )
-        return load_routing(
-            **_within(folder, schema.checked(schema.RoutingGame, table, "[game]")), progress=progress
-        )
-    if table.get("kind") == "demand-response":
-        del table["kind"]
-        return demand_response_game(table, folder)
-    if "prices" in table:
-        given = table["prices"]
-        table["prices"] = (
-            [_price(p, plugins) for p in given] if isinstance(given, list) else _price(given, plugins)
-        )
-    if "kind" not in table:
-        if "name" not in table:
-            raise TrembleError(f"[game] needs a catalogue name, a file, or a kind: {', '.join(_KINDS)}.")
-        return games.get(str(table.pop("name")), **table)
-    kind = str(table.pop("kind"))
-    if kind not in _GAMES:
-        raise unknown_name("kind of game", kind, _KINDS)
-    model, build = _GAMES[kind]
-    arguments = schema.checked(model, table, "[game]")
-    if "function" in arguments:
-        arguments["function"] = _plugged_in(arguments["function"], plugins)
-    return build(**arguments)
-
-
-def _game_in_file(
-    table: dict[str, Any], scenarios: tuple[Path, ...], plugins: Plugins, progress: Progress | None
-) -> games.Game:
-    name, folder = table.pop("file"), scenarios[-1].parent
+    name = table.get("file", "")
     if not isinstance(name, str) or "\0" in name:
         raise TrembleError(f"file in [game] should be a file's name, not {str(name)[:60]!r}.")
-    path = folder / name
-    if path.suffix.lower() not in SCENARIO_SUFFIXES:
-        return read_game(path, _within(folder, table), progress)
+    if Path(name).suffix.lower() not in SCENARIO_SUFFIXES:
+        return build_game(table, folder, plugins, progress)
+    path = folder / table.pop("file")
     inner = _document(path)[0]["game"]
     if any(map(path.samefile, scenarios)):
         raise TrembleError(f"The game's file, {name}, leads back to itself. Name a file that holds the game.")
     with reading(path):
-        return build_game(
-            {**inner, **_within(folder.absolute(), table)}, (*scenarios, path), plugins, progress
-        )
+        return _game({**inner, **within(folder.absolute(), table)}, (*scenarios, path), plugins, progress)
 
 
-def _within(folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
-    """``keys``, with those that name files made relative to ``folder``."""
-    return keys | {key: str(folder / keys[key]) for key in _PATH_KEYS if isinstance(keys.get(key), str)}
-
-
-def _plugged_in(name: str, plugins: Plugins) -> Any:
-    if not callable(plugins.get(name)):
-        raise TrembleError(
-            f"It needs your function {name!r}. Files never run code, so name the Python file that defines "
-            "it: --plugin FILE, or plugins=load_plugins(FILE)."
-        )
-    return plugins[name]
-
-
-def _price(given: Any, plugins: Plugins) -> Any:
-    if not isinstance(given, dict):
-        return given
-    if "function" in given:
-        return _plugged_in(schema.checked(schema.FunctionPrice, given, "a price")["function"], plugins)
-    if "values" in given:
-        return games.Lookup(**schema.checked(schema.LookupPrice, given, "a price"))
-    return games.Polynomial(**schema.checked(schema.PolynomialPrice, given, "a price"))
-
-
-def _rules(given: dict[str, Any] | list[dict[str, Any]], plugins: Plugins) -> Rules:
+def build_rules(given: dict[str, Any] | list[dict[str, Any]], plugins: Plugins) -> Rules:
     tables = given if isinstance(given, list) else [given]
     if len(tables) == 1 and "players" not in tables[0]:
         return build_rule(tables[0], plugins)

@@ -7,7 +7,7 @@ import reprlib
 import string
 from collections.abc import Iterator, Sequence, Sized
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,6 +56,8 @@ class Game:
     can_be_probed = True
     #: A game is listed unasked, to describe it, if it has at most this many profiles.
     most_listed = 2**17
+    #: `Table` builds on this class, so it names itself here.
+    _table_type: ClassVar[type[Table]]
 
     def __init__(
         self,
@@ -175,8 +177,6 @@ class Game:
 
     def table(self) -> Table:
         """The game with every profile listed."""
-        from tremble.games.table import Table
-
         if self.timed:
             raise TrembleError(f"The payoffs of {self.name} change with the step, so it has no one table.")
         require_table_size(self.actions)
@@ -184,7 +184,7 @@ class Game:
         for first in range(0, len(payoffs), 4096):
             rows = np.arange(first, min(first + 4096, len(payoffs)))
             payoffs[rows] = self.evaluate(np.column_stack(np.unravel_index(rows, self.actions)))
-        return Table(payoffs.reshape(*self.actions, -1), **self._naming())
+        return Game._table_type(payoffs.reshape(*self.actions, -1), **self._naming())
 
     def _naming(self) -> dict[str, Any]:
         naming: dict[str, Any] = {"name": self.name}

@@ -173,3 +173,6 @@ def unilateral_moves(actions: Sequence[int]) -> tuple[Ints, Ints, Ints]:
     ]
     before, after, mover = np.hstack([np.zeros((3, 0), dtype=np.int64), *map(np.array, moves)])
     return before, after, mover
+
+
+Game._table_type = Table

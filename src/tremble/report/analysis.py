@@ -18,7 +18,8 @@ from tremble.report import inspection, terminal
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, counted, yes_no
 from tremble.report.plots.exact import stability_figure
 from tremble.report.statistics.intervals import largest
-from tremble.rules import BUILT_IN, Rule
+from tremble.rules.contract import Rule
+from tremble.rules.registry import BUILT_IN
 
 MOST_ROWS = 12
 MOST_LAWS = 4
@@ -122,8 +123,9 @@ class Analysis:
         """With ``pictures`` it is the full report, which also has every theorem and the game."""
         page: Page = [Heading(self._title), *self._verdict(), *map(Caution, self.notes), self._shares()]
         if pictures:
-            tree = self.stability is not None and bool(self.stability.tree.steps)
-            caption = "Long-run shares" + ", and the cheapest tree with each step's resistance" * tree
+            caption = "Long-run shares"
+            if self.stability is not None and self.stability.tree.steps:
+                caption += ", and the cheapest tree with each step's resistance"
             page.append(Picture(self.figure(), f"{caption}."))
         page += [*self._reasons(), *self._times(), *self._theorems(every=pictures)]
         if pictures:

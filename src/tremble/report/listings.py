@@ -6,8 +6,8 @@ from typing import Any
 from tremble.exact.structure import PROPERTIES
 from tremble.games import Game
 from tremble.report.page import Caution, Grid, Heading, Page, counted, yes_no
-from tremble.rules import ANY, Rule
-from tremble.rules.contract import UNCHECKED
+from tremble.rules.contract import UNCHECKED, Rule
+from tremble.rules.intervals import ANY
 from tremble.rules.revision import Independent
 from tremble.rules.theorems import Theorem
 

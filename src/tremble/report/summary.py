@@ -76,10 +76,10 @@ class Summary:
             self._grid("", "Across runs", list(self.measures.items()), self.exact),
         ]
         if self.occupancy:
-            cut = f" (top {_MOST_ROWS})" * (len(self.occupancy) == _MOST_ROWS)
+            cut = f" (top {_MOST_ROWS})" if len(self.occupancy) == _MOST_ROWS else ""
             page.append(self._grid(f"Profile{cut}", "Share of time", self.occupancy, self.exact))
         if self.load:
-            cut = f" (top {_MOST_ROWS} of {len(self.load):,})" * (len(self.load) > _MOST_ROWS)
+            cut = f" (top {_MOST_ROWS} of {len(self.load):,})" if len(self.load) > _MOST_ROWS else ""
             page.append(self._grid(f"Resource{cut}", "Mean load", heaviest(self.load), {}))
         mixing = self.mixing.text if self.mixing.depends_on_start is False else Caution(self.mixing.text)
         return [*page, *map(Caution, self.notes), mixing]

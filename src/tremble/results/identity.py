@@ -13,7 +13,7 @@ from tremble.games.base import Game
 from tremble.model.plan import Plan
 from tremble.results.dataset import scenario_of
 from tremble.rules.contract import PHASES
-from tremble.rules.registry import built_in
+from tremble.rules.registry import BUILT_IN
 from tremble.rules.schedules.shapes import FunctionShape
 
 #: A digest of each piece of a user's code, by name.
@@ -97,7 +97,7 @@ def _learners_code(plan: Plan) -> Iterator[tuple[str, object]]:
                 if isinstance(shape, FunctionShape):
                     yield getattr(shape.function, "__name__", "function"), shape.function
         rule = type(group.rule)
-        if built_in().get(rule.name) is not rule:
+        if rule not in BUILT_IN:
             yield from ((f"{rule.name}.{phase}", rule.function(phase)) for phase in PHASES)
             # The class has the state's types and sizes, and the defaults that depend on the game.
             yield rule.name, rule

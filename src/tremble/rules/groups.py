@@ -42,7 +42,7 @@ def as_groups(rules: Rules, players: int) -> list[Group]:
     groups = [Group(as_rule(rule), _members(key, players)) for key, rule in rules.items()]
     covered = np.bincount(np.concatenate([np.zeros(0, int), *(g.players for g in groups)]), minlength=players)
     if (covered != 1).any():
-        player = np.argmax(covered != 1)
+        player = int(np.argmax(covered != 1))
         raise TrembleError(f"Each player needs exactly one rule, but player {player} has {covered[player]}.")
     return groups
 

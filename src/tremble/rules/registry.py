@@ -1,33 +1,43 @@
 """Finding a rule by name."""
 
-import functools
+import importlib
+import pkgutil
 import reprlib
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
 from tremble.errors import TrembleError, unknown_name
+from tremble.rules import builtin
 from tremble.rules.contract import Rule
 
 ENTRY_POINT_GROUP = "tremble.rules"
 
 
-@functools.cache
-def built_in() -> dict[str, type[Rule]]:
-    """The rules that ship with Tremble, by name."""
-    from tremble import rules
-
-    return {rule.name: rule for rule in rules.BUILT_IN}
+#: Folders and modules of `tremble.rules.builtin`, in the order of listings.
+_FAMILIES = ("aspiration", "reinforcement", "q_learning", "payoff_log_linear", "no_regret", "baselines")
 
 
 def _is_rule(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Rule) and value is not Rule
 
 
+def _shipped() -> tuple[type[Rule], ...]:
+    found = pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}.")
+    modules = [importlib.import_module(each.name) for each in found]
+    rules = [v for m in modules for v in vars(m).values() if _is_rule(v) and v.__module__ == m.__name__]
+    return tuple(sorted(rules, key=lambda rule: (_FAMILIES.index(rule.__module__.split(".")[3]), rule.name)))
+
+
+#: The rules that ship with Tremble.
+BUILT_IN = _shipped()
+_BY_NAME = {rule.name: rule for rule in BUILT_IN}
+
+
 def _from_plugins(plugins: Mapping[str, Any] | None) -> dict[str, type[Rule]]:
     found = {value.name: value for value in (plugins or {}).values() if _is_rule(value)}
     for name, rule in found.items():
-        if built_in().get(name, rule) is not rule:
+        if _BY_NAME.get(name, rule) is not rule:
             raise TrembleError(f"A plugin's rule is named {name!r}, as a built-in rule is. Rename it.")
     return found
 
@@ -35,12 +45,12 @@ def _from_plugins(plugins: Mapping[str, Any] | None) -> dict[str, type[Rule]]:
 def names(plugins: Mapping[str, Any] | None = None) -> list[str]:
     """The names of all rules: built in, from ``plugins``, and installed."""
     installed = sorted(metadata.entry_points(group=ENTRY_POINT_GROUP).names)
-    return list(dict.fromkeys([*built_in(), *_from_plugins(plugins), *installed]))
+    return list(dict.fromkeys([*_BY_NAME, *_from_plugins(plugins), *installed]))
 
 
 def find(name: str, plugins: Mapping[str, Any] | None = None) -> type[Rule]:
     """A rule's class. An installed rule is imported only when it is asked for."""
-    known = built_in() | _from_plugins(plugins)
+    known = _BY_NAME | _from_plugins(plugins)
     if name in known:
         return known[name]
     for entry in metadata.entry_points(group=ENTRY_POINT_GROUP, name=name):

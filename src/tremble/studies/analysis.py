@@ -65,9 +65,10 @@ def analyze(game: Game, rule: Rules, *, rescale: Rescale = False, noisy: bool = 
 def _add_fixed_rate(result: Analysis, chain: FixedChain, with_trees: bool) -> None:
     result.log_laws = [over_profiles(result.game, law, "log_share", EXACT) for law in chain.laws]
     if len(chain.classes) > 1:
+        cut = f" The first {MOST_LAWS} are shown." if len(chain.laws) > MOST_LAWS else ""
         result.notes.append(
             f"There are {len(chain.classes):,} recurrent classes, and which one play ends in depends on its "
-            "start and on luck." + f" The first {MOST_LAWS} are shown." * (len(chain.laws) > MOST_LAWS)
+            f"start and on luck.{cut}"
         )
     if chain.graph.size > _MOST_TIMED_STATES:
         result.notes.append(

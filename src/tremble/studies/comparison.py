@@ -23,19 +23,20 @@ from tremble.report.statistics.estimates import Estimator, ranges_in
 from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, surely_positive
 from tremble.report.statistics.mixing import judge_mixing
 from tremble.rules import BUILT_IN, BestOfTwo, Rule
+from tremble.rules.groups import as_groups, baseline_notes
 from tremble.rules.registry import as_rule
 from tremble.studies.plant_state import PlantWatch
 from tremble.studies.scoring import (
     NO_EQUILIBRIUM,
     OBJECTIVES,
     checked_objective,
-    fitted,
     is_noisy,
     lacks_equilibrium,
     part_of,
-    quietly,
     recording,
+    run_silently,
     why_no_winner,
+    with_needed_scaling,
 )
 
 _SCORES = {
@@ -74,7 +75,7 @@ class Entry:
 
     @property
     def shown(self) -> str:
-        return self.label + " (full information)" * self.rule.traits.full_information
+        return f"{self.label} (full information)" if self.rule.traits.full_information else self.label
 
     @property
     def _theorem_applies(self) -> str:
@@ -96,6 +97,8 @@ class Comparison:
     no_winner: str | None
     #: Whether the game is known to have no pure equilibrium.
     lacks_equilibrium: bool
+    #: How the game was read from its file.
+    notes: tuple[str, ...]
 
     def __getitem__(self, label: str) -> Entry:
         entries = {entry.label: entry for entry in self.entries}
@@ -273,6 +276,7 @@ class Comparison:
                 f"Runs still depend on their start, so that more steps may change the score, for: {unmixed}."
             )
             page.append(Caution(caution))
+        page += self.notes
         if notes := [(entry.label, " ".join(entry.notes)) for entry in self.entries if entry.notes]:
             page += [Heading("What the rules saw"), Grid(["Rule", "Note"], notes)]
         if self.skipped:
@@ -334,19 +338,19 @@ def compare(
     asked = settings.pop("record", None)
     needed = ["welfare", "gain"] if game.can_be_probed or objective != "welfare" else ["welfare"]
     # This rule takes any game and payoff, so an error here is in the settings, and no rule's fault.
-    fitted(game, BestOfTwo(0.5), settings | {"record": needed})
+    with_needed_scaling(game, BestOfTwo(0.5), settings | {"record": needed})
     settings["record"] = recording(asked, *needed)
     watch = PlantWatch(game)
     structure, entries, skipped = Structure(game), [], {}
     for index, (label, rule) in enumerate(labelled.items()):
         try:
-            own = fitted(game, rule, settings)
+            own = with_needed_scaling(game, rule, settings)
         except TrembleError as error:
             skipped[label] = str(error)
             continue
         own["progress"] = part_of(progress, index, len(labelled))
         with watch.simulation():
-            results = quietly(game, rule, own)
+            results = run_silently(game, rule, own)
         entry = _entry(label, rule, own, results, structure, goal.variable)
         entries.append(replace(entry, results=None) if asked is None else entry)
     if not entries:
@@ -365,6 +369,7 @@ def compare(
         checks,
         why_no_winner(structure, objective, tolerance),
         lacks_equilibrium(structure, tolerance),
+        game.notes,
     )
 
 
@@ -375,7 +380,7 @@ def _labelled(rules: Any) -> dict[str, Rule]:
         listed = BUILT_IN if rules is None else [rules] if isinstance(rules, Rule | str | type) else rules
         labelled = {}
         for rule in dict.fromkeys(map(as_rule, listed)):
-            labelled[repr(rule) + f" #{len(labelled) + 1}" * (repr(rule) in labelled)] = rule
+            labelled[f"{rule!r} #{len(labelled) + 1}" if repr(rule) in labelled else repr(rule)] = rule
     if not labelled:
         raise TrembleError("There are no rules to compare.")
     return labelled
@@ -389,11 +394,9 @@ def _entry(
     structure: Structure,
     variable: str,
 ) -> Entry:
-    # A baseline's first note says that it is one, which its label already does.
-    notes = [
-        note.removeprefix(f"{rule.name} ")
-        for note in results.attrs["notes"].splitlines()[rule.traits.full_information :]
-    ]
+    # Its label says if it is a baseline, and the game's notes are the same for every rule.
+    known = [*baseline_notes(as_groups(rule, structure.game.players)), *structure.game.notes]
+    notes = [n.removeprefix(f"{rule.name} ") for n in results.attrs["notes"].splitlines() if n not in known]
     notes = [note[:1].upper() + note[1:] for note in notes]
     if "clipped_share" in results:
         notes.append(f"{float(results['clipped_share'].mean()):.2%} of measurements were clipped.")

@@ -86,7 +86,7 @@ def plan_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name not in _ENGINE_KEYWORDS}
 
 
-def fitted(game: Game, rule: Rule, settings: Mapping[str, Any]) -> dict[str, Any]:
+def with_needed_scaling(game: Game, rule: Rule, settings: Mapping[str, Any]) -> dict[str, Any]:
     """``settings``, with ``rescale`` and ``clip`` turned on if they are unset and the rule needs them."""
     rescales, clips = (
         [False, True] if settings.get(name) is None else [settings[name]] for name in ("rescale", "clip")
@@ -102,7 +102,7 @@ def fitted(game: Game, rule: Rule, settings: Mapping[str, Any]) -> dict[str, Any
     return last
 
 
-def quietly(game: Game, rule: Rule, settings: Mapping[str, Any]) -> xr.Dataset:
+def run_silently(game: Game, rule: Rule, settings: Mapping[str, Any]) -> xr.Dataset:
     """`simulate`, leaving its cautions to the result's notes, which a study reports once."""
     engine = {name: settings[name] for name in _ENGINE_KEYWORDS if name in settings}
     return run_plan(make_plan(game, rule, **plan_settings(settings)), **engine)

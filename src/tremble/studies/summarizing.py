@@ -14,7 +14,8 @@ from tremble.exact.chain.model import Model
 from tremble.exact.chain.process import Process
 from tremble.exact.chain.sizes import known_recurrent_states
 from tremble.exact.laws import FixedChain
-from tremble.files.scenario import _rules, build_game
+from tremble.files.game_section import build_game
+from tremble.files.scenario import build_rules
 from tremble.games import Game, Table
 from tremble.model.measurement import Rescale
 from tremble.report import summary
@@ -50,7 +51,7 @@ def _ranges(results: xr.Dataset) -> Ranges:
 def _rebuilt(described: str) -> Game | None:
     """None if the game needs a user's code, or was too large to record."""
     try:
-        return build_game(json.loads(described), (Path(),), {}, None)
+        return build_game(json.loads(described), Path(), {})
     except TrembleError:
         return None
 
@@ -83,7 +84,7 @@ def _solved(game_text: str, rule_text: str, rescale_text: str) -> tuple[Table, F
     if not (game := _rebuilt(game_text)):
         return None
     try:
-        model = _SmallModel(game, _rules(json.loads(rule_text), {}), json.loads(rescale_text))
+        model = _SmallModel(game, build_rules(json.loads(rule_text), {}), json.loads(rescale_text))
         model.require_constant()
         model.require_states(math.log10(known_recurrent_states(model) or 1))
         log_law, *others = FixedChain(Process(model)).laws

@@ -26,12 +26,12 @@ from tremble.studies.scoring import (
     NO_EQUILIBRIUM,
     OBJECTIVES,
     checked_objective,
-    fitted,
     lacks_equilibrium,
     plan_settings,
-    quietly,
     recording,
+    run_silently,
     why_no_winner,
+    with_needed_scaling,
 )
 from tremble.studies.search_space import Range, ranges_of, suggest
 
@@ -143,7 +143,7 @@ def tune(
     burn_in = steps - max(1, steps // 20) if burn_in is None else burn_in
     record = recording(settings.get("record"), "summary" if objective == "welfare" else "gain")
     settings |= {"steps": steps, "runs": runs, "burn_in": burn_in, "record": record}
-    settings = fitted(game, start, settings)
+    settings = with_needed_scaling(game, start, settings)
     ranges = ranges_of(game, start, over, steps)
 
     watch, structure, tolerance = PlantWatch(game), Structure(game), float(settings.get("tolerance", 0))
@@ -153,7 +153,7 @@ def tune(
 
     def play(candidate: Rule, seed: int) -> xr.Dataset:
         with watch.simulation():
-            return quietly(game, candidate, settings | {"seed": seed})
+            return run_silently(game, candidate, settings | {"seed": seed})
 
     def score(candidate: Rule, seed: int) -> float:
         return float(play(candidate, seed)[goal.variable].mean())
@@ -166,7 +166,7 @@ def tune(
             trial = study.ask()
             try:
                 candidate = suggest(trial, start, ranges, steps)
-                fitted(game, candidate, settings)
+                with_needed_scaling(game, candidate, settings)
             except TrembleError as error:
                 refusal = error
                 # The sampler avoids pruned trials. It ignores failed ones, and so would draw them again.

@@ -23,7 +23,7 @@ from tremble.games.code import profile_strides
 from tremble.model.plan import Plan
 from tremble.model.recording import SERIES, allocate, plan_recording
 from tremble.results.totals import Totals, listed_gains
-from tremble.rules.registry import built_in
+from tremble.rules.registry import BUILT_IN
 
 #: What the kernel leaves just as the result holds it.
 _RESULTS = (*SERIES, "final_actions")
@@ -201,7 +201,7 @@ def _touch(out: Arrays) -> None:
 
 def _try_on_cpu(plan: Plan) -> None:
     """Only the CPU checks a rule's types and vector indices, so a user's rule plays there first."""
-    if type(plan.groups[0].rule) not in built_in().values():
+    if type(plan.groups[0].rule) not in BUILT_IN:
         steps = min(plan.steps, _TRIAL_STEPS)
         recording = plan_recording(plan.game, [], "summary", None, steps, 1)
         cpu.run(dataclasses.replace(plan, steps=steps, runs=1, burn_in=0, recording=recording), 1)

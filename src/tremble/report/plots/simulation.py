@@ -179,8 +179,9 @@ def _align_rows(grid: np.ndarray[tuple[int, ...], np.dtype[np.object_]]) -> None
     for row in grid:
         if not any(axes.yaxis_inverted() for axes in row):
             units = [axes.yaxis.get_transform().linthresh for axes in row if axes.get_yscale() == "symlog"]
-            for axes in row if units else []:
-                compress(axes, min(units))
+            if units:
+                for axes in row:
+                    compress(axes, min(units))
             limits = [axes.get_ylim() for axes in row]
             for axes in row:
                 axes.set_ylim(np.min(limits), np.max(limits))

@@ -8,7 +8,7 @@ import xarray as xr
 
 from tremble.errors import TrembleError
 from tremble.results.dataset import OCCUPANCIES, VARIABLES
-from tremble.rules import BUILT_IN
+from tremble.rules.registry import BUILT_IN
 
 _ESSENTIAL = ("final_actions", "mean_payoff", "mean_welfare")
 #: A variable is of no use without these others.

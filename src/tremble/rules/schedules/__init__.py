@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tremble.arrays import Floats
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
 from tremble.rules.intervals import Interval
 from tremble.rules.schedules.shapes import (
@@ -24,7 +25,6 @@ from tremble.rules.schedules.shapes import (
     LEVEL,
     EachShape,
     ExponentialShape,
-    Floats,
     FunctionShape,
     GeometricShape,
     Growth,

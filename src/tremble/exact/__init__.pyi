@@ -1,0 +1,16 @@
+from .adoption import adoption_probability as adoption_probability
+from .adoption import adoption_resistance as adoption_resistance
+from .answers import Stability as Stability
+from .bounds import published_bounds as published_bounds
+from .chains import Chain as Chain
+from .chains import stability_from_resistances as stability_from_resistances
+from .evolution import convergence as convergence
+from .evolution import law_at as law_at
+from .laws import escape_times as escape_times
+from .laws import likeliest_trees as likeliest_trees
+from .laws import stationary as stationary
+from .laws import stationary_laws as stationary_laws
+from .laws import time_to_equilibrium as time_to_equilibrium
+from .ranking import alpha_rank as alpha_rank
+from .stable_set import stability as stability
+from .structure import Structure as Structure

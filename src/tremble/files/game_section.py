@@ -1,0 +1,90 @@
+"""The ``[game]`` section of a scenario."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tremble import games
+from tremble.errors import TrembleError, unknown_name
+from tremble.files import schema
+from tremble.files.games import read_game
+from tremble.files.table_games import demand_response_game
+from tremble.files.tntp import load_routing
+from tremble.games.routing.game import Progress, Routing
+
+Plugins = Mapping[str, Any]
+
+_GAMES: dict[str, tuple[type[schema.Section], Callable[..., games.Game]]] = {
+    "table": (schema.TableGame, games.Table),
+    "bimatrix": (schema.BimatrixGame, games.Table.bimatrix),
+    "symmetric": (schema.SymmetricGame, games.Table.symmetric),
+    "congestion": (schema.CongestionGame, games.Congestion),
+    "graph": (schema.GraphGame, games.Graphical),
+    "function": (schema.FunctionGame, games.Function),
+    "black-box": (schema.BlackBoxGame, games.BlackBox),
+}
+_KINDS = [*_GAMES, "routing", "demand-response"]
+#: The keys of a game's file that name further files.
+_PATH_KEYS = ("network", "trips", "prices")
+
+
+def build_game(
+    table: Mapping[str, Any], folder: Path, plugins: Plugins, progress: Progress | None = None
+) -> games.Game:
+    """The game that ``table`` describes. Its files are in ``folder``, and none is a scenario."""
+    table = schema.given(table)
+    if "file" in table:
+        return read_game(folder / table.pop("file"), within(folder, table), progress)
+    if table.get("kind") == "routing":
+        del table["kind"]
+        if "tail" in table:
+            return Routing.listed(
+                **schema.checked(schema.ListedRoutingGame, table, "[game]"), progress=progress
+            )
+        return load_routing(
+            **within(folder, schema.checked(schema.RoutingGame, table, "[game]")), progress=progress
+        )
+    if table.get("kind") == "demand-response":
+        del table["kind"]
+        return demand_response_game(table, folder)
+    if "prices" in table:
+        given = table["prices"]
+        table["prices"] = (
+            [_price(p, plugins) for p in given] if isinstance(given, list) else _price(given, plugins)
+        )
+    if "kind" not in table:
+        if "name" not in table:
+            raise TrembleError(f"[game] needs a catalogue name, a file, or a kind: {', '.join(_KINDS)}.")
+        return games.get(str(table.pop("name")), **table)
+    kind = str(table.pop("kind"))
+    if kind not in _GAMES:
+        raise unknown_name("kind of game", kind, _KINDS)
+    model, build = _GAMES[kind]
+    arguments = schema.checked(model, table, "[game]")
+    if "function" in arguments:
+        arguments["function"] = _plugged_in(arguments["function"], plugins)
+    return build(**arguments)
+
+
+def within(folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
+    """``keys``, with those that name files made relative to ``folder``."""
+    return keys | {key: str(folder / keys[key]) for key in _PATH_KEYS if isinstance(keys.get(key), str)}
+
+
+def _plugged_in(name: str, plugins: Plugins) -> Any:
+    if not callable(plugins.get(name)):
+        raise TrembleError(
+            f"It needs your function {name!r}. Files never run code, so name the Python file that defines "
+            "it: --plugin FILE, or plugins=load_plugins(FILE)."
+        )
+    return plugins[name]
+
+
+def _price(given: Any, plugins: Plugins) -> Any:
+    if not isinstance(given, dict):
+        return given
+    if "function" in given:
+        return _plugged_in(schema.checked(schema.FunctionPrice, given, "a price")["function"], plugins)
+    if "values" in given:
+        return games.Lookup(**schema.checked(schema.LookupPrice, given, "a price"))
+    return games.Polynomial(**schema.checked(schema.PolynomialPrice, given, "a price"))
