@@ -15,9 +15,9 @@ from unittest import mock
 import numpy as np
 import pytest
 import xarray as xr
+from imitation_rule import Imitation
 from numba import typeof
 from own_game import Cournot
-from own_rule import Imitation
 from random_studies import SEEDS, assert_plays_as_the_reference, random_game, random_rule, random_settings
 
 import tremble as tr
@@ -155,7 +155,7 @@ def laid_out(packed):
 def check_splitting():
     """With room for three runs at a time, seven are split and still give the same result."""
     settings, reported = {"steps": 20, "runs": 7, "seed": 1, "record": "summary"}, []
-    with mock.patch.object(toolkit, "free_bytes", lambda: 1800.0), laid_out(False):
+    with mock.patch.object(toolkit, "free_bytes", lambda: 1200.0), laid_out(False):
         split = tr.simulate(TABLE, "best-of-two", device="cuda", progress=reported.append, **settings)
     xr.testing.assert_identical(split, tr.simulate(TABLE, "best-of-two", **settings))
     assert len(reported) > 4 and reported == sorted(reported) and reported[-1] == 1

@@ -142,7 +142,7 @@ def test_a_copy_is_independent(duplicate):
     ("make", "message"),
     [
         (lambda: tr.Agent("best-of-two", 2), "players=N"),
-        (lambda: tr.Agent("log-linear", 2), "cannot run as an agent"),
+        (lambda: tr.Agent("log-linear", 2), "cannot know when it is drawn"),
         (lambda: tr.Agent("exp3", []), "at least 1"),
         (lambda: tr.Agent("exp3", "AB"), "a list or a number"),
         (lambda: tr.Agent("exp3", 2, players=2, player=2), "at most 1"),

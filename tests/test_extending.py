@@ -6,8 +6,8 @@ import json
 
 import numpy as np
 import pytest
+from imitation_rule import Imitation
 from own_game import Cournot
-from own_rule import Imitation
 from scipy.special import expit
 from support import STAG, assert_mean
 

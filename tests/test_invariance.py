@@ -116,9 +116,9 @@ def test_loads_add_exactly_in_any_unit():
         assert first == second == pytest.approx(3 * unit, rel=1e-14)
 
 
-def answers(game, rule, order):
+def answers(game, rule, order, payoff_range=None):
     """Every exact answer, with the players in ``order``, as flat arrays."""
-    rescale = rule.traits.payoffs != tr.rules.ANY
+    rescale = rule.traits.payoffs != tr.rules.ANY and (payoff_range or True)
     arranged = lambda values: np.transpose(np.asarray(values), order).ravel()  # noqa: E731
     start = tuple(np.array([1, 0, 0][: game.players])[np.argsort(order)].tolist())
     laws = exact.stationary_laws(game, rule, rescale=rescale)
@@ -158,7 +158,9 @@ def test_exact_answers_depend_on_neither_units_nor_the_order_of_players(kind, ma
     order = np.roll(everyone, 1)
     payoffs = game.table().payoffs.transpose(*order, game.players)[..., order]
     renamed = Table(payoffs, player_names=["z", "a", "z"][: game.players])
-    assert_same(answers(renamed, rule, np.argsort(order)), expected)
+    # A congestion game's range is a bound, which may be wider than its table's.
+    wider = game.payoff_range if make is congestion else None
+    assert_same(answers(renamed, rule, np.argsort(order), wider), expected)
 
 
 @pytest.mark.parametrize("make", [table, graph, congestion])

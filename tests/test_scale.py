@@ -81,7 +81,7 @@ def test_events_on_the_market_match_stepping_on_any_threads():
 @pytest.mark.parametrize(
     ("rule", "settings", "message"),
     [
-        ("exp3", {}, "not finite"),
+        ("exp3", {}, "infinitely many states"),
         ("best-of-two", {}, "follows a schedule"),
         (BestOfTwo(0.1), {"noise": "uniform:1"}, "noise"),
     ],

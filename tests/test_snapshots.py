@@ -158,7 +158,7 @@ def test_an_edit_to_any_kind_of_helper_is_seen_by_the_next_process(tmp_path):
 
 
 def test_games_of_one_function_share_their_machine_code():
-    assert len({Function(_pays_bonus, [count]).native(1).data.address for count in range(1, 20)}) == 1
+    assert len({Function(_pays_bonus, [count]).code().data.address for count in range(1, 20)}) == 1
 
 
 def test_equal_arrays_share_one_copy_for_as_long_as_it_is_used():

@@ -47,7 +47,7 @@ class Menus:
             self._menu_of = np.zeros(whole_number("players", players, 1, MOST_PLAYERS), dtype=np.int64)
             self._menus = [_menu(actions)]
         self._sizes = np.array([len(menu) for menu in self._menus], dtype=np.int64)
-        self._actions = [action for menu in self._menus for action in menu]
+        self._actions = [dict(sorted(action.items())) for menu in self._menus for action in menu]
 
     @property
     def counts(self) -> Ints:
@@ -146,7 +146,7 @@ def _usage(action: Any) -> dict[int, float]:
             )
         if amount:
             usage[resource] = usage.get(resource, 0.0) + amount
-    return dict(sorted(usage.items()))
+    return usage
 
 
 def starts(lengths: Ints) -> Ints:

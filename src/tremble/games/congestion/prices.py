@@ -51,7 +51,7 @@ class Polynomial(Price):
 
     def __call__(self, loads: Floats) -> Floats:
         # In whole units, terms that cancel leave no rounding behind.
-        unit = common_unit(self.coefficients) or ONE
+        unit = ONE if len(self.coefficients) == 1 else common_unit(self.coefficients) or ONE
         return amount(self._terms(loads, unit).sum(axis=-1), unit)  # type: ignore[no-any-return]
 
     def bounds(self, least: Floats, most: float) -> tuple[Floats, Floats]:
