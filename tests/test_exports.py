@@ -127,7 +127,7 @@ FORMS = {
         ),
         "America/Los_Angeles",
         60,
-        [{"prices_rows": {"NODE_ID": "NORTH", "LMP_TYPE": "LMP"}}],
+        [{"prices_rows": {"NODE_ID": "NORTH"}}, {"prices_rows": {"NODE_ID": "NORTH", "LMP_TYPE": "LMP"}}],
     ),
     "ERCOT": (
         "DeliveryDate,HourEnding,SettlementPoint,SettlementPointPrice,DSTFlag",
@@ -238,10 +238,12 @@ def test_a_zone_that_the_table_does_not_name_can_be_given(saved):
         ("Time (GMT/BST),price", "%F %R", "Europe/London", "Europe/Oslo", []),
         ("Zeit (MEZ),price", "%F %R", "Europe/Berlin", "Europe/Helsinki", []),
         ("time (Europe/Oslo),price", "%F %R", "Europe/Oslo", "Europe/Helsinki", []),
+        ("Time (UTC+5:30),price", "%F %R", "Asia/Kolkata", "Asia/Colombo", []),
+        ("Time (GMT-5),price", "%F %R", "Etc/GMT+5", "America/New_York", []),
         ("Date (UTC),Time,price", "%F,%R", "UTC", "Europe/Oslo", []),
         ("Time,Time Zone,price", "%F %R,%Z", "America/Chicago", "America/New_York", []),
         ("Time zone,UTC\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", []),
-        ("time,price", "%F %R %Z", "Asia/Shanghai", "Asia/Shanghai", []),
+        ("time,price", "%F %R %Z", "Asia/Shanghai", "Asia/Shanghai", [{"prices_timezone": "Asia/Shanghai"}]),
         ("Saved at 10:30 UTC\n\nDate et heure,price", "%F %R", "Europe/Paris", "Europe/Paris", []),
         ("West hub\n\nTime to deliver,price", "%F %R", "America/Chicago", "America/Chicago", []),
         ("Prices (UTC)\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", [{"prices_timezone": "UTC"}]),
@@ -273,12 +275,20 @@ def test_no_other_column_stands_in_for_the_prices(saved):
 def test_offsets_show_that_half_of_a_repeated_hour_is_missing(saved):
     listed = periods("2024-10-27", "Europe/Oslo", 60)
     path = saved("time,price", *(f"{a.isoformat()},{p}" for a, _, p in listed if not a.fold))
-    with pytest.raises(tr.TrembleError, match=r"T02:00:00\+02:00': expected the next time"):
+    with pytest.raises(tr.TrembleError, match="cover 24 hours, but that day has 25"):
         read_prices(path, "2024-10-27")
 
 
-def test_two_clocks_are_a_question(saved):
-    rows = (f"{utc(a):%F %R},{a:%F %R},{p}" for a, _, p in periods(JUNE, "Europe/Oslo", 60))
+@pytest.mark.parametrize(("day", "hours"), [("10/03/2024", SPRING), ("11/03/2024", AUTUMN)])
+def test_the_clocks_may_change_on_a_date_that_could_be_in_either_order(saved, day, hours):
+    game = answering(saved("time,price", *(f"{day} {hour}:00,{10.5 + hour}" for hour in hours)), [])
+    assert_priced(game, hours)
+    assert "a day on which the clocks change" in game.notes[1]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Oslo", "Europe/London"])
+def test_two_clocks_are_a_question(saved, zone):
+    rows = (f"{utc(a):%F %R},{a:%F %R},{p}" for a, _, p in periods(JUNE, zone, 60))
     assert_priced(answering(saved("server,site,price", *rows), [{"prices_time": "site"}], day=JUNE))
 
 
@@ -291,6 +301,7 @@ def test_hourly_stamps_from_01_00_are_a_question(saved):
     ("day", "hours", "keys", "message"),
     [
         (JUNE, SPRING, {}, "cover 23 hours, but that day has 24"),
+        ("2024-10-27", SPRING, {}, "cover 23 hours, but that day has 25"),
         (JUNE, AUTUMN, {}, "cover 25 hours, but that day has 24"),
         ("2024-03-10", SPRING, {"timezone": "Europe/Berlin"}, "cover 23 hours, but that day has 24"),
         ("2024-03-31", HOURS, {"timezone": "Europe/Berlin"}, "cover 24 hours, but that day has 23"),
@@ -361,7 +372,9 @@ OTHER = [hour * 7 % 5 / 4 for hour in HOURS]
 @pytest.mark.parametrize("other", ["kW", "V", "Battery (%)", "Coût (€)", "Koszt", "PV (kWh)", "Solar (kWh)"])
 def test_another_measure_beside_energy_is_a_question(other):
     frame = pd.DataFrame({"Pobór (kWh)": USE, other: OTHER}, [f"{hour}:00" for hour in HOURS])
-    assert offered(read_appliances, frame) == [{"load_columns": ["Pobór (kWh)"]}]
+    # Loads must be in one unit, so kW cannot be kept.
+    kept = [] if other == "kW" else [{"keep": [other]}]
+    assert offered(read_appliances, frame) == [{"load_columns": ["Pobór (kWh)"]}, *kept]
 
 
 @pytest.mark.parametrize(("header", "unit"), [("time,Power (kW)", ""), ("time,value,Unit", ",kW")])
@@ -386,7 +399,41 @@ def test_a_register_that_stands_still_is_not_a_load(saved):
 def test_a_mean_under_any_name_is_a_question():
     loads = [USE, OTHER, OTHER[::-1]]
     frame = pd.DataFrame([*loads, np.mean(loads, axis=0)], ["a", "b", "c", "typical"], HOURS)
-    assert offered(read_appliances, frame) == [{"skip": ["typical"]}]
+    assert offered(read_appliances, frame) == [{"skip": ["typical"]}, {"keep": ["typical"]}]
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+@pytest.mark.parametrize("name", ["Max", "Total"])
+def test_an_appliance_with_a_suspect_name_can_be_kept(name, is_turned):
+    frame = pd.DataFrame({"oven": USE, name: OTHER[::-1], "car": OTHER}, [f"{hour}:00" for hour in HOURS])
+    frame = frame if is_turned else frame.T
+    assert offered(read_appliances, frame) == [{"skip": [name]}, {"keep": [name]}]
+    found = read_appliances(frame, keep=name)
+    assert (found.names, found.energy.tolist()) == (["oven", name, "car"], [USE, OTHER[::-1], OTHER])
+    with pytest.raises(tr.TrembleError, match="Did you mean 'oven'"):
+        read_appliances(frame, keep=[name, "ovn"])
+
+
+def test_a_missing_small_hour_is_not_taken_for_a_change_of_the_clocks(saved, tmp_path):
+    path = saved("time,price", *(f"{hour:02}:00,{10.5 + hour}" for hour in SPRING))
+    game = answering(path, [{"clock_change": True}])
+    assert_priced(game, SPRING)
+    demand_response.export(game, [0], tmp_path / "schedule.csv")
+    assert read_appliances(tmp_path / "schedule.csv").minutes == game.minutes
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("31.06.2024 02:00,1", "cell A4.*no such date"),
+        ("30.06.2024 02:00,", "cover 23 hours.*empty"),
+        ("30.06.2024 2;00,1", "cell A4.*expected a time"),
+    ],
+)
+def test_a_faulty_row_in_the_small_hours(saved, row, message):
+    rows = (row if hour == 2 else f"30.06.2024 {hour:02}:00,1" for hour in HOURS)
+    with pytest.raises(tr.TrembleError, match=message):
+        read_prices(saved("time,price", *rows))
 
 
 def test_running_totals(saved):
@@ -444,8 +491,8 @@ def test_a_column_that_is_no_name_is_refused_by_name(saved, headings, cells):
 def test_an_answer_about_one_column_does_not_let_a_total_in(total):
     columns = {"oven": USE, "car": OTHER, total: np.add(USE, OTHER), "Price": 0.3}
     frame = pd.DataFrame(columns, [f"{hour}:00" for hour in HOURS])
-    (answer,) = offered(read_appliances, frame)
-    assert read_appliances(frame, **answer).names == ["oven", "car"]
+    assert offered(read_appliances, frame) == [{"skip": ["Price"]}, {"keep": ["Price"]}]
+    assert read_appliances(frame, skip=["Price"]).names == ["oven", "car"]
 
 
 def test_ordinary_names_and_profiles_raise_no_doubt(saved):

@@ -12,15 +12,10 @@ import numpy as np
 from tremble.disk import FilePath
 from tremble.errors import TrembleError
 from tremble.files import schema
-from tremble.files.tables.layout import find, has_times, lay_out, listing
-from tremble.files.tables.listed import Listed, listed_game
-from tremble.files.tables.loads import read_loads
+from tremble.files.tables.layout import find, has_times, lay_out
 from tremble.files.tables.payoffs import MatrixSettings, holds_payoffs, read_matrix
-from tremble.files.tables.prices import read_prices
-from tremble.files.tables.sessions import read_sessions, session_columns
-from tremble.files.tables.settings import Question, Settings, answered
+from tremble.files.tables.settings import Question, Settings, answered, labels_in, listing, parse_day
 from tremble.files.tables.sheets import Sheet, open_sheets
-from tremble.files.tables.stamps import parse_day
 from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games import Game
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -61,6 +56,8 @@ def table_game(source: Source, /, **keys: Any) -> Game:
 def demand_response_game(table: dict[str, Any], folder: Path) -> Game:
     """The game of a scenario's ``[game]`` table, whose paths are relative to ``folder``."""
     if isinstance(table.get("loads"), list):
+        from tremble.files.tables.listed import Listed, listed_game
+
         return listed_game(Listed(**schema.checked(Listed, table, "[game]")))
     if "loads" not in table:
         raise TrembleError("[game] needs loads: the name of a table.")
@@ -108,6 +105,11 @@ def _demand_response(opened: dict[str, tuple[Source, Sheets]], keys: dict[str, A
 def _read(
     opened: dict[str, tuple[Source, Sheets]], settings: Settings
 ) -> tuple[Appliances, Prices | None, tuple[str, ...]]:
+    # These import pandas, which would slow the start of every command.
+    from tremble.files.tables.loads import read_loads
+    from tremble.files.tables.prices import read_prices
+    from tremble.files.tables.sessions import read_sessions, session_columns
+
     prices, days, notes, labels = None, [], [], set()
     for role, (source, sheets) in opened.items():
         with _naming(source):
@@ -121,17 +123,18 @@ def _read(
             else:
                 appliances, day = read_loads(table)
         days.append(day)
-        labels |= {*table.labels, *map(str, sheet.cells["value"][:200].flat)} if settings.skip else set()
+        labels |= {*table.labels, *map(str, sheet.cells["value"][:200].flat)}
         rows = [f"in rows where {key} is {value}" for key, value in (table.own("rows") or {}).items()]
         where = f"sheet {title!r} of {_name(source)}" if title else _name(source)
         notes.append(f"Read {role} from {where}: {'; '.join([*table.remarks, *rows, day.description])}.")
-    find(settings.skipped(), list(labels))
+    find(settings.skipped() + labels_in(settings.keep), list(labels))
     if settings.day is not None and parse_day(settings.day) not in [day.date for day in days]:
         raise TrembleError(f"day is {settings.day}, but no table has that date. Leave it out.")
     if settings.loads_day is not None and days[-1].date is None:
         raise TrembleError(f"loads_day is {settings.loads_day}, but the loads have no dates. Leave it out.")
     # Two dates may differ by summer time in one zone.
-    if abs(days[0].offset - days[-1].offset) > (0 if days[0].date == days[-1].date else 60):
+    slack = 0 if days[0].date == days[-1].date else 60
+    if settings.timezone is None and abs(days[0].offset - days[-1].offset) > slack:
         raise Question("The loads and the prices go by the clocks of different zones.", timezone=COMMON_ZONES)
     return appliances, prices, tuple(notes[::-1])
 

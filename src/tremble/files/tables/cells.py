@@ -1,9 +1,10 @@
-"""The cells of a table, and the numbers, dates and times that people write in them."""
+"""The cells of a table, and the numbers and times that people write in them."""
 
 import functools
 import math
 import re
 import reprlib
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,27 +12,27 @@ from numpy.typing import NDArray
 from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files.tables.settings import Question
-from tremble.files.tables.zones import HOURS_AHEAD
+from tremble.files.tables.zones import LETTERS
 
 DAY = 1440
-#: A cell holds each reading of its value, or NaN: the number with either decimal mark; the minute of the day
-#: and the minutes ahead of UTC; and the days since 1970, with the day or the month written first.
-_READINGS = [(name, float) for name in (".", ",", "minute", "offset", "dmy", "mdy")]
-_KINDS = [(name, bool) for name in ("number", "stamp", "range")]
-CELL = np.dtype([("value", object), ("row", np.int32), ("column", np.int32), *_READINGS, *_KINDS])
+#: A value, and what it could be: a number with either decimal mark, or a stamp. A stamp is a date, a minute
+#: of the day, or both. What it cannot be is NaN.
+_READING = [("value", "O"), (".", "f8"), (",", "f8"), ("minute", "f4")]
+_READING += [("number", "?"), ("stamp", "?"), ("dated", "?")]
+CELL = np.dtype([*_READING, ("row", "i4"), ("column", "i4")])
 Cells = NDArray[np.void]
 
 _DIGITS = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
 _NUMBER = {mark: re.compile(_DIGITS.format(mark=mark, group=group), re.ASCII) for mark, group in (".,", ",.")}
-_STAMP = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+STAMP = re.compile(
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?(?:[-/.]\d{4}|[/.]\d\d)"
-    r"|(?:\d\d?\.?[- ][a-z]{3,9}|[a-z]{3,9} \d\d?),?[- ]\d\d(?:\d\d)?)?"
-    r"(?:(?(date),?[T ]+)(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
-    r"|(?= ?[ap]))"
-    rf" ?(?:(?P<half>[ap])\.?m\.?)? ?\(?(?P<zone>{'|'.join(HOURS_AHEAD)})?"
-    r"(?:(?P<sign>[-+])(?P<hours>0\d|1[0-4]):?(?P<minutes>[03]0|45)?)?\)?"
-    r"(?P<range> ?(?:[-–]|to) ?(?:\d\S{5,9},?[T ])?\d\d?:\d\d.{0,16})?)?",
+    rf"|(?:\d\d?\.?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d(?:\d\d)?)?"
+    r"(?:(?(date),?[T ]+)(?P<hour>[01]?\d|2[0-4])"
+    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?|(?= ?[ap])) ?(?:(?P<half>[ap])\.?m\.?)?"
+    rf" ?\(?(?P<zone>{LETTERS})?(?P<offset>Z|[-+](?:0\d|1[0-4]):?(?:[03]0|45)?)?\)?"
+    r"(?P<range> ?(?:[-–]|to) ?(?:\d\S{5,9},?[T ])?\d\d?:\d\d.{0,16})?)?$",
     re.IGNORECASE | re.ASCII,
 )
 #: Two players' payoffs in one cell.
@@ -39,61 +40,38 @@ PAIR = re.compile(r"[(\[]? ?([-−+\d.eE]+) ?[,;] ?([-−+\d.eE]+) ?[)\]]?")
 
 
 class Formula(str):
-    """A workbook's formula that has no saved value."""
+    """A workbook's formula that has no saved value. It counts as a number, since it may be one."""
+
+
+def fill(cells: Cells, values: Iterable[str | float]) -> None:
+    cells[[name for name, _ in _READING]] = np.fromiter(map(_reading, values), _READING).reshape(cells.shape)
 
 
 @functools.lru_cache(2**16, typed=True)
-def readings(value: str | float) -> tuple[float, ...]:
-    """A cell's fields after its value and place. A `Formula` counts as a number, since it may be one."""
+def _reading(value: str | float) -> tuple[str | float, ...]:
     point, comma = _number(value, "."), _number(value, ",")
-    number = not (math.isnan(point) and math.isnan(comma)) or isinstance(value, Formula)
-    found = None if number else _STAMP.fullmatch(str(value))
-    if not found or int(found["hour"] or 0) > (12 if found["half"] else 24):
-        return point, comma, math.nan, math.nan, math.nan, math.nan, number, False, False
-    minute = offset = math.nan
-    if found["hour"]:
-        hour = int(found["hour"]) % 12 + 12 * (found["half"] in "pP") if found["half"] else int(found["hour"])
-        minute = 60 * hour + int(found["minute"] or 0) + round(float(found["second"] or 0)) / 60
-    # With no date or zone before it, 09:00-10:00 is a range.
-    is_range = bool(found["range"] or (found["sign"] == "-" and not (found["date"] or found["zone"])))
-    if found["sign"] and (found["range"] or not is_range):
-        offset = int(found["sign"] + "1") * (60 * int(found["hours"]) + int(found["minutes"] or 0))
-    elif found["zone"]:
-        offset = 60 * HOURS_AHEAD[found["zone"].upper()]
-    dates = _dates(found["date"]) if found["date"] else (math.nan, math.nan)
-    stamp = not all(map(math.isnan, dates if found["date"] else [minute]))
-    return point, comma, minute if stamp else math.nan, offset, *dates, False, stamp, is_range
+    is_number = not (math.isnan(point) and math.isnan(comma)) or isinstance(value, Formula)
+    if is_number or not (found := STAMP.match(str(value))):
+        return value, point, comma, math.nan, is_number, False, False
+    hour = float(found["hour"] or math.nan)
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"] in "pP" else 0)
+    minute = 60 * hour + int(found["minute"] or 0) + float(found["second"] or 0) / 60
+    return value, point, comma, minute, False, bool(found["date"] or found["hour"]), bool(found["date"])
 
 
 def _number(value: str | float, mark: str) -> float:
     if isinstance(value, str):
         text = value.replace("−", "-").replace("’", "'")
-        if not _NUMBER[mark].fullmatch(text):
+        if not (_NUMBER[mark].fullmatch(text) and re.match(r"\W*\d", text)):
             return math.nan
-        try:
-            value = float(re.sub(f"[^-+eE0-9{mark}]", "", text).replace(",", "."))
-        except ValueError:
-            return math.nan
+        value = float(re.sub(f"[^-+eE0-9{mark}]", "", text).replace(",", "."))
     return float(value) if abs(value) < 1e308 else math.nan
 
 
-@functools.lru_cache(2**12)
-def _dates(text: str) -> tuple[float, ...]:
-    import pandas as pd
-
-    first, second, *_ = re.split(r"\W+", text)
-    formats = ["mixed", "mixed"]
-    if len(first) < 3 and second.isdigit():
-        # Nobody writes the month first with points.
-        year = "%Y" if text[-4:].isdigit() else "%y"
-        formats = [f"%d/%m/{year}", f"%d/%m/{year}" if "." in text else f"%m/%d/{year}"]
-        text = re.sub(r"\W", "/", text)
-    dates = [pd.to_datetime(text, format=each, errors="coerce") for each in formats]
-    return tuple(date.toordinal() - 719163 if 1900 < date.year < 2200 else math.nan for date in dates)
-
-
-def has_date(cells: Cells) -> NDArray[np.bool_]:
-    return np.array(np.isfinite(cells["dmy"]) | np.isfinite(cells["mdy"]))
+def count_times(cells: Cells) -> int:
+    """How many different times of day there are. Bare dates are all midnight."""
+    return len(set(np.nan_to_num(cells["minute"][cells["stamp"]]).tolist()))
 
 
 def place(cell: np.void) -> str:
@@ -114,8 +92,8 @@ def refuse(cells: Cells, problem: str) -> None:
         raise TrembleError(f"cell {place(cells.flat[0])} {found}: {problem}")
 
 
-def refuse_formulas(cells: Cells) -> None:
-    refuse(cells[cells["number"] & np.isnan(cells["."]) & np.isnan(cells[","])], "")
+def are_formulas(cells: Cells) -> NDArray[np.bool_]:
+    return np.array(cells["number"] & np.isnan(cells["."]) & np.isnan(cells[","]))
 
 
 def numbers(cells: Cells, decimal: str | None, delimiter: str, column: Cells | None = None) -> Floats:
@@ -126,10 +104,9 @@ def numbers(cells: Cells, decimal: str | None, delimiter: str, column: Cells | N
     unread = cells[np.isnan(cells[mark])]
     refuse(unread[unread["value"] != ""], "expected a plain number, written as the others are.")
     refuse(unread, "expected a number. Write 0 if that is meant.")
-    unclear = cells[cells["."] != cells[","]] if others else []
-    # Where commas part the cells, a point is a decimal point.
-    cell = next((cell for cell in unclear if delimiter != "," or "." not in cell["value"]), None)
-    if cell is not None:
-        low, high = sorted([cell["."], cell[","]])
-        raise Question(f"cell {place(cell)} could be {low:g} or {high:g}.", decimal=[".", ","])
+    for cell in cells[cells["."] != cells[","]] if others else ():
+        # Where commas part the cells, a point is a decimal point.
+        if delimiter != "," or "." not in cell["value"]:
+            low, high = sorted([cell["."], cell[","]])
+            raise Question(f"cell {place(cell)} could be {low:g} or {high:g}.", decimal=[".", ","])
     return np.array(cells[mark])

@@ -1,203 +1,189 @@
-"""From a table's stamps to the periods of one local day."""
+"""From a table's times to the periods of one local day."""
 
+import dataclasses
 import datetime
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Ints
 from tremble.errors import TrembleError
-from tremble.files.tables.cells import DAY, Cells, refuse, refuse_formulas
+from tremble.files.tables.cells import DAY, Cells, count_times, refuse
 from tremble.files.tables.headings import suggests
-from tremble.files.tables.layout import Table, find, listing, times_of_day
-from tremble.files.tables.stamps import Stamps, date_at, parse_day
-from tremble.files.tables.zones import COMMON_ZONES, offsets_in, zone_named
+from tremble.files.tables.layout import Table, find
+from tremble.files.tables.settings import Question, listing, parse_day
+from tremble.files.tables.times import Times
+from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games.congestion.demand_response import clock
+
+MINUTE = pd.Timedelta(minutes=1)
 
 
 class Day(NamedTuple):
     #: The table's rows, in order, and the minute at which each period begins.
     rows: Ints
     minutes: list[int]
-    #: The date, and the clock's minutes ahead of UTC, where known.
+    period: int
+    #: The date, and how far the table's clock is ahead of UTC, where known.
     date: datetime.date | None
     offset: float
     description: str
 
 
+def minutes_of(times: pd.Series) -> pd.Series:
+    return (times - times.dt.normalize()) / MINUTE
+
+
+def spacing(times: pd.Series) -> int:
+    """The usual number of minutes from one time to the next."""
+    steps = times.dt.round("min").drop_duplicates().sort_values().diff().mode()
+    return int(steps[0] / MINUTE) if len(steps) else DAY
+
+
+def day_of(times: Times, local: pd.Series, minutes: list[int], period: int, how: str) -> Day:
+    middle = times.written[[local.index[len(local) // 2]]]
+    offset = (middle - times.instants(middle, times.zone).dt.tz_localize(None)) / MINUTE
+    date = local.iloc[0].date() if times.dated else None
+    when = repr(times.first_date) if times.is_order_open else date or "a day with no date"
+    wanted, zone = times.table.settings.timezone, times.zone
+    where = f"in {wanted or zone or 'local time as written'}"
+    if wanted and zone and zone != wanted:
+        where = f"converted from {zone} to {wanted}"
+    periods = f"{len(minutes)} periods of {period} minutes from {clock(minutes[0])}"
+    description = f"{when}, {periods}, {how}, {where}"
+    return Day(local.index.to_numpy(), minutes, period, date, offset.iloc[0], description)
+
+
 def one_day(table: Table, values: list[int], totals: bool = False) -> Day:
     """The periods of the wanted day. With running ``totals``, the rows go on to the reading that ends it."""
-    stamps = _time_column(table, totals)
-    _require_one_series(table, stamps.minutes)
-    rows, minutes = _in_order(stamps)
-    local, offsets = stamps.local(minutes, stamps.offsets[rows])
-    ends = not totals and _are_ends(stamps, minutes, local)
-    if ends:
-        # A period's last minute has its date, and the offset of the stamp before.
-        change = np.diff(stamps.offsets[rows], prepend=stamps.offsets[rows[0]]) if stamps.has_offsets else 0
-        local, offsets = stamps.local(minutes - (minutes % 5 != 4) - change, stamps.offsets[rows] - change)
-    periods = np.flatnonzero(np.isfinite(local[: len(local) - totals]))
-    if not periods.size:
-        refuse(stamps.cells, "the times must cover one whole day.")
-    if crosses_midnight := len(set(local[periods] // DAY)) > 1:
-        stamps.require_zone()
-    is_one_day = not crosses_midnight or (table.role == "loads" and np.ptp(local[periods]) < DAY)
-    periods = periods[stamps.of_wanted_day(local[periods], bool(is_one_day))]
-    # A mistyped time belongs to the day of the row above it.
-    below = stamps.cells[np.minimum(rows[periods] + 1, len(stamps.cells) - 1)]
-    refuse(below[~below["stamp"]], "expected a time such as 09:00 or 2024-03-31T09:00.")
-    zones = [table.settings.timezone] if table.settings.timezone else COMMON_ZONES
-    blank = ~table.cells["number"][rows[periods]][:, values].any(axis=1)
-    if stamps.dated and blank.any() and not blank.all():
-        # Some exports keep an empty row for the hour that the clocks skip.
-        skipped = np.any([np.isnan(offsets_in(zone, local[periods])) for zone in zones], axis=0)
-        periods = periods[~(blank & skipped)]
-    if totals and local[periods[-1] + 1] - local[periods[0]] != DAY:
-        problem = "running totals need a reading at the start of the day, and one a day later."
-        refuse(stamps.cells[rows[periods[:1]]], problem)
-    period = even_period(stamps.cells[rows[periods]], local[periods].astype(int))
-    first, last = local[periods[[0, -1]]]
-    if stamps.has_offsets and np.ptp(offsets[periods]) and period <= 60:
-        # Offsets show a row that is missing as the clocks change.
-        gaps = np.diff((local - offsets)[periods]) != period
-        refuse(stamps.cells[rows[periods[:-1][gaps]]], f"expected the next time {period} minutes later.")
-    if stamps.dated and period <= 60:
-        _require_length(stamps, {date_at(first), date_at(last)}, len(periods) * period, zones)
-    starts = ((local[periods] - ends * (period - 1)) % DAY).astype(int).tolist()
-    description = (
-        f"{stamps.day_text(first)}, {len(starts)} periods of {period} minutes from {clock(starts[0])}, whose "
-        f"{'ends' if ends else 'starts'} are in {'the header' if table.across else repr(stamps.label)}, "
-        f"{stamps.zone_text()}"
-    )
-    offset = offsets[periods[len(periods) // 2]]
+    times = _time_column(table, totals)
+    _require_one_series(table, times.written)
+    written = _in_order(times)
+    if times.dated and len(written) > 20:
+        # Some exports keep an empty row for the hour that the clocks skip. The day's length is checked later.
+        is_blank = ~table.cells["number"][np.ix_(written.index, np.array(values, int))].any(axis=1)
+        written = written[~is_blank | ~written.dt.hour.isin([1, 2, 3]) | written.duplicated(keep=False)]
+    if are_ends := not totals and _are_ends(times, written):
+        # A period is on the day of its last minute, and has the offset of the stamp before.
+        written = written.where(written.dt.minute % 5 == 4, written - MINUTE)
+        if not table.settings.timezone:
+            written -= times.offsets[written.index].diff().fillna(0 * MINUTE)
+    local = times.local(written)
+    day = local.iloc[:-1] if totals else local
+    if crosses_midnight := day.dt.date.nunique() > 1:
+        times.require_zone()
+    is_one_day = not crosses_midnight or (table.role == "loads" and day.max() - day.min() < DAY * MINUTE)
+    day = times.of_wanted_day(day, is_one_day)
+    if totals and local.shift(-1)[day.index[-1]] - day.iloc[0] != DAY * MINUTE:
+        refuse(times.cells[day.index], "running totals need a first reading, and one a day later.")
+    period = even_period(times.cells[day.index], ((day - day.iloc[0].normalize()) // MINUTE).to_numpy())
+    starts = day - (period - 1) * MINUTE if are_ends else day
+    if period <= 60:
+        _require_length(times, starts, len(starts) * period)
+    where = "the header" if table.across else repr(times.label)
+    how = f"whose {'ends' if are_ends else 'starts'} are in {where}"
+    how += "" if len(starts) * period == DAY else ", taken as a day on which the clocks change"
+    found = day_of(times, starts, minutes_of(starts).astype(int).tolist(), period, how)
     if totals:
-        periods = np.append(periods, periods[-1] + 1)
-    return Day(rows[periods], starts, date_at(first) if stamps.dated else None, offset, description)
+        return found._replace(rows=np.append(day.index, local.index[local.index.get_loc(day.index[-1]) + 1]))
+    return found
 
 
 def rows_of_day(table: Table, columns: list[int], day: Day) -> tuple[list[int], Day]:
     """With a date in each row, the wanted day chooses its rows. Loads of other days only are all kept."""
-    settings = table.settings
-    own_day = settings.loads_day if table.role == "loads" else None
-    if "date" not in table.extras or not (own_day or settings.day):
+    own_day = table.settings.loads_day if table.role == "loads" else None
+    if "date" not in table.extras or not (said := own_day or table.settings.day):
         return columns, day
-    dates, wanted = table.extras["date"], parse_day(own_day or settings.day)
-    present = {date_at(DAY * each) for each in np.unique([dates["dmy"], dates["mdy"]]) if np.isfinite(each)}
-    if table.role == "loads" and not own_day and wanted not in present:
+    table = dataclasses.replace(table, cells=table.extras["date"][:, None], names=["date"], headings=[""])
+    dates, wanted = Times(table, 0), parse_day(said)
+    is_there = any(wanted in set(each.dt.date) for each in dates.dates)
+    if table.role == "loads" and not own_day and not is_there:
         return columns, day
-    stamps = Stamps(Table(table.role, table.sheet, settings, dates[:, None], ["date"], ["date"]), 0)
-    chosen = stamps.of_wanted_day(stamps.minutes, is_one_day=False)
+    chosen = dates.of_wanted_day(dates.written, is_one_day=False).index
     description = f"{wanted},{day.description.partition(',')[2]}"
-    return [k for k in columns if chosen[k - 1]], day._replace(date=wanted, description=description)
+    return [k for k in columns if k - 1 in chosen], day._replace(date=wanted, description=description)
 
 
-def _time_column(table: Table, totals: bool) -> Stamps:
+def _time_column(table: Table, totals: bool) -> Times:
+    columns = np.flatnonzero(table.cells["stamp"].mean(axis=0) > 0.5).tolist()
+    columns = [k for k in columns if not suggests(table.headings[k], "duration")]
     if table.own("time") is not None:
-        column = find(table.own("time"), table.labels)[0]
-        if not table.cells["stamp"][:, column].any():
-            raise TrembleError(f"{table.labels[column]!r} holds no times, so it cannot be {table.role}_time.")
-        return Stamps(table, column)
-    mostly = np.flatnonzero(table.cells["stamp"].mean(axis=0) > 0.5).tolist()
-    mostly = [k for k in mostly if not suggests(table.headings[k], "duration")]
-    found = [Stamps(table, k) for k in mostly if len(times_of_day(table.cells[:, k])) > 1]
-    if not found:
-        refuse_formulas(table.sheet.cells)
-        raise TrembleError(f"Found no times of day that divide a day of {table.role} into periods.")
+        columns = find(table.own("time"), table.labels)
+    if not (found := [Times(table, k) for k in columns if count_times(table.cells[:, k]) > 1]):
+        raise TrembleError(f"{table.own('time') or 'The table'} holds no times of day that divide a day.")
     # A meter is read at the end of a period. Otherwise its start is wanted, and by the local clock.
     found = [each for each in found if suggests(each.label, "end") == totals] or found
     if table.settings.timezone:
-        found = [each for each in found if each.zone or each.has_offsets] or found
-    found = [each for each in found if not each.in_utc] or found
-    found.sort(key=lambda each: each.minutes.min())
-    first, period = found[0].minutes, spacing(found[0].minutes)
-    gaps = [np.median(each.minutes - first) % DAY for each in found[1:]]
-    # A clock one period ahead of one that starts at midnight gives the ends. Any other may be another zone's.
-    if any(gap and not (period - 1 <= gap <= period and first.min() % DAY == 0) for gap in gaps):
+        found = [each for each in found if each.zone] or found
+    found = [each for each in found if each.zone != "UTC"] or found
+    first, *others = found
+    period, gaps = spacing(first.written), [(each.written - first.written) / MINUTE % DAY for each in others]
+    # A clock one period ahead gives the ends, unless it could be that of the next zone.
+    gives_ends = period not in (30, 60, 120) or first.written.min().time() == datetime.time()
+    allowed = (0, period - 1, period) if gives_ends else (0,)
+    if any(np.round(gap.median()) not in allowed for gap in gaps):
         labels = [each.label for each in found]
         question = table.ask(f"The columns {listing(labels)} could each be the time.", "time", labels)
-        if table.role == "loads" and np.ptp((found[1].minutes - first) % DAY) > 60:
+        if table.role == "loads" and gaps[0].max() - gaps[0].min() > 60:
             question.candidates.append({"sessions": labels[:2]})
         raise question
-    return found[0]
+    return first
 
 
-def spacing(minutes: Floats) -> int:
-    steps = Counter(np.diff(np.unique(minutes.round())).tolist())
-    return int(steps.most_common(1)[0][0]) if steps else DAY
-
-
-def _require_one_series(table: Table, minutes: Floats) -> None:
-    """Ask which rows to keep if times repeat, as they do with a row for each zone or meter."""
-    import pandas as pd
-
-    keys, count = pd.DataFrame({-1: minutes}), len(set(minutes))
-    if table.across or count > 0.95 * len(minutes):
-        return
-    for k in table.naming_columns():
-        more = keys.copy()
-        more[k] = table.cells["value"][:, k].astype(str)
+def _require_one_series(table: Table, written: pd.Series) -> None:
+    """Ask which rows to keep if a column tells repeated times apart, as the name of a zone or meter does."""
+    for k in () if table.across or written.is_unique else table.naming_columns():
+        label, names = table.labels[k], pd.Series(table.cells["value"][:, k].astype(str))[written.index]
         # A flag on the repeated hour tells few rows apart, and a row's own number tells all apart.
-        if more[k].nunique() <= len(more) / 2 and (split := len(more.drop_duplicates())) > 1.05 * count:
-            keys, count = more, split
-    if len(keys.columns) > 1:
-        series = keys.drop(columns=-1).drop_duplicates().rename(columns=lambda k: table.labels[k])
-        choices = [(table.own("rows") or {}) | row for row in series.to_dict("records")]
-        raise table.ask(
-            f"Each time has several rows, which differ in {listing(list(series))}.", "rows", choices
-        )
+        if names.nunique() <= len(names) / 2 and names.groupby(written).nunique().mean() > 1.05:
+            choices = [(table.own("rows") or {}) | {label: name} for name in names.unique()]
+            raise table.ask(f"Each time has several rows, which differ in {label!r}.", "rows", choices)
 
 
-def _in_order(stamps: Stamps) -> tuple[Ints, Floats]:
-    """The rows that have times, from first to last, and those times."""
-    import pandas as pd
-
-    rows = np.flatnonzero(stamps.cells["stamp"])
-    rows = rows[::-1] if np.sign(np.diff(stamps.minutes[rows])).sum() < 0 else rows
-    minutes = stamps.minutes[rows].round()
-    falls = np.flatnonzero(np.diff(minutes) < -60) + 1
-    if len(falls) == 1 and np.ptp(minutes) < DAY and minutes[-1] <= minutes[0]:
+def _in_order(times: Times) -> pd.Series:
+    written = times.written.dt.round("min")
+    if np.sign(written.diff() / MINUTE).sum() < 0:
+        written = written.iloc[::-1]
+    steps = written.diff() / MINUTE
+    falls = steps < -60
+    if not times.dated and falls.sum() == 1 and written.iloc[-1] <= written.iloc[0]:
         # Times with no dates may pass midnight.
-        minutes[falls[0] :] += DAY
-    elif np.array_equal(falls, np.flatnonzero(minutes % DAY == 0)):
+        written = written.mask(falls.cummax(), written + DAY * MINUTE)
+    elif falls.equals(minutes_of(written) == 0):
         # Some meters write the end of each day as 00:00 of the same date.
-        minutes[falls[minutes[falls - 1] - minutes[falls] == DAY - spacing(minutes)]] += DAY
-    if stamps.has_offsets and stamps.dated and len(set(stamps.offsets[rows])) > 1:
-        order = np.argsort(minutes - stamps.offsets[rows], kind="stable")
-    else:
-        # Only the order given tells the two passes through a repeated hour apart.
-        order = np.lexsort([minutes, pd.Index(minutes).duplicated(), minutes // 60])
-    return rows[order], minutes[order]
+        written = written.mask(steps == spacing(written) - DAY, written + DAY * MINUTE)
+    # Only their offsets, or else the order given, tell the two passes through a repeated hour apart.
+    passes = -times.offsets[written.index] if times.has_offsets and times.dated else written.duplicated()
+    return written.iloc[np.lexsort([written, passes, written.dt.floor("h")])]
 
 
-def _are_ends(stamps: Stamps, written: Floats, local: Floats) -> bool:
-    table, period = stamps.table, spacing(written)
-    if table.own("stamps") or stamps.cells["range"].any():
-        return bool(table.own("stamps") == "end")
-    says = {end for end in ("start", "end") if suggests(stamps.label, end)}
-    if len(says) == 1:
-        return says == {"end"}
+def _are_ends(times: Times, written: pd.Series) -> bool:
+    said, period, minutes = times.table.own("stamps"), spacing(written), times.cells["minute"].round()
+    if said or times.are_ranges:
+        return bool(said == "end")
+    if suggests(times.label, "start") != suggests(times.label, "end"):
+        return suggests(times.label, "end")
     # No period begins at 24:00, or at 23:59.
-    times = times_of_day(stamps.cells)
-    if (DAY in times and 0 not in times) or (period % 5 == 0 and all(time % 5 >= 4 for time in times)):
+    if (DAY in minutes and 0 not in minutes) or (period % 5 == 0 and (written.dt.minute % 5 == 4).all()):
         return True
-    if written[0] % DAY == 0 or period > 60:
+    if minutes_of(written).iloc[0] == 0 or period > 60:
         return False
-    for first, last in (written[[0, -1]] % DAY, local[[0, -1]] % DAY):
-        # A shift of zone could explain a first time of 01:00, but not one of 00:15.
-        is_telling = period < 60 and stamps.dated
+    # A shift of zone could explain a first time of 01:00, but not one of 00:15.
+    is_telling = period < 60 and times.dated
+    for first, last in (minutes_of(each).iloc[[0, -1]] for each in (written, times.local(written))):
         if first == period and last == 0 and is_telling:
             return True
         if first == period and (last == 0 or is_telling):
             problem = "The times could be the starts or the ends of periods."
-            raise table.ask(problem, "stamps", ["end", "start"])
+            raise times.table.ask(problem, "stamps", ["end", "start"])
     return False
 
 
 def even_period(cells: Cells, minutes: Ints) -> int:
     """The spacing of times that cover one day, on which the clocks may change once."""
     steps = np.diff(minutes, append=minutes[0]) % DAY
-    period: int = Counter(steps.tolist()).most_common(1)[0][0]
+    period = int(np.bincount(steps).argmax())
     odd = np.flatnonzero(steps != period)
     # Clocks change in the small hours. A jump at another time is a missing or a repeated row.
     if odd.size and period <= 60 and minutes[odd[0]] % DAY < 240:
@@ -212,18 +198,26 @@ def even_period(cells: Cells, minutes: Ints) -> int:
     return period
 
 
-def _require_length(stamps: Stamps, dates: set[datetime.date], length: int, zones: list[str]) -> None:
-    """A row missing in the small hours looks like a change of the clocks, so the date must have one."""
-    if length != DAY:
-        stamps.require_order()
-    lengths = set()
-    for zone, date in ((zone, date) for zone in zones for date in dates):
-        midnight = datetime.datetime.combine(date, datetime.time(), zone_named(zone))
-        lengths.add(((midnight + datetime.timedelta(1)).timestamp() - midnight.timestamp()) / 60)
-    if not (stamps.doubtful or length in lengths or len(lengths) > 1):
-        role = stamps.table.role
+def _require_length(times: Times, starts: pd.Series, length: int) -> None:
+    """A row missing in the small hours looks like a change of the clocks, so the day must have one."""
+    role, zone, offsets = times.table.role, times.table.settings.timezone, times.offsets[starts.index]
+    if not times.dated and length < DAY and not times.table.settings.clock_change:
+        problem = f"The {role} skip one of the small hours. Add it, unless the clocks go forward on that day."
+        raise Question(problem, clock_change=[True])
+    if not times.dated:
+        return
+    start = starts.iloc[0]
+    # Where day and month could be swapped, either date will do.
+    dates = [start + (each - times.dates[0])[starts.index[0]] for each in times.dates]
+    zones = [zone_named(each) for each in ([zone] if zone else COMMON_ZONES)]
+    firsts = [date.to_pydatetime().replace(tzinfo=each) for date in dates for each in zones]
+    lengths = {((first + datetime.timedelta(1)).timestamp() - first.timestamp()) / 60 for first in firsts}
+    if not zone and offsets.nunique() > 1:
+        lengths = {DAY + (offsets.iloc[0] - offsets.iloc[-1]) / MINUTE}
+    # With the zone unknown, a repeated hour needs only a date on which some clocks change.
+    if length not in lengths and not (length > DAY and len(lengths) > 1):
         raise TrembleError(
-            f"The {role} for {min(dates)} cover {length / 60:g} hours, but that day has "
-            f"{max(lengths) / 60:g}. Look for a missing or repeated row in the small hours. If there is "
-            f"none, give the day's zone as timezone, and the table's as {role}_timezone."
+            f"The {role} for {start.date()} cover {length / 60:g} hours, but that day has "
+            f"{max(lengths) / 60:g}. Look for a missing, empty or repeated row in the small hours. If there "
+            f"is none, give the day's zone as timezone, and the table's as {role}_timezone."
         )

@@ -19,9 +19,9 @@ _WORDS = {
     "money": r"prices?|\w*preis|costs?|kosten|tariff?|(?<!flow )rate|dollars|cents?|lmp|standing charge"
     "|per [km]wh|prix|precio|prezzo|prijs|pris|eur|usd|gbp|chf|dkk|nok|sek|pln|czk|aud",
     "register": "register|zählerstand|zaehlerstand|cumulative|meter reading|odometer",
-    "other": "count|quantity|qty|anzahl|exported|export|returned|feed ?in|einspeisung|generation|erzeugung"
-    r"|production(?! line)|injection|teruglevering|pv|solar( [km]?wh?)?$|reactive|k?varh?|temperature"
-    "|(?<!high )(?<!low )temp|voltage|co2|quality|status|flag",
+    "other": "count|number of|quantity|qty|anzahl|exported|export|returned|feed ?in|einspeisung|generation"
+    r"|erzeugung|production(?! line)|injection|teruglevering|pv|solar( [km]?wh?)?$|reactive|k?varh?"
+    "|temperature|(?<!high )(?<!low )temp|voltage|co2|quality|status|flag",
     "place": "house|home|household|flat|apartment|unit|building|room|floor|meter|customer|site|device|name",
     "metered": "usage|consumption|verbrauch|bezug|import|active energy|^energy|^[km]?wh$",
     "energy": r"[km]wh\w*|wh|energy|energie",

@@ -4,9 +4,8 @@ import numpy as np
 
 from tremble.errors import TrembleError, finite_array
 from tremble.files import schema
-from tremble.files.tables.cells import CELL, DAY, Cells
+from tremble.files.tables.cells import CELL, DAY, Cells, fill
 from tremble.files.tables.days import even_period
-from tremble.files.tables.sheets import rewrite
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
 
 
@@ -44,7 +43,7 @@ def listed_game(listed: Listed) -> DemandResponse:
 
 def _times(key: str, texts: list[str]) -> Cells:
     cells = np.zeros(len(texts), CELL)
-    rewrite(cells, texts)
+    fill(cells, texts)
     if len(wrong := cells["value"][~(cells["minute"] <= DAY)]):
         raise TrembleError(f"{key} must hold times such as 09:30, not {wrong[0][:40]!r}.")
     return cells

@@ -1,20 +1,18 @@
 """Which of a table's numbers are loads."""
 
-import re
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tremble.arrays import Floats
 from tremble.errors import TrembleError
-from tremble.files.tables.cells import DAY, Cells, numbers, refuse
+from tremble.files.tables.cells import Cells, are_formulas, numbers, refuse
 from tremble.files.tables.days import Day, one_day, rows_of_day
 from tremble.files.tables.headings import suggests, unit_in
-from tremble.files.tables.layout import COMMA_ADVICE, WINDOW, Table, find, listing
-from tremble.files.tables.settings import Question
+from tremble.files.tables.layout import COMMA_ADVICE, WINDOW, Table, find
+from tremble.files.tables.settings import Keys, Question, labels_in, listing
 from tremble.games.congestion.demand_response import Appliances
-
-_NOT_LOADS = ("summary", "calendar", "duration", "money", "register", "other")
-_TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum):?")
 
 
 def read_loads(table: Table) -> tuple[Appliances, Day]:
@@ -25,31 +23,25 @@ def read_loads(table: Table) -> tuple[Appliances, Day]:
     if not columns:
         raise TrembleError("No loads are left. Name them in load_columns.")
     cells = table.cells[np.ix_(day.rows, np.array(columns))].T
-    energy = numbers(
-        cells, settings.decimal, table.sheet.delimiter, None if table.across else table.cells[:, columns]
-    )
+    other_days = None if table.across else table.cells[:, columns]
+    energy = numbers(cells, settings.decimal, table.sheet.delimiter, other_days)
     if totals:
         energy = np.diff(energy).round(9)
         refuse(cells[:, 1:][energy < 0], "a running total cannot fall.")
-    kept = _without_totals(table, columns, energy) if said is None else list(range(len(columns)))
-    columns, energy = [columns[k] for k in kept], energy[kept]
-    rows, periods = np.nonzero(energy < 0)
-    refuse(cells[np.array(kept)[rows], periods], "a load cannot be negative.")
-    if settings.running_totals is None and (rising := _rising(table, columns, energy)):
-        others = [table.labels[k] for k in columns if table.labels[k] not in rising]
-        raise Question(
-            f"{listing(rising)} may be a meter's running total, or a row's number. If it is the use in each "
-            "period after all, set running_totals to false.",
-            _choice(table, others, rising) if others else {"running_totals": True},
-        )
+    else:
+        refuse(cells[energy < 0], "a load cannot be negative.")
+    if said is None:
+        columns, energy = _without_totals(table, columns, energy)
+    if settings.running_totals is None:
+        reason = "may be a meter's running total, or a row's number"
+        _ask(table, columns, _are_rising(energy, table.across), reason, [True, False])
     names = [table.names[k] or f"appliance {n + 1}" for n, k in enumerate(columns)]
     windows = [
         _window(table.extras[end][np.array(columns) - 1]) if end in table.extras else None for end in WINDOW
     ]
     how, unit = " as running totals" if totals else "", unit_of(table, columns)
     if unit.endswith("W") and not totals:
-        hours = (day.minutes[1] - day.minutes[0]) % DAY / 60 or 1
-        energy, how, unit = energy * hours, f" as power in {unit}", f"{unit}h"
+        energy, how, unit = energy * day.period / 60, f" as power in {unit}", f"{unit}h"
     table.remarks.insert(0, f"{listing(names)}{how}, with a total energy of {energy.sum():,.10g} {unit}")
     return Appliances(names, day.minutes, energy, *windows), day
 
@@ -68,92 +60,89 @@ def unit_of(table: Table, columns: list[int]) -> str:
     return units.pop() if units else "in its own unit"
 
 
-def _choice(table: Table, loads: list[str], others: list[str]) -> dict[str, list[str]]:
-    """Naming several loads would end the checks on them, so the others are skipped instead."""
-    return {"load_columns": loads} if len(loads) == 1 else {"skip": table.settings.skipped() + others}
+def _ask(
+    table: Table, columns: list[int], doubts: Iterable[bool], reason: str, totals: Iterable[bool] = ()
+) -> None:
+    """Refuse any doubted column that the user has not kept, with the settings to skip it and to keep it."""
+    kept = labels_in(table.settings.keep)
+    labels = [table.labels[k] for k in columns]
+    doubted = [label for label, doubt in zip(labels, doubts, strict=True) if doubt and label not in kept]
+    if not doubted:
+        return
+    rest = set(labels) - set(doubted)
+    choices: list[Keys] = [{"running_totals": each} for each in totals] or [{"keep": kept + doubted}]
+    if len(rest) > 1:
+        # Naming several loads would end the checks on them, so the others are skipped instead.
+        choices.insert(0, {"skip": table.settings.skipped() + doubted})
+    elif len(labels) > 1:
+        choices[:0] = [{"load_columns": [label]} for label in rest or ([] if totals else doubted)]
+    raise Question(f"{listing(doubted)} {reason}, and not a load.", *choices)
 
 
 def _likely_loads(table: Table) -> list[int]:
-    """The columns of numbers, unless one may be something other than a load."""
-    headings, skipped, cells = table.headings, set(table.settings.skipped()), table.cells
-    amounts = table.amounts()
+    """The columns of numbers, unless a heading suggests something other than a load."""
+    headings, cells, amounts = table.headings, table.cells, table.amounts()
+    skipped, kept = set(table.settings.skipped()), labels_in(table.settings.keep)
     columns = [k for k in amounts if table.labels[k] not in skipped]
-    if not table.across and any(headings[k] for k in columns):
-        refuse(
-            cells[0, [k for k in columns[-1:] if not any(headings[k:])]],
-            f"this number has no heading. {COMMA_ADVICE}",
-        )
+    columns = [k for k in columns if not (suggests(headings[k], "total") and are_formulas(cells[:, k]).all())]
+    if not table.across and any(headings[k] for k in columns) and not any(headings[columns[-1] :]):
+        refuse(cells[:, columns[-1]], f"this number has no heading. {COMMA_ADVICE}")
+    kinds = ["summary", "calendar", "duration", "money", "other"]
+    kinds += [] if table.settings.running_totals else ["register"]
     # An identifier comes as a column. In a row, such a word is part of a name.
-    kinds: tuple[str, ...] = _NOT_LOADS if table.across else (*_NOT_LOADS, "identifier")
-    kinds = tuple(kind for kind in kinds if kind != "register" or not table.settings.running_totals)
-    named = {k for k in columns if suggests(headings[k], *kinds)}
-    unsaved = {k for k in columns if _TOTAL.fullmatch(table.names[k]) and np.isnan(cells[","][:, k]).all()}
-    columns = [k for k in columns if k not in unsaved or not cells["number"][:, k].all()]
-    likely = [k for k in columns if k not in named]
+    kinds += [] if table.across else ["identifier"]
+    likely = [k for k in columns if table.labels[k] in kept or not suggests(headings[k], *kinds)]
     metered = [k for k in likely if suggests(headings[k], "metered")]
-    metered = [k for k in metered if len(likely) == 1 or not suggests(headings[k], "total")]
     if not table.across and len(likely) == len(metered) == 1:
         # A meter's export has one column of use, among others that say what they are.
         columns = likely
+    elif not table.across:
+        # In any language, a column with no unit of energy may be something else if others have one.
+        totals = [k for k in likely if suggests(headings[k], "total")]
+        marked = [k for k in metered if k not in totals]
+        marked = marked or [k for k in likely if (unit_in(headings[k]) or "").endswith("h")]
+        likely = marked + totals if marked else likely
     first = cells["."][0]
-    serial = (first >= 10_000) & (first % 1 == 0) & (cells["."] == first).all(axis=0)
-    # In any language, a column with no unit of energy may be something else if others have one.
-    marked = metered or [k for k in likely if (unit_in(headings[k]) or "").endswith("h")]
-    unlike = set(likely) - set(marked) if marked and not table.across else set()
-    doubts = [
-        k for k in columns if k in named or serial[k] or (k in unlike and not suggests(headings[k], "total"))
-    ]
-    _refuse_doubts(table, columns, doubts, "may be a price, an average, an identifier or another measure")
+    is_serial = (first >= 10_000) & (first % 1 == 0) & (cells["."] == first).all(axis=0)
+    doubts = is_serial[columns] | ~np.isin(columns, likely)
+    _ask(table, columns, doubts, "may be a price, an average, an identifier or another measure")
     if passed := sorted(set(amounts) - set(columns)):
         table.remarks.append(f"passing over {listing([table.labels[k] for k in passed])}")
     return columns
 
 
-def _refuse_doubts(table: Table, columns: list[int], doubts: list[int], reason: str) -> None:
-    if doubts:
-        doubted = [table.labels[k] for k in doubts]
-        rest = [table.labels[k] for k in sorted(set(columns) - set(doubts))]
-        choices = [_choice(table, rest, doubted)] if rest else [{"load_columns": [each]} for each in doubted]
-        problem = (
-            f"{listing(doubted)} {reason}, and not a load. Whatever load_columns names is read as a load."
-        )
-        raise Question(problem, *choices)
-
-
-def _without_totals(table: Table, columns: list[int], energy: Floats) -> list[int]:
+def _without_totals(table: Table, columns: list[int], energy: Floats) -> tuple[list[int], Floats]:
     """A total would double the load. One is passed over only if its name and its numbers agree."""
-    whole, slack = energy.sum(axis=0), 1e-3 * abs(energy).max()
+    whole, slack = energy.sum(axis=0), 1e-3 * energy.max()
     adds_up = np.isclose(2 * energy, whole, 1e-3, slack).all(axis=1) & energy.any(axis=1)
     named = np.array([suggests(table.headings[k], "total") for k in columns]) & (len(columns) > 1)
-    if (total := np.flatnonzero(named & adds_up)).size:
-        table.remarks.append(f"passing over the total {table.labels[columns[total[-1]]]!r}")
-        kept = [k for k in range(len(columns)) if k != total[-1]]
-        return [kept[k] for k in _without_totals(table, [columns[k] for k in kept], energy[kept])]
-    doubts = [columns[k] for k in np.flatnonzero(named)]
-    _refuse_doubts(table, columns, doubts, "looks like a total, though not of all the others")
+    named &= ~np.isin([table.labels[k] for k in columns], labels_in(table.settings.keep))
+    if (named & adds_up).any():
+        total = np.flatnonzero(named & adds_up)[-1]
+        table.remarks.append(f"passing over the total {table.labels[columns[total]]!r}")
+        return _without_totals(table, columns[:total] + columns[total + 1 :], np.delete(energy, total, 0))
+    _ask(table, columns, named, "looks like a total of some other loads")
     # Among a few plain profiles, one may be the sum or the mean of the others by chance.
     used = energy.any(axis=1).sum()
-    doubts = [
-        columns[k] for k in np.flatnonzero(adds_up) if used > 3 or (used > 2 and len(set(energy[k])) > 3)
-    ]
-    _refuse_doubts(table, columns, doubts, "is the sum of the others, so it may be their total")
+    is_telling = used > 3 or (used > 2 and len(np.unique(energy[adds_up])) > 3)
+    _ask(table, columns, adds_up & is_telling, "is the sum of the others, so it may be their total")
     is_mean = np.allclose(energy[-1], whole / len(energy), 1e-3, slack)
     if used > 3 and is_mean and not np.isclose(energy[:-1], energy[-1], 0.05, slack).all(axis=1).any():
-        _refuse_doubts(table, columns, columns[-1:], "is the mean of the others, so it may be their average")
-    return list(range(len(columns)))
+        _ask(table, columns, np.equal(columns, columns[-1]), "is the mean of the others, so it may be that")
+    return columns, energy
 
 
-def _rising(table: Table, columns: list[int], energy: Floats) -> list[str]:
+def _are_rising(energy: Floats, across: bool) -> NDArray[np.bool_]:
     steps = np.diff(energy)
     rises, falls = (steps > 0).sum(axis=1), (steps < 0).sum(axis=1)
     # A load that starts late in the day rises too, but only a few times, and from nothing.
     start, rise = energy[:, 0], steps.clip(0).sum(axis=1)
-    most = np.select([start > 100 * rise, start > rise], [0, 2], np.inf if table.across else 5)
+    most = np.select([start > 100 * rise, start > rise], [0, 2], np.inf if across else 5)
     # A register may be reset, or misread, once.
     is_rising = (rises > most) & ((falls == 0) | ((falls == 1) & (rises >= 12)))
     # On a day of no use, a register stands still.
-    is_idle = (rises + falls == 0) & (start >= 1000) & (len(columns) == 1 and not table.across)
-    return [table.labels[columns[k]] for k in np.flatnonzero(is_rising | is_idle)]
+    is_idle = (rises + falls == 0) & (start >= 1000) & (len(energy) == 1 and not across)
+    return np.array(is_rising | is_idle)
 
 
 def _window(cells: Cells) -> list[int | None]:

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files import schema
-from tremble.files.tables.cells import PAIR, Cells, numbers, refuse
-from tremble.files.tables.layout import listing
-from tremble.files.tables.settings import Label, Question
-from tremble.files.tables.sheets import Sheet, rewrite
+from tremble.files.tables.cells import PAIR, Cells, fill, numbers, refuse
+from tremble.files.tables.settings import Label, Question, listing
+from tremble.files.tables.sheets import Sheet
 from tremble.games import Table
 
 _MEANINGS = {
@@ -164,7 +163,7 @@ def _split_pairs(body: Cells) -> Cells:
     found = [PAIR.fullmatch(str(value)) for value in body["value"].flat]
     refuse(body.ravel()[[pair is None for pair in found]], "expected two payoffs, such as (3, 0).")
     both = np.stack([body, body])
-    rewrite(both, [pair[player] for player in (1, 2) for pair in found if pair])
+    fill(both, [pair[player] for player in (1, 2) for pair in found if pair])
     return both
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from tremble.files.tables.cells import numbers
 from tremble.files.tables.days import Day, one_day, rows_of_day
 from tremble.files.tables.headings import suggests
-from tremble.files.tables.layout import COMMA_ADVICE, Table, find, listing
-from tremble.files.tables.settings import Question
+from tremble.files.tables.layout import COMMA_ADVICE, Table, find
+from tremble.files.tables.settings import Question, listing
 from tremble.games.congestion.demand_response import Prices
 
 
@@ -32,10 +32,8 @@ def _likely_prices(table: Table) -> list[int]:
     money = [k for k, heading in enumerate(headings) if suggests(heading, "money")]
     columns = [k for k in amounts if table.cells["number"][:, k].any()] or amounts
     are_whole = ~(np.fmin(table.cells["."], table.cells[","]) % 1 > 0).any(axis=0)
-    others = {
-        k for k in columns if suggests(headings[k], "identifier", "calendar", "duration") and are_whole[k]
-    }
-    columns = [k for k in columns if k not in others or k in money] or columns
+    others = [k for k in columns if suggests(headings[k], "identifier", "calendar", "duration")]
+    columns = [k for k in columns if k not in others or k in money or not are_whole[k]] or columns
     # Prices written as $10 are to be refused, and not replaced by the volumes beside them.
     if money and all(k not in money and suggests(headings[k], "volume", "metered") for k in columns):
         return money

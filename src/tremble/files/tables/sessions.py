@@ -7,13 +7,13 @@ import numpy as np
 
 from tremble.arrays import Floats
 from tremble.errors import TrembleError
-from tremble.files.tables.cells import DAY, has_date, numbers, refuse
-from tremble.files.tables.days import Day, spacing
+from tremble.files.tables.cells import DAY, numbers, refuse
+from tremble.files.tables.days import MINUTE, Day, day_of, minutes_of, spacing
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import Table, find
 from tremble.files.tables.loads import unit_of
 from tremble.files.tables.settings import Question
-from tremble.files.tables.stamps import Stamps, date_at
+from tremble.files.tables.times import Times
 from tremble.games.congestion.demand_response import Appliances
 from tremble.limits import require_memory
 
@@ -30,10 +30,10 @@ def session_columns(table: Table) -> list[int]:
     starts, ends = ([k for k in timed if suggests(table.headings[k], end)] for end in ("start", "end"))
     pairs = [[start, end] for start, end in itertools.product(starts, ends) if start != end]
     for start, end in pairs:
-        begins, finishes = Stamps(table, start).minutes, Stamps(table, end).minutes
+        begins, finishes = Times(table, start).written, Times(table, end).written
         # Most of a meter's periods last from one start to the next, or a minute less.
-        shortfall = (spacing(begins) - (finishes - begins).round()) % DAY
-        if len(set(begins)) > 1 and (shortfall <= 1).mean() > 0.8:
+        shortfall = (spacing(begins) - ((finishes - begins) / MINUTE).round()) % DAY
+        if begins.nunique() > 1 and (shortfall <= 1).mean() > 0.8:
             return []
     if len(pairs) > 1:
         labels = [[table.labels[k] for k in pair] for pair in pairs]
@@ -43,15 +43,17 @@ def session_columns(table: Table) -> list[int]:
 
 def read_sessions(table: Table, columns: list[int]) -> tuple[Appliances, Day]:
     """Each session that starts on the wanted day is an appliance, with its energy spread evenly."""
-    start, end = (Stamps(table, k) for k in columns)
+    if not table.cells["stamp"][:, columns].any(axis=0).all():
+        raise TrembleError("sessions must name two columns of times: the start and the end.")
+    start, end = (Times(table, k) for k in columns)
     start.require_zone()
-    (begins, offsets), (ends, _) = (each.local(each.minutes, each.offsets) for each in (start, end))
-    rows = np.flatnonzero(start.of_wanted_day(begins, len(set(begins // DAY)) == 1))
-    for cells, times in ((start.cells[rows], begins[rows]), (end.cells[rows], ends[rows])):
-        refuse(cells[~cells["stamp"] | np.isnan(times)], "expected a time such as 2024-03-31T09:00.")
+    begins = start.local(start.written)
+    begins = start.of_wanted_day(begins, begins.dt.date.nunique() == 1)
+    rows = begins.index.to_numpy()
+    refuse(end.cells[rows[~end.cells["stamp"][rows]]], "expected a time such as 2024-03-31T09:00.")
+    lengths = ((end.local(end.written)[rows] - begins) / MINUTE).to_numpy()
     # An end with no date of its own may be on the next day.
-    lengths = (ends - begins)[rows]
-    lengths = np.where(has_date(end.cells[rows]) | (lengths >= 0), lengths, lengths % DAY)
+    lengths = np.where(end.cells["dated"][rows] | (lengths >= 0), lengths, lengths % DAY)
     if (abs(lengths) > 20 * DAY).any():
         end.require_order()
     refuse(end.cells[rows[lengths < 0]], "a session cannot end before it starts.")
@@ -59,25 +61,23 @@ def read_sessions(table: Table, columns: list[int]) -> tuple[Appliances, Day]:
     column = _energy_column(table)
     cells, sheet = table.cells[:, column], table.sheet.cells
     # Elsewhere a row with no time is a note, but here no gap would show that it was passed over.
-    untimed = sheet["number"][:, column] & ~sheet["stamp"].any(axis=1) & (sheet["value"][:, columns[1]] != "")
+    untimed = (
+        sheet["number"][:, column] & ~sheet["stamp"][:, columns[0]] & (sheet["value"][:, columns[1]] != "")
+    )
     refuse(sheet[untimed, columns[0]], "expected a time such as 2024-03-31T09:00.")
     totals = numbers(cells[rows], table.settings.decimal, table.sheet.delimiter, cells)
     refuse(cells[rows[totals < 0]], "a load cannot be negative.")
     period = math.gcd(15, table.settings.shift())
-    energy = totals[:, None] * _shares(begins[rows] % DAY, lengths, period)
+    energy = totals[:, None] * _shares(minutes_of(begins).to_numpy(), lengths, period)
 
     texts = (table.cells["value"][rows, k].astype(str).tolist() for k in table.naming_columns())
     unique = (each for each in texts if len(set(each) - {""}) == len(rows))
     names = next(unique, [f"session {k + 1}" for k in range(len(rows))])
     total = f"with a total energy of {energy.sum():,.10g} {unit_of(table, [column])}"
     table.remarks.insert(0, f"{len(rows):,} sessions of {table.labels[column]!r}, {total}")
-    first, minutes = begins[rows[0]], list(range(0, DAY, period))
-    description = (
-        f"{start.day_text(first)}, {len(minutes)} periods of {period} minutes, each session spread evenly "
-        f"from {start.label!r} to {end.label!r}, {start.zone_text()}"
-    )
-    day = Day(rows, minutes, date_at(first) if start.dated else None, offsets[rows[0]], description)
-    return Appliances(names, minutes, energy), day
+    minutes = list(range(0, DAY, period))
+    how = f"each session spread evenly from {start.label!r} to {end.label!r}"
+    return Appliances(names, minutes, energy), day_of(start, begins, minutes, period, how)
 
 
 def _energy_column(table: Table) -> int:

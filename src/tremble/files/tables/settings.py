@@ -1,5 +1,6 @@
 """What the user can say about tables, and the refusal that asks for it."""
 
+import datetime
 import json
 import re
 import shlex
@@ -28,6 +29,8 @@ class Settings(schema.Section):
     price_column: Label | None = None
     load_columns: list[Label] | Label | None = None
     skip: list[Label] | Label | None = None
+    keep: list[Label] | Label | None = None
+    clock_change: bool = False
     running_totals: bool | None = None
     sessions: list[Label] | None = None
     loads_sheet: Label | None = None
@@ -47,11 +50,23 @@ class Settings(schema.Section):
         return whole_number("shift_minutes", self.shift_minutes, 1, 1440)
 
     def skipped(self) -> list[str]:
-        return labels_in([] if self.skip is None else self.skip)
+        return labels_in(self.skip)
 
 
-def labels_in(setting: Sequence[Label] | Label) -> list[str]:
-    return [str(each) for each in ([setting] if isinstance(setting, str | int) else setting)]
+def labels_in(setting: Sequence[Label] | Label | None) -> list[str]:
+    return [str(each) for each in ([setting] if isinstance(setting, str | int) else setting or [])]
+
+
+def parse_day(day: object) -> datetime.date:
+    try:
+        return datetime.date.fromisoformat(str(day).split(" 00:00:00")[0])
+    except ValueError:
+        raise TrembleError(f"day must be a date such as 2024-03-31, not {day!r}.") from None
+
+
+def listing(labels: Sequence[str]) -> str:
+    more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
+    return ", ".join(map(repr, labels[:5])) + more
 
 
 class Question(TrembleError):
@@ -68,31 +83,23 @@ def answered(read: Callable[[Keys], T], keys: Keys) -> T:
         return read(keys)
     except Question as error:
         question = error
-    tried, untried = question.candidates[:_MOST_TRIED], len(question.candidates) - _MOST_TRIED
-    failures = [_failure(read, keys, candidate) for candidate in tried]
-    lines = [_spelled(each) for each, failure in zip(tried, failures, strict=True) if not failure]
-    if lines:
-        more = [f"and up to {untried:,} more like these"] if untried > 0 else []
-        raise TrembleError("\n  ".join([f"{question} Say which, in Python or in a command:", *lines, *more]))
-    if failures:
-        raise TrembleError(
-            f"{question} {_spelled(tried[0])} was tried, and met another fault.\n{failures[0]}"
-        )
-    raise TrembleError(str(question))
+    failures = [(each, _failure(read, keys | each)) for each in question.candidates[:_MOST_TRIED]]
+    if lines := [_spelled(each) for each, failure in failures if not failure]:
+        if (untried := len(question.candidates) - _MOST_TRIED) > 0:
+            lines.append(f"and up to {untried:,} more like these")
+        raise TrembleError("\n  ".join([f"{question} Say which, in Python or in a command:", *lines]))
+    faults = [f"{_spelled(each)} was tried, and met another fault.\n{failure}" for each, failure in failures]
+    raise TrembleError(" ".join([str(question), *faults[:1]]))
 
 
-def _failure(read: Callable[[Keys], object], keys: Keys, candidate: Keys) -> str | None:
-    """Why a candidate leads nowhere. A further question is followed, unless it has many answers."""
+def _failure(read: Callable[[Keys], object], keys: Keys) -> str | None:
+    """Why these settings lead nowhere. A further question is followed, unless it has many answers."""
     try:
-        read(keys | candidate)
-    except Question as error:
-        keys, failure = keys | candidate, str(error)
-        further = [each for each in error.candidates if keys | each != keys]
-        if len(further) > 3 or any(not _failure(read, keys, each) for each in further):
-            return None
-        return failure
+        read(keys)
     except TrembleError as error:
-        return str(error)
+        further = [keys | each for each in getattr(error, "candidates", []) if keys | each != keys]
+        if len(further) <= 3 and all(_failure(read, each) for each in further):
+            return str(error)
     return None
 
 

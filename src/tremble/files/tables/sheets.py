@@ -17,7 +17,7 @@ import numpy as np
 
 from tremble.disk import FilePath, read_text, reading
 from tremble.errors import TooLargeError, TrembleError, unknown_name
-from tremble.files.tables.cells import CELL, DAY, PAIR, Cells, Formula, readings
+from tremble.files.tables.cells import CELL, DAY, PAIR, Cells, Formula, fill
 from tremble.limits import require_memory
 
 _MOST_CELLS = 5_000_000
@@ -94,7 +94,7 @@ def _require_cells(count: int) -> None:
 
 
 def _cells(lines: Iterable[Sequence[Any]]) -> Cells:
-    rows, width, seen = [], 1, 0
+    rows, width, seen = {}, 1, 0
     for number, line in enumerate(lines):
         # Formatting can make a spreadsheet save far more empty cells than full ones.
         seen += len(line)
@@ -103,20 +103,14 @@ def _cells(lines: Iterable[Sequence[Any]]) -> Cells:
         while values and values[-1] == "":
             values.pop()
         if values:
-            rows.append((number, values))
+            rows[number] = values
             width = max(width, len(values))
             _require_cells(len(rows) * width)
     require_memory(5.0 * CELL.itemsize * len(rows) * width, "This table", "Leave out what is not needed.")
     cells = np.zeros((len(rows), width), CELL)
-    for k, (number, values) in enumerate(rows):
-        values += [""] * (width - len(values))
-        cells[k] = [(value, number, column, *readings(value)) for column, value in enumerate(values)]
+    cells["row"], cells["column"] = np.array(list(rows))[:, None], np.arange(width)
+    fill(cells, itertools.chain.from_iterable(row + [""] * (width - len(row)) for row in rows.values()))
     return cells
-
-
-def rewrite(cells: Cells, values: Iterable[str | float]) -> None:
-    for k, value in zip(np.ndindex(cells.shape), values, strict=True):
-        cells[k] = (value, cells["row"][k], cells["column"][k], *readings(value))
 
 
 def plain(value: Any) -> str | float:
@@ -193,7 +187,7 @@ def _sheet(archive: zipfile.ZipFile, saved: Any, written: Any) -> Sheet:
         merged = cells[slice(*np.searchsorted(numbers, [top, bottom + 1])), left : left + 1]
         # A merged label holds for each of its rows. A merged number might instead be shared among them.
         if merged.size and not merged["number"][0, 0]:
-            rewrite(merged, [merged["value"][0, 0]] * len(merged))
+            fill(merged, [merged["value"][0, 0]] * len(merged))
     return Sheet(cells)
 
 
