@@ -189,6 +189,8 @@ class PlainPlayer:
         return result, tuple(self._stored(field, getattr(me, field.name)) for field in self._fields)
 
     def _stored(self, field: Field, value: Any) -> Any:
+        if type(value) is field.kind:
+            return value
         values = [value] if field.length is None else value
         if field.kind is not float and any(isinstance(each, float) for each in values):
             raise TrembleError(f"{self.spec.rule.name}, me.{field.name}: {TRUNCATED}")
