@@ -436,6 +436,11 @@ def test_a_faulty_row_in_the_small_hours(saved, row, message):
         read_prices(saved("time,price", *rows))
 
 
+def test_a_footer_with_a_number_is_not_a_mistyped_time(saved):
+    path = saved("time,price", *(f"{hour}:00,{10.5 + hour}" for hour in HOURS), "24 hours,22")
+    assert_priced(answering(path, []))
+
+
 def test_running_totals(saved):
     times = pd.date_range("2024-06-15", periods=49, freq="h")
     readings = 5000 + np.cumsum([0, *USE, *OTHER])
@@ -522,6 +527,7 @@ def test_sessions():
     ("lines", "keys"),
     [
         (["car,arrival,departure,kWh", "a,23:30,00:30,4", "b,08:00,08:15,2"], {}),
+        (["car,arrival,departure,kWh", "a,45458.97917,45459.02083,4", "b,45458.33333,45458.34375,2"], {}),
         (
             [
                 "Station Name,Start Date,Start Time Zone,End Date,Charging Time (hh:mm:ss),Energy (kWh),Fee",

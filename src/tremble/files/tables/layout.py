@@ -20,13 +20,12 @@ WINDOW = ("earliest", "latest")
 COMMA_ADVICE = "If a comma is the decimal mark, put semicolons between cells."
 #: The columns of times in a schedule that Tremble wrote.
 _EXPORTED = {"was", "starts"}
-#: The range, unit in minutes, origin and zone of a spreadsheet's serial dates, and of Unix time.
+#: The range, unit in seconds, origin and zone of a spreadsheet's serial dates, and of Unix time.
 _COUNTS_OF_TIME = [
-    (3e4, 8e4, DAY, "1899-12-30", ""),
-    (1e9, 4e9, 1 / 60, "1970-01-01", "Z"),
-    (1e12, 4e12, 1 / 60_000, "1970-01-01", "Z"),
+    (3e4, 8e4, 86400, "1899-12-30", ""),
+    (1e9, 4e9, 1, "1970", "Z"),
+    (1e12, 4e12, 1e-3, "1970", "Z"),
 ]
-_PERIODS = {minutes for minutes in range(1, 361) if DAY % minutes == 0}
 
 
 @dataclass
@@ -134,17 +133,20 @@ def _with_times(cells: Cells) -> Cells:
 def _as_times(line: Cells) -> list[str]:
     """The numbers as times, if they are the hours of a day, or evenly spaced counts of time."""
     values = np.fmin(line["."], line[","])[line["number"]]
-    if len(distinct := np.unique(values)) < 4:
+    # The starts and ends of sessions are known by their headings instead.
+    is_headed = any(suggests(str(text), "start", "end") for text in line["value"][~line["number"]][:5])
+    if len(distinct := np.unique(values)) < (2 if is_headed else 4):
         return []
     if set(range(1, 24)) <= set(distinct) <= set(range(26)) and np.median(np.diff(values)) in (-1, 0, 1):
         return [f"{hour:02.0f}:00" for hour in values]
     if 19e10 < distinct[0] < distinct[-1] < 22e10:
         return [re.sub(r"(....)(..)(..)(..)", r"\1-\2-\3 \4:", f"{value:.0f}", count=1) for value in values]
-    step = np.median(np.diff(distinct))
-    for low, high, minutes, origin, zone in _COUNTS_OF_TIME:
-        if low < distinct[0] < distinct[-1] < high and round(step * minutes) in _PERIODS:
-            times = np.datetime64(origin, "m") + (values * minutes).round().astype(int)
-            return [f"{time}{zone}" for time in times]
+    for low, high, seconds, origin, zone in _COUNTS_OF_TIME:
+        if low < distinct[0] < distinct[-1] < high:
+            minutes = (values * seconds / 60).round().astype(int)
+            step = np.median(np.diff(distinct) * seconds / 60).round()
+            if (minutes % DAY).any() and (is_headed or (0 < step <= 360 and DAY % step == 0)):
+                return [f"{time}{zone}" for time in np.datetime64(origin, "m") + minutes]
     return []
 
 
@@ -183,7 +185,7 @@ def _down(role: str, sheet: Sheet, settings: Settings, clocks: Cells) -> Table:
     runs = np.cumsum(~(adjoins & stamped & np.roll(stamped, 1)))
     rows = np.flatnonzero(np.isin(runs, runs[stamped & numbered]))
     first, body = rows[0], cells[rows]
-    untimed = clocks[adjoins & numbered & ~stamped & (np.arange(len(cells)) > first), 0]
+    untimed = clocks[first : rows[-1], 0][np.array(numbered & ~stamped)[first : rows[-1]]]
     refuse(untimed[_match(r"\W*\d", untimed)], "expected a time such as 09:00 or 2024-03-31T09:00.")
     # Headings stand right over the numbers, or over their units. A title does not span them.
     loaded, top = body["number"].sum(axis=0) > 0, max(first - 1, 0)
@@ -252,7 +254,7 @@ def _across(role: str, sheet: Sheet, settings: Settings, top: int) -> Table:
     names += [" ".join(filter(None, map(str, row))) for row in body["value"][:, named]]
     if _EXPORTED.issubset(headings):
         settings = settings.model_copy(update={"clock_change": True})
-    turned = np.vstack([header, body])[:, timed].T
+    turned = cells[np.ix_(np.isin(cells["row"][:, 0], [header["row"][0], *body["row"][:, 0]]), timed)].T
     table = Table(role, sheet, settings, turned, names, names, list(map(_joined, cells[:top])), across=True)
     table.extras = {kind: body[:, k].copy() for k, kind in kinds.items() if kind in (*WINDOW, "date")}
     table.remarks = [f"passing over {listing(passed)}"] if passed else []

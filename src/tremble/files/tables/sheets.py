@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import functools
 import io
 import itertools
 import os
@@ -113,10 +114,15 @@ def _cells(lines: Iterable[Sequence[Any]]) -> Cells:
     return cells
 
 
+@functools.lru_cache(2**16)
+def _tidied(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def plain(value: Any) -> str | float:
     """A number, or else text with its spaces tidied."""
     if type(value) is str:
-        return " ".join(unicodedata.normalize("NFC", value).split())
+        return _tidied(value)
     if type(value) in (float, int, Formula):
         return value  # type: ignore[no-any-return]
     if isinstance(value, tuple | list):

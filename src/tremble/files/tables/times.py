@@ -1,5 +1,6 @@
 """A column of times, as pandas timestamps: its dates, its zone, and its rows of the wanted day."""
 
+import functools
 import re
 
 import numpy as np
@@ -11,8 +12,7 @@ from tremble.files.tables.layout import Table
 from tremble.files.tables.settings import Question, listing, parse_day
 from tremble.files.tables.zones import COMMON_ZONES, zone_named, zones_in
 
-_CLEAR = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"]
-_FORMATS = {"dmy": [*_CLEAR, "%d %m %Y", "%d %m %y"], "mdy": [*_CLEAR, "%m %d %Y", "%m %d %y"]}
+_ORDERS = ["dmy", "mdy"]
 #: Times with no date are put on this one.
 _SOME_DAY = pd.Timestamp("2000-01-01")
 
@@ -38,6 +38,7 @@ class Times:
         self.has_offsets = self.offsets.notna().all()
         #: Each zone that a time with no offset may be written in.
         self.zones = [said] if said else _zones(table, heading, " ".join(parts["zone"].dropna().unique()))
+        #: The first of those, or else what to call the offsets.
         self.zone = self.zones[0] if self.zones else None
         if self.has_offsets and self.zone in (None, "UTC"):
             self.zone = "the offsets written" if self.offsets.any() else "UTC"
@@ -45,7 +46,7 @@ class Times:
     def require_order(self) -> None:
         if self.is_order_open:
             problem = f"Dates such as {self.first_date!r} could be day/month or month/day."
-            raise Question(problem, date_order=list(_FORMATS))
+            raise Question(problem, date_order=_ORDERS)
 
     def require_zone(self) -> None:
         if self.zone == "UTC" and not self.table.settings.timezone:
@@ -94,7 +95,8 @@ class Times:
 
 
 def _parts(cells: Cells) -> pd.DataFrame:
-    return pd.Series(np.where(cells["stamp"], cells["value"], ""), dtype=object).str.extract(STAMP)
+    texts = pd.Series(np.where(cells["stamp"], cells["value"], ""), dtype="string")
+    return texts.str.extract(STAMP.pattern, STAMP.flags)
 
 
 def _offsets(parts: pd.DataFrame, heading: str) -> pd.Series:
@@ -111,14 +113,22 @@ def _offset(text: str) -> pd.Timedelta:
     return pd.Timestamp(f"2000-01-01T00:00{text.upper().rstrip(':')}").utcoffset()
 
 
+@functools.lru_cache(2**12)
+def _date(text: str, order: str) -> pd.Timestamp:
+    if not (found := re.fullmatch(r"\d\d?(\W)\d\d?\W(\d+)", text)):
+        return pd.to_datetime(text, format="mixed", errors="coerce")
+    # Nobody writes the month first with points.
+    form = "%d %m" if order == "dmy" or found[1] == "." else "%m %d"
+    year = "%Y" if len(found[2]) == 4 else "%y"
+    return pd.to_datetime(re.sub(r"\W", " ", text), format=f"{form} {year}", errors="coerce")
+
+
 def _readings(texts: pd.Series, said: str | None) -> list[pd.Series]:
     """The dates, in each order of day and month that fits them. The one that spans least comes first."""
-    spaced, found = pd.Series(texts.unique(), texts.unique()).str.replace(r"\W+", " ", regex=True), {}
-    # Nobody writes the month first with points.
-    for order in ["dmy"] if spaced.index.str.match(r"\d\d?\.").any() else _FORMATS:
-        tries = [pd.to_datetime(spaced, format=each, errors="coerce") for each in _FORMATS[order]]
-        dates = pd.concat(tries).groupby(level=0).first()
-        found[order] = texts.map(dates.where(dates.dt.year.between(1900, 2200)))
+    found = {}
+    for order in _ORDERS:
+        dates = {text: _date(text, order) for text in texts.unique()}
+        found[order] = pd.to_datetime(texts.map({k: v for k, v in dates.items() if 1900 < v.year < 2200}))
     # A 13th of the month rules one order out.
     most = max(dates.count() for dates in found.values())
     fitting = [dates for dates in found.values() if dates.count() == most]
