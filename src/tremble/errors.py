@@ -4,7 +4,7 @@ import decimal
 import difflib
 import numbers
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,13 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> TrembleError:
     choices = list(by_folded.values())
     listing = ", ".join(choices[:40]) + (", ..." if len(choices) > 40 else "")
     return TrembleError(f"Unknown {kind} {reprlib.repr(name)}.{hint} Choices: {listing or 'none'}.")
+
+
+def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Refuse the first of ``names`` that is not known."""
+    for name in names:
+        if name not in known:
+            raise unknown_name(kind, name, known)
 
 
 def unknown_format(found: object, newest: int) -> TrembleError:
@@ -133,9 +140,11 @@ def _require_distinct_integers(name: str, values: Any, rounded: NDArray[np.float
         require_distinct(name, np.asarray(exact)[abs(rounded) >= 2**53])
 
 
-def finite_number(name: str, value: Any) -> float:
+def finite_number(name: str, value: Any, least: float = -np.inf) -> float:
     """``value`` as a finite float."""
     array = finite_array(name, value)
     if array.ndim:
         raise TrembleError(f"{name} must be one number, not {reprlib.repr(value)}.")
+    if array < least:
+        raise TrembleError(f"{name} must be at least {least:g}, not {value}.")
     return float(array)

@@ -53,12 +53,8 @@ def _game(rule: Rule, seed: int = 0) -> Table:
 def check_declaration(rule: Rule) -> None:
     """It describes itself, and survives a trip through a scenario file."""
     _require(type(rule).summary(), rule, "has no docstring")
-    functions = [
-        shape.function
-        for value in rule.given.values()
-        for shape in value.shapes
-        if isinstance(shape, FunctionShape)
-    ]
+    shapes = [shape for value in rule.given.values() for shape in value.shapes]
+    functions = [shape.function for shape in shapes if isinstance(shape, FunctionShape)]
     plugins = {"rule": type(rule)} | {function.__name__: function for function in functions}
     loaded = build_rule(tomllib.loads(tomli_w.dumps(rule.describe())), plugins)
     _require(loaded == rule, rule, "changes when saved and loaded")
@@ -67,10 +63,8 @@ def check_declaration(rule: Rule) -> None:
 def check_seeds(rule: Rule) -> None:
     """A seed fixes each run, whatever the threads and the other runs."""
     game = _game(rule)
-    settings = with_needed_scaling(
-        game, rule, {"steps": 100, "runs": 37, "seed": 1, "record": "actions", "threads": 2}
-    )
-    many = run_silently(game, rule, settings)["actions"]
+    settings = with_needed_scaling(game, rule, {"steps": 100, "seed": 1, "record": "actions"})
+    many = run_silently(game, rule, settings | {"runs": 37, "threads": 2})["actions"]
     few = run_silently(game, rule, settings | {"runs": 3, "threads": 1})["actions"]
     _require(np.array_equal(many[:3], few), rule, "gives different runs for one seed")
 
@@ -93,7 +87,9 @@ def check_awkward_games(rule: Rule) -> None:
     """No state becomes NaN, and no strategy stops summing to 1, with one action, all ties or huge payoffs."""
     shape = _game(rule).payoffs.shape
     games = [Table(np.full(shape, 0.5)), Table(np.where(_game(rule).payoffs > 0.5, 1e6, -1e6))]
-    for game in games + ([] if rule.moves or rule.traits.observes else [Table([[[0.25, 0.5], [0.5, 0.75]]])]):
+    if not (rule.moves or rule.traits.observes):
+        games.append(Table([[[0.25, 0.5], [0.5, 0.75]]]))
+    for game in games:
         plan = make_plan(game, rule, **with_needed_scaling(game, rule, {"steps": 100, "runs": 1, "seed": 3}))
         for played in reference.play(plan, 0):
             for state in played.states:

@@ -50,9 +50,7 @@ def equilibrium_flows(game: Routing, gap: float = 1e-10, rounds: int = 2000) -> 
     """
     if not isinstance(game, Routing):
         raise TrembleError(f"Expected a routing game, not {game!r}. Load its TNTP files with routing.load.")
-    if finite_number("gap", gap) < 0:
-        raise TrembleError(f"gap must be at least 0, not {gap}.")
-    rounds = whole_number("rounds", rounds, 0)
+    gap, rounds = finite_number("gap", gap, 0), whole_number("rounds", rounds, 0)
     network, trips = game.network, np.array(list(game.trips.values()), dtype=np.float64)
     links = _Links(
         *map(np.array, (network.free_time + network.charges, network.free_time * network.b)),
@@ -102,9 +100,8 @@ def _cheapest_routes(game: Routing, costs: Floats) -> Any:
     sources, source_of = np.unique(origins, return_inverse=True)
     rows, columns, together = [], [], max(1, _MOST_PLACES // places)
     for first in range(0, len(sources), together):
-        before = csgraph.dijkstra(graph, indices=sources[first : first + together], return_predecessors=True)[
-            1
-        ]
+        batch = sources[first : first + together]
+        _, before = csgraph.dijkstra(graph, indices=batch, return_predecessors=True)
         pairs = np.flatnonzero((source_of >= first) & (source_of < first + together))
         place = destinations[pairs]
         while pairs.size:

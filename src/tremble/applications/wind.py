@@ -56,11 +56,8 @@ class WindFarm(BlackBox):
             raise TrembleError(
                 f"The model has {model.n_findex} wind conditions. Set one, and make a game for each."
             )
-        self.model, self.yaws, self.shared = (
-            copy.deepcopy(model),
-            np.ravel(finite_array("yaws", yaws)),
-            shared,
-        )
+        self.model, self.shared = copy.deepcopy(model), shared
+        self.yaws = np.ravel(finite_array("yaws", yaws))
         if not self.yaws.size or abs(self.yaws).max() >= 90:
             raise TrembleError("yaws needs one or more angles, each between -90 and 90 degrees.")
         operation = np.array(
@@ -103,13 +100,11 @@ class WindFarm(BlackBox):
         """A model with a copy of the one condition for each row of ``angles``."""
         flow, farm = self.model.core.flow_field, self.model.core.farm
 
-        def repeated(values: Any) -> Any:
-            return np.repeat(values, len(angles), axis=0)
-
-        settings = {name: repeated(getattr(flow, name)) for name in _WIND}
-        settings |= {name: repeated(getattr(farm, name)) for name in _OPERATION}
+        once = {name: getattr(flow, name) for name in _WIND}
+        once |= {name: getattr(farm, name) for name in _OPERATION}
+        settings: dict[str, Any] = {name: np.repeat(row, len(angles), axis=0) for name, row in once.items()}
         if inflow := flow.heterogeneous_inflow_config:
-            speeds = repeated(inflow["speed_multipliers"])
+            speeds = np.repeat(inflow["speed_multipliers"], len(angles), axis=0)
             settings["heterogeneous_inflow_config"] = inflow | {"speed_multipliers": speeds}
         if conditions := flow.multidim_conditions:
             settings["multidim_conditions"] = {name: np.ravel(value)[0] for name, value in conditions.items()}

@@ -54,9 +54,8 @@ def adoption_probability(
             f"{_SMALLEST_STEP:g}. Use a larger step size, or shift the payoffs away from zero."
         )
     pairs, pair_of = np.unique((old + 1j * new).ravel(), return_inverse=True)
-    logs = np.array([_compiled_log_adoption(pair.real, pair.imag) for pair in pairs.tolist()])[
-        pair_of
-    ].reshape(old.shape)
+    by_pair = np.array([_compiled_log_adoption(pair.real, pair.imag) for pair in pairs.tolist()])
+    logs = by_pair[pair_of].reshape(old.shape)
     return (logs if log else np.exp(logs))[()]
 
 

@@ -66,10 +66,8 @@ class AutomatonStability(Stability):
         return {"Published δ-resistance × step size": self.published_potential}
 
     def describe(self) -> dict[str, Any]:
-        own = {
-            name: getattr(self, name)
-            for name in ("candidates", "published_stable", "criterion", "comparison")
-        }
+        names = "candidates", "published_stable", "criterion", "comparison"
+        own = {name: getattr(self, name) for name in names}
         return super().describe() | own | {"published_potential": self.published_potential.values.tolist()}
 
 
@@ -124,27 +122,26 @@ def automaton_stability(game: Game, rule: Rules, rescale: Rescale = False) -> Au
         "is finer."
     )
     chosen, predicted = [profiles[k] for k in stable], [profiles[k] for k in published.roots]
+    approximation = "published approximation (δ-resistance × step size)"
     return AutomatonStability(
-        game,
-        chosen,
-        over_profiles(game, law, "share", method),
-        over_profiles(game, true.potentials, "potential", method),
-        [
+        game=game,
+        stable=chosen,
+        limit=over_profiles(game, law, "share", method),
+        potential=over_profiles(game, true.potentials, "potential", method),
+        classes=[
             RecurrentClass(game.profile_text(profile), [profile], float(potential), float(share))
             for profile, potential, share in zip(profiles, true.potentials, law, strict=True)
         ],
-        true.tree(max(stable, key=law.__getitem__)),
-        method,
-        [*model.notes, tie] if candidates else model.notes,
-        transitions + sparse.diags_array(1 - transitions.sum(axis=1)),
-        candidates,
-        predicted,
-        over_profiles(
-            game, published.potentials, "potential", "published approximation (δ-resistance × step size)"
-        ),
-        published.tree(published.roots[0]),
-        criterion,
-        _comparison(game, chosen, predicted, criterion),
+        tree=true.tree(max(stable, key=law.__getitem__)),
+        method=method,
+        notes=[*model.notes, tie] if candidates else model.notes,
+        transitions=transitions + sparse.diags_array(1 - transitions.sum(axis=1)),
+        candidates=candidates,
+        published_stable=predicted,
+        published_potential=over_profiles(game, published.potentials, "potential", approximation),
+        published_tree=published.tree(published.roots[0]),
+        criterion=criterion,
+        comparison=_comparison(game, chosen, predicted, criterion),
     )
 
 

@@ -76,13 +76,13 @@ def published_bounds(
     ratio = 2 * _LOG2 + constant - math.log10(accuracy)
     iterations = math.log10(math.e) + (players + 1) * ratio + math.log10(1 - 10 ** (-players * ratio))
     return PublishedBounds(
-        _assumption(common, deviation, rate, players),
-        constant,
-        largest,
-        math.log10(rate.table([max(wanted)]).max()) <= largest,
-        _theorem(game, common, deviation, rate, wanted, constant),
-        iterations if explicit else None,
-        accuracy,
+        assumption=_assumption(common, deviation, rate, players),
+        log10_constant=constant,
+        log10_largest_rate=largest,
+        condition_holds=math.log10(rate.table([max(wanted)]).max()) <= largest,
+        theorem=_theorem(game, common, deviation, rate, wanted, constant),
+        log10_iterations=iterations if explicit else None,
+        accuracy=accuracy,
     )
 
 
@@ -97,42 +97,34 @@ def _exponents(schedule: Schedule) -> Floats | None:
     return np.array(exponents)
 
 
+def _never_rises(schedule: Schedule) -> bool:
+    return all(
+        isinstance(shape, PowerShape) and c * shape.exponent <= 0 for shape, c in schedule.terms.items()
+    )
+
+
 def _assumption(common: Schedule, deviation: Schedule, rate: Schedule, players: int) -> list[Finding]:
     own, extra, total = map(_exponents, (common, deviation, rate))
     unknown = Finding(None, "cannot be decided: the schedule is not a sum of powers of t")
     falls = unknown
     if own is not None and (own >= 0).any():
         falls = Finding(False, "exploration does not tend to 0")
+    elif own is not None and all(map(_never_rises, common.each())):
+        falls = Finding(True, "exploration falls strictly to 0")
     elif own is not None:
-        falling = all(
-            isinstance(shape, PowerShape) and coefficient * shape.exponent <= 0
-            for each in common.each()
-            for shape, coefficient in each.terms.items()
-        )
-        falls = (
-            Finding(True, "exploration falls strictly to 0")
-            if falling
-            else Finding(None, "exploration tends to 0, but has a rising term")
-        )
+        falls = Finding(None, "exploration tends to 0, but has a rising term")
     if own is None or total is None or extra is None:
-        return [
-            falls,
-            unknown,
-            Finding(True, "there is no deviation") if deviation == Constant(0) else unknown,
-        ]
+        absent = Finding(True, "there is no deviation")
+        return [falls, unknown, absent if deviation == Constant(0) else unknown]
     joint, joint_rate = (float(np.broadcast_to(each, players).sum()) for each in (own, total))
     diverges = min(joint, joint_rate) >= -1 - 1e-12
     sums = f"the product of all players' rates goes as t^{min(joint, joint_rate):.6g}, so its sum "
     relative = float(extra.max()) - joint_rate
-    small = (
-        "there is no deviation"
-        if math.isinf(relative)
-        else f"the deviation over that product goes as t^{relative:.6g}"
-    )
+    small = f"the deviation over that product goes as t^{relative:.6g}"
     return [
         falls,
         Finding(diverges, sums + ("diverges" if diverges else "is finite")),
-        Finding(relative < -1e-12, small),
+        Finding(relative < -1e-12, "there is no deviation" if math.isinf(relative) else small),
     ]
 
 
@@ -174,13 +166,9 @@ def _theorem(
             brackets[index], best[index] = tried.min(), grid[tried.argmin()]
     logs = constant + np.log10(brackets)
     variables = {
-        "t_star": best,
-        "bracket": brackets,
-        "log10_product": logs,
-        "bound": np.minimum(2, 10 ** np.fmin(logs, 1)),
+        "t_star": ("step", best),
+        "bracket": ("step", brackets),
+        "log10_product": ("step", logs),
+        "bound": ("step", np.minimum(2, 10 ** np.fmin(logs, 1))),
     }
-    return xr.Dataset(
-        {name: ("step", values) for name, values in variables.items()},
-        {"step": steps},
-        {"method": _PUBLISHED},
-    )
+    return xr.Dataset(variables, {"step": steps}, {"method": _PUBLISHED})

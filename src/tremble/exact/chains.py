@@ -100,12 +100,8 @@ class Chain:
 
     def _laws(self, log: bool) -> Floats:
         # A dense solve that succeeds has also shown that the chain is irreducible.
-        law = (
-            dense_log_law(self._matrix.copy())
-            if isinstance(self._matrix, np.ndarray) and self.size > 1
-            else None
-        )
-        if law is not None:
+        is_dense = isinstance(self._matrix, np.ndarray) and self.size > 1
+        if is_dense and (law := dense_log_law(self._matrix.copy())) is not None:
             laws = law[None]
         else:
             classes = self._graph.recurrent_classes()
@@ -195,11 +191,9 @@ def stability_from_resistances(resistances: Any, coefficients: Any = None) -> Re
             f"A resistance must be at least 0, or inf, but row {source}, column {target} is "
             f"{cost[row, column]}."
         )
-    scale = (
-        np.ones(cost.shape)
-        if coefficients is None
-        else finite_array("coefficients", coefficients, may_tie=True)
-    )
+    scale = np.ones(cost.shape)
+    if coefficients is not None:
+        scale = finite_array("coefficients", coefficients, may_tie=True)
     if both_frames and scale.shape == cost.shape:
         for axis in (0, 1):
             scale, _ = reordered("The coefficients", scale, axis, own_names, names)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.arrays import Floats
+from tremble.arrays import Floats, Ints
 from tremble.compiler.linking import Linker
 from tremble.errors import TooLargeError, TrembleError, whole_number
 from tremble.exact.answers import EXACT, SIMULATE_INSTEAD, over_profiles
@@ -74,23 +74,14 @@ def convergence(
     axes, notes = model.game.axes(), model.notes
     if model.constant:
         notes = [*notes, "The noise is fixed, so D(t) need not fall to 0. Give a falling schedule for that."]
-    return xr.Dataset(
-        {
-            "distance": (
-                "step",
-                [distances[step] for step in wanted],
-                {"long_name": "L1 distance to the limit"},
-            ),
-            "stable_probability": (
-                "step",
-                [inside[step] for step in wanted],
-                {"long_name": "chance of a stable state"},
-            ),
-            "law": (("step", *axes), np.reshape([laws[step] for step in wanted], (-1, *game.actions))),
-        },
-        {"step": wanted, **axes},
-        {"game": game.name, "rule": model.rule_text, "method": EXACT, "notes": "\n".join(notes)},
-    )
+    distance, stable, law = ([by_step[step] for step in wanted] for by_step in (distances, inside, laws))
+    variables = {
+        "distance": ("step", distance, {"long_name": "L1 distance to the limit"}),
+        "stable_probability": ("step", stable, {"long_name": "chance of a stable state"}),
+        "law": (("step", *axes), np.reshape(law, (-1, *game.actions))),
+    }
+    attrs = {"game": game.name, "rule": model.rule_text, "method": EXACT, "notes": "\n".join(notes)}
+    return xr.Dataset(variables, {"step": wanted, **axes}, attrs)
 
 
 def law_at(game: Game, rule: Rules, step: int, *, rescale: Rescale = False) -> xr.DataArray:
@@ -128,13 +119,11 @@ class _Walker:
         widest = max(len(process.formulas), int(process.weight.max()) + 1)
         self._at_once = max(1, min(_VALUES_AT_ONCE // widest, _WORK_AT_ONCE // len(process.source)))
 
-    def _weights(self, steps: Any) -> Floats:
-        process = self.process
-        return np.ascontiguousarray(
-            process.over_products(process.model.scheduled_values(process.formulas, steps), np.multiply)
-        )
+    def _weights(self, steps: Ints) -> Floats:
+        values = self.process.model.scheduled_values(self.process.formulas, steps)
+        return np.ascontiguousarray(self.process.over_products(values, np.multiply))
 
-    def _multiply(self, steps: Any) -> None:
+    def _multiply(self, steps: Ints) -> None:
         _compiled_propagate(self.law, np.empty_like(self.law), *self._edges, self._weights(steps))
         self.law /= self.law.sum()
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Bools, Floats, Ints
 from tremble.errors import NotUniqueError, TooLargeError, TrembleError
 from tremble.exact.answers import EXACT, over_profiles, profiles_at
 from tremble.exact.chain.model import Model
@@ -71,20 +70,18 @@ class FixedChain:
                 laws.append(shares)
         return laws
 
-    def _steps_until(self, entry: int, ending: NDArray[np.bool_]) -> float:
+    def _steps_until(self, entry: int, ending: Bools) -> float:
         """The expected number of steps from an entry state up to and including an ending one."""
         return _one_less(log_mean_steps(self.graph, entry, ending & (self.process.profile >= 0)))
 
-    def reach(self, start: Profile | None = None) -> float:
+    def time_to_equilibrium(self, start: Profile | None = None) -> float:
         """The expected step at which an equilibrium is first played. ``start`` is one of the process's."""
         ending = self.game.gains.ravel()[self.process.profile] == 0
         if start is None:
             return _one_less(self._steps_until(0, ending))
-        return (
-            self._steps_until(1 + self.process.settled.index(start), ending)
-            if self.game.gains[start]
-            else -np.inf
-        )
+        if self.game.gains[start] == 0:
+            return -np.inf
+        return self._steps_until(1 + self.process.settled.index(start), ending)
 
     def escapes(self) -> Floats:
         """For each settled profile, the steps to a first deviation and to an escape."""
@@ -94,10 +91,8 @@ class FixedChain:
         component, closed = self.graph.where(free).components()
         # A rule that chooses while it learns enters a class one step before it plays like it.
         profiles = self.game.gains.size
-        own = (component[process.source] * profiles + process.profile)[
-            free & closed[component[process.source]]
-        ]
         ends = [component[states] for states in (process.source, process.target)]
+        own = (ends[0] * profiles + process.profile)[free & closed[ends[0]]]
         in_play = [np.isin(end * profiles + process.profile, own) for end in ends]
         for position, profile in enumerate(process.settled):
             plays = process.profile == np.ravel_multi_index(profile, self.game.actions)
@@ -123,7 +118,7 @@ class FixedChain:
             {self._history(state, inside) for state in states[potentials <= potentials.min() + 1e-9]}
         )
 
-    def _history(self, state: int, inside: NDArray[np.bool_]) -> tuple[Profile, ...]:
+    def _history(self, state: int, inside: Bools) -> tuple[Profile, ...]:
         process, current, played = self.process, np.array([state]), []
         for _ in range(process.model.history):
             arriving = inside & np.isin(process.target, current)
@@ -190,7 +185,7 @@ def time_to_equilibrium(
     """
     model = Model(game, rule, rescale)
     settled = [] if start is None else [game.profile(start)]
-    return float(_shown(_chain(model, settled).reach(*settled), log))
+    return float(_shown(_chain(model, settled).time_to_equilibrium(*settled), log))
 
 
 def escape_times(

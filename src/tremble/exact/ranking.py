@@ -62,8 +62,7 @@ def alpha_rank(
     """
     if frequency_dependent and not single_population:
         raise TrembleError("frequency_dependent is a model of one population. Pass single_population=True.")
-    if finite_number("alpha", alpha) < 0:
-        raise TrembleError(f"alpha must be at least 0, not {alpha}.")
+    alpha = finite_number("alpha", alpha, 0)
     population = whole_number("population", population, 2)
     if not require_game(game).has_at_most(MOST_STATES):
         raise TooLargeError(

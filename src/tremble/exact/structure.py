@@ -7,10 +7,9 @@ from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tremble.arrays import Floats
-from tremble.errors import unknown_name
+from tremble.arrays import Bools, Floats
+from tremble.errors import require_known
 from tremble.exact.conditions import judge_conditions
 from tremble.games import Game, Table
 from tremble.games.base import Profile, require_game
@@ -53,7 +52,7 @@ class Finding:
         return bool(self.holds)
 
 
-def _first(mask: NDArray[np.bool_]) -> Profile:
+def _first(mask: Bools) -> Profile:
     return tuple(int(k) for k in np.unravel_index(mask.argmax(), mask.shape))
 
 
@@ -132,9 +131,8 @@ class Structure:
     def payoff_dominant_equilibria(self) -> list[Profile]:
         """The equilibria that every player likes at least as much as any other equilibrium."""
         payoffs = self.table.payoffs[self.table.gains == 0]
-        return list(
-            itertools.compress(self.equilibria, (payoffs == payoffs.max(axis=0, initial=-np.inf)).all(axis=1))
-        )
+        best_for_all = (payoffs == payoffs.max(axis=0, initial=-np.inf)).all(axis=1)
+        return list(itertools.compress(self.equilibria, best_for_all))
 
     @cached_property
     def price_of_anarchy(self) -> Finding:
@@ -173,11 +171,8 @@ class Structure:
                 far = _first(abs(around) > slack)
                 near = _moved(far, j, base[j])
                 cycle = [_moved(near, i, base[i]), near, far, _moved(far, i, base[i])]
-                return Finding(
-                    False,
-                    f"movers' gains sum to {-around[far]:g} around {self._name(*cycle, cycle[0])}",
-                    cycle,
-                )
+                way = self._name(*cycle, cycle[0])
+                return Finding(False, f"movers' gains sum to {-around[far]:g} around {way}", cycle)
         values = np.zeros(self.game.actions)
         for player, own in enumerate(self._own):
             later: Any = (..., *[slice(1)] * (self.game.players - 1 - player))
@@ -218,9 +213,8 @@ class Structure:
         path = [_first(distance == distance.max())]
         while distance[here := path[-1]]:
             for i, offer in enumerate(offers):
-                nearer = (line(offer, here, i) > self._own[i][here]) & (
-                    line(distance, here, i) < distance[here]
-                )
+                improves = line(offer, here, i) > self._own[i][here]
+                nearer = improves & (line(distance, here, i) < distance[here])
                 if nearer.any():
                     path.append(_moved(here, i, nearer.argmax()))
                     break
@@ -266,11 +260,8 @@ class Structure:
             cut_off = ~np.any([np.ptp(self._own[j], axis=group, keepdims=True) for j in outside], axis=0)
             if cut_off.any():
                 here = _first(cut_off)
-                return Finding(
-                    False,
-                    f"at {self._name(here)}, players {list(group)} cannot affect the others",
-                    (group, here),
-                )
+                evidence = f"at {self._name(here)}, players {list(group)} cannot affect the others"
+                return Finding(False, evidence, (group, here))
         return Finding(True, "everywhere, each group can change an outsider's payoff")
 
     @_listed
@@ -280,16 +271,10 @@ class Structure:
             order = own.argsort(axis=player, kind="stable")
             if (tied := np.diff(np.take_along_axis(own, order, player), axis=player) == 0).any():
                 at = _first(tied)
-                pair = [
-                    _moved(at, player, action)
-                    for action in line(order, at, player)[at[player] : at[player] + 2]
-                ]
-                return Finding(
-                    False,
-                    f"player {player} gets {own[pair[0]]:g} at {self._name(pair[0])} and "
-                    f"{self._name(pair[1])}",
-                    pair,
-                )
+                actions = line(order, at, player)[at[player] : at[player] + 2]
+                pair = [_moved(at, player, action) for action in actions]
+                places = " and ".join(map(self._name, pair))
+                return Finding(False, f"player {player} gets {own[pair[0]]:g} at {places}", pair)
         return Finding(True, "no two actions of a player ever pay the same")
 
     @_listed
@@ -302,15 +287,11 @@ class Structure:
     @_listed
     def constant_sum(self) -> Finding:
         """Welfare is the same at every profile, up to rounding."""
-        low, high = self.welfare.min(), self.welfare.max()
         if (self.welfare - self._slack).max() > (self.welfare + self._slack).min():
-            pair = _first(self.welfare == low), _first(self.welfare == high)
-            return Finding(
-                False,
-                f"welfare is {low:g} at {self._name(pair[0])} and {high:g} at {self._name(pair[1])}",
-                pair,
-            )
-        return Finding(True, f"payoffs always sum to {high:g}")
+            pair = _first(self.welfare == self.welfare.min()), _first(self.welfare == self.welfare.max())
+            low, high = (f"{self.welfare[at]:g} at {self._name(at)}" for at in pair)
+            return Finding(False, f"welfare is {low} and {high}", pair)
+        return Finding(True, f"payoffs always sum to {self.welfare.max():g}")
 
     @_listed
     def dominant_profile(self) -> Finding:
@@ -362,14 +343,14 @@ class Structure:
         undecided: list[str] = []
         met: list[str] = []
         for need in needs:
-            for name in set(need.split("|")) - PROPERTIES.keys():
-                raise unknown_name("property of games", name, PROPERTIES)
-            findings = [getattr(self, name) for name in need.split("|")]
-            words = " or ".join(PROPERTIES[name] for name in need.split("|"))
+            names = need.split("|")
+            require_known("property of games", names, PROPERTIES)
+            findings = [getattr(self, name) for name in names]
+            words = " or ".join(PROPERTIES[name] for name in names)
             if all(finding.holds is False for finding in findings):
                 return Finding(False, f"it needs {words}, but {findings[0].evidence}")
             if any(findings):
-                met.append(next(PROPERTIES[name] for name in need.split("|") if getattr(self, name)))
+                met.append(next(PROPERTIES[name] for name in names if getattr(self, name)))
             else:
                 undecided.append(words)
         if undecided:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tremble.errors import TrembleError, unknown_name, whole_number
+from tremble.errors import TrembleError, require_known, whole_number
 from tremble.games.base import Game
 from tremble.games.congestion.game import Congestion
 from tremble.games.congestion.market import demand_market
@@ -91,12 +91,9 @@ CATALOGUE = {
 
 def get(name: str, /, **parameters: Any) -> Game:
     """A game from the catalogue."""
-    if name not in CATALOGUE:
-        raise unknown_name("game", name, CATALOGUE)
+    require_known("game", [name], CATALOGUE)
     entry = CATALOGUE[name]
-    for key in parameters:
-        if key not in entry.parameters:
-            raise unknown_name(f"{name} parameter", key, entry.parameters)
+    require_known(f"{name} parameter", parameters, entry.parameters)
     game = entry.build(**parameters)
     game.name = name
     if all(isinstance(value, int | float) for value in parameters.values()):

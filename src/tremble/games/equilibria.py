@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.errors import TrembleError, finite_number
+from tremble.arrays import Bools
+from tremble.errors import finite_number
 from tremble.games.base import Game, Profile, require_game
 
 
 def checked_tolerance(tolerance: float) -> float:
-    if finite_number("tolerance", tolerance) < 0:
-        raise TrembleError(f"tolerance must be at least 0, not {tolerance}.")
-    return float(tolerance)
+    return finite_number("tolerance", tolerance, 0)
 
 
-def profiles_where(mask: NDArray[np.bool_]) -> list[Profile]:
+def profiles_where(mask: Bools) -> list[Profile]:
     """The profiles at which a mask with an axis per player is true, sorted."""
     return [tuple(profile) for profile in np.argwhere(mask).tolist()]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.arrays import Floats, Ints
-from tremble.errors import TrembleError, finite_array, unknown_name, whole_number
+from tremble.errors import TrembleError, finite_array, require_known, whole_number
 from tremble.games.base import Game, spread
 from tremble.games.code import GameCode, World, u32
 from tremble.games.sums import Unit, added, amount, counted, in_common_unit, stay_whole, sums, times
@@ -85,8 +85,7 @@ class Graphical(Game):
         shape = self.matrix.shape
         if len(shape) < 2 or shape[-1] != shape[-2] or shape[:-2] not in ((), (len(self.edges),)):
             raise TrembleError(f"matrix has shape {shape}, but must be square, or one square per edge.")
-        if combine not in ("sum", "min"):
-            raise unknown_name("way to combine", combine, ["sum", "min"])
+        require_known("way to combine", [combine], ["sum", "min"])
         super().__init__(np.full(players, shape[-1]), name, player_names, action_names)
         self.combine, self.check_cost = combine, shape[-1]
         self._weights = finite_array("weights", 1.0 if weights is None else weights)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.errors import TrembleError, unknown_name, whole_number
+from tremble.errors import TrembleError, require_known, whole_number
 from tremble.extras import require_extra
 from tremble.games import Game
 from tremble.limits import require_memory
@@ -67,8 +67,7 @@ def play(
     each holds one action for a whole episode and is paid the sum of its rewards. Returns ``actions`` and
     ``payoffs`` as (step, player), with NaN where a player was absent.
     """
-    if per not in ("step", "episode"):
-        raise unknown_name("value of per", per, ["step", "episode"])
+    require_known("value of per", [per], ["step", "episode"])
     offered = _actions(env)
     if isinstance(agents, Mapping):
         team = agents

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from tremble.disk import FilePath
-from tremble.errors import TrembleError, unknown_name, whole_number
+from tremble.errors import TrembleError, require_known, whole_number
 from tremble.live.agent import Agent, checked_payoff, write_state
 
 LONGEST_LINE = 65_536
@@ -47,8 +47,7 @@ def _parse(line: bytes) -> dict[str, Any]:
     if not isinstance(request, dict) or not isinstance(request.get("op"), str):
         raise TrembleError('Send an object such as {"op": "ask"}.')
     op = request["op"]
-    if op not in _KEYS:
-        raise unknown_name("op", op, _KEYS)
+    require_known("op", [op], _KEYS)
     # What else a rule must be told, its agent checks.
     if not (request.keys() >= _KEYS[op] if op == "tell" else request.keys() == _KEYS[op]):
         raise TrembleError(f"{op} takes the keys {', '.join(sorted(_KEYS[op]))}.")

@@ -21,7 +21,7 @@ from tremble.rules.revision import Everyone, OneAtRandom, Revision, as_revision
 from tremble.rules.schedules import Constant, Schedule, Setting
 from tremble.rules.schedules.parsing import as_schedule
 from tremble.rules.schedules.shapes import FLAT, PSeriesShape
-from tremble.rules.source_checks import screen
+from tremble.rules.source_checks import check_source
 from tremble.rules.theorems import Theorem
 
 PHASES = ("start", "act", "learn", "settle", "miss")
@@ -205,7 +205,7 @@ class Rule:
                     f"{self.name}: {phase} must be a plain function under @staticmethod, taking the player, "
                     "me."
                 )
-            screen(self.name, self.function(phase), tuple(self.state))
+            check_source(self.name, self.function(phase), tuple(self.state))
         moves = named.pop("moves", None) if self.traits.restricted_moves else None
         moves = moves if moves is None or isinstance(moves, Moves) else Moves(moves)
         revision = named.pop("revision", None)

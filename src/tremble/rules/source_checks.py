@@ -24,7 +24,7 @@ def _is_random(value: Any, names: list[str]) -> bool:
 
 
 @functools.cache
-def screen(rule: str, function: Callable[..., Any], state: tuple[str, ...]) -> None:
+def check_source(rule: str, function: Callable[..., Any], state: tuple[str, ...]) -> None:
     """Refuse a function that assigns to anything but ``state``, lacks a name, or has its own randomness."""
     for helper in filter(dependencies.is_own, dependencies.reached(function)):
         code = helper.__code__

@@ -75,7 +75,7 @@ def _add_fixed_rate(result: Analysis, chain: FixedChain, with_trees: bool) -> No
             "For waiting times in a chain this large, call exact.time_to_equilibrium and exact.escape_times."
         )
         return
-    result.log_time_to_equilibrium = chain.reach()
+    result.log_time_to_equilibrium = chain.time_to_equilibrium()
     result.log_escapes = dict(zip(chain.process.settled, map(tuple, chain.escapes().T.tolist()), strict=True))
     if with_trees and len(chain.classes) == 1:
         result.likeliest_trees = chain.likeliest_trees()

@@ -140,10 +140,9 @@ class Model:
         }
         if not vanishing:
             raise TrembleError(f"{self.rule_text} declares no vanishing parameter, so it has no stable set.")
-        for name, player in self.rates.keys() - vanishing.keys():
-            raise TrembleError(
-                f"A stable set needs a fixed {name}, not the schedule {self.rates[name, player]}."
-            )
+        for (name, player), schedule in self.rates.items():
+            if (name, player) not in vanishing:
+                raise TrembleError(f"A stable set needs a fixed {name}, not the schedule {schedule}.")
         if len({name == "temperature" for name, _ in vanishing}) > 1:
             self.require_constant()
         return vanishing_path(vanishing)

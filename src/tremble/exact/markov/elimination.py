@@ -9,15 +9,15 @@ import numpy as np
 from scipy import special
 from scipy.sparse import csgraph
 
-from tremble.arrays import Floats
+from tremble.arrays import Bools, Floats
 from tremble.errors import TooLargeError
 from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.limits import require_memory
 
 _MOST_DENSE_STATES = 20_000
-#: Updates of one entry that the wide form may make, which is a minute or two.
-_MOST_WIDE_WORK = 1e11
+#: Updates of one entry that the extended-range form may make, which is a minute or two.
+_MOST_EXTENDED_WORK = 1e11
 #: Underflow changes a flow by less than 1e-290 of the largest, so flows above this keep all their digits.
 _SMALLEST_FLOW = 1e-250
 _BLOCK, _SMALLEST_BLOCK = 256, 16
@@ -104,13 +104,13 @@ def log_law(graph: Graph) -> Floats:
     return law - special.logsumexp(law)  # type: ignore[no-any-return]
 
 
-def _wide_work(size: int, band: int) -> float:
+def _extended_work(size: int, band: int) -> float:
     return band**2 * (size - 2 * band / 3)
 
 
 def require_band(size: int, band: int, remedy: str = SIMULATE_INSTEAD) -> None:
     """Refuse a chain that is too large to solve whole, and whose transitions span ``band`` states or more."""
-    if size > _MOST_DENSE_STATES and _wide_work(size, band) > _MOST_WIDE_WORK:
+    if size > _MOST_DENSE_STATES and _extended_work(size, band) > _MOST_EXTENDED_WORK:
         raise TooLargeError(
             f"This chain has {size:,} recurrent states, and the limit for a law or a waiting time is "
             f"{_MOST_DENSE_STATES:,} unless they form a narrow band. {remedy}"
@@ -123,16 +123,16 @@ def _log_jump_law(graph: Graph) -> Floats:
     banded = graph.within(order)
     band = int(abs(banded.source - banded.target).max())
     require_band(size, band)
-    work = _wide_work(size, band)
+    work = _extended_work(size, band)
     dense = size <= _MOST_DENSE_STATES and (size <= 2000 or 50 * work > size**3)
-    if dense and not (work > _MOST_WIDE_WORK and _must_underflow(graph)):
+    if dense and not (work > _MOST_EXTENDED_WORK and _must_underflow(graph)):
         require_memory(10.0 * size**2, f"Solving a chain of {size:,} states", SIMULATE_INSTEAD)
         rates = np.zeros((size, size))
         rates[graph.source, graph.target] = np.exp(graph.log)
         if (law := dense_log_law(rates)) is not None:
             return law
         del rates
-    if work > _MOST_WIDE_WORK:
+    if work > _MOST_EXTENDED_WORK:
         raise TooLargeError(
             f"This chain has {size:,} recurrent states, and probabilities too small for float64. The limit "
             "is then about 6,500 unless they form a narrow band. Use more noise, or exact.stability for the "
@@ -154,7 +154,7 @@ def _must_underflow(graph: Graph) -> bool:
     return bool(bound[:-1].min() < np.log(_SMALLEST_FLOW))
 
 
-def log_mean_steps(graph: Graph, start: int, ending: np.typing.NDArray[np.bool_]) -> float:
+def log_mean_steps(graph: Graph, start: int, ending: Bools) -> float:
     """The log of the expected number of transitions from ``start`` up to and including an ``ending`` one."""
     # Send each ending transition back to the start by way of a new state. Its mean return time is the answer.
     end = graph.size

@@ -35,11 +35,8 @@ def tree_sums(graph: Graph, powers: Floats | None = None, tolerance: float = 0.0
     cells = np.repeat(np.array(_ZERO)[:, None], size * (stride + 1), axis=1)
     exponent = np.floor(graph.log / math.log(2))
     mantissa = np.exp(graph.log - exponent * math.log(2))
-    cells[:, graph.source * stride + graph.target] = (
-        mantissa,
-        exponent,
-        0 * exponent if powers is None else powers,
-    )
+    powers = np.zeros_like(exponent) if powers is None else powers
+    cells[:, graph.source * stride + graph.target] = mantissa, exponent, powers
     pivots, sums = np.zeros((2, 3, size))
     # In pieces, so that Ctrl-C is heard.
     at_once = max(1, int(_WORK_AT_ONCE / (band + 1) ** 2))
@@ -94,16 +91,16 @@ def _eliminate(
     cells: Any, stride: int, band: int, pivots: Any, first: int, last: int, tolerance: float
 ) -> None:
     for k in range(first, last):
-        reach = min(band, pivots.shape[1] - 1 - k)
+        width = min(band, pivots.shape[1] - 1 - k)
         pivot_row, total = k * stride + k + 1, _ZERO
-        for j in range(reach):
+        for j in range(width):
             total = _plus(total, _get(cells, pivot_row + j), tolerance)
         _put(pivots, k, total)
-        for i in range(k + 1, k + 1 + reach):
+        for i in range(k + 1, k + 1 + width):
             entering = _get(cells, i * stride + k)
             if entering[2] < math.inf:
                 rows = np.uint64(i * stride + k + 1), np.uint64(pivot_row)
-                for_each(reach, _add_product, (cells, rows[0], rows[1], _over(entering, total), tolerance))
+                for_each(width, _add_product, (cells, rows[0], rows[1], _over(entering, total), tolerance))
 
 
 def _substitute(cells: Any, stride: int, band: int, pivots: Any, sums: Any, tolerance: float) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Bools, Floats, Ints
 
 
 def log_sums(groups: Ints, logs: Floats, size: int) -> Floats:
@@ -43,9 +42,8 @@ class Graph(NamedTuple):
         return sparse.csr_matrix((ones, (self.source, self.target)), shape=(self.size, self.size))
 
     def reached_from(self, state: int) -> Ints:
-        return np.sort(csgraph.breadth_first_order(self.links(), state, return_predecessors=False)).astype(
-            np.int64
-        )
+        reached = csgraph.breadth_first_order(self.links(), state, return_predecessors=False)
+        return np.sort(reached).astype(np.int64)
 
     def within(self, states: Ints) -> Graph:
         """The transitions among ``states``, which are numbered afresh in their order."""
@@ -60,7 +58,7 @@ class Graph(NamedTuple):
         pairs, pair_of = np.unique(moving.source * self.size + moving.target, return_inverse=True)
         return Graph(self.size, *np.divmod(pairs, self.size), log_sums(pair_of, moving.log, len(pairs)))
 
-    def components(self) -> tuple[Ints, NDArray[np.bool_]]:
+    def components(self) -> tuple[Ints, Bools]:
         """Each state's strongly connected component, and whether each component is closed."""
         count, labels = csgraph.connected_components(self.links(), connection="strong")
         closed = np.ones(count, dtype=np.bool_)

@@ -77,17 +77,17 @@ class Limit:
             f"closer than {TIE_SHARE:g} of their size count as equal"
         )
         return Stability(
-            game,
-            profiles_at(game, np.flatnonzero(shares > -np.inf)),
-            over_profiles(game, np.exp(shares), "share", method),
-            over_profiles(game, potential, "potential", method),
-            [
+            game=game,
+            stable=profiles_at(game, np.flatnonzero(shares > -np.inf)),
+            limit=over_profiles(game, np.exp(shares), "share", method),
+            potential=over_profiles(game, potential, "potential", method),
+            classes=[
                 RecurrentClass(label, plays[k], float(self.potentials[k]), float(weights[k]))
                 for label, k in zip(labels, order, strict=True)
             ],
-            self._tree(order, plays),
-            method,
-            self.process.model.notes,
+            tree=self._tree(order, plays),
+            method=method,
+            notes=self.process.model.notes,
         )
 
     def _labels(self, plays: list[list[Profile]]) -> list[str]:

@@ -1,7 +1,5 @@
 """From the leading terms of moves between classes to their potentials, and their weights in the limit."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import special
 
@@ -14,14 +12,11 @@ from tremble.exact.markov.graph import Graph
 TIE_SHARE = 1e-10
 
 
-class Weights(NamedTuple):
-    trees: Arborescences
-    #: −inf for a class that is not stable.
-    logs: Floats
+def limit_weights(resistances: Floats, log_coefficients: Floats) -> tuple[Arborescences, Floats]:
+    """The cheapest trees, and each class's log weight, which is −inf unless it is stable.
 
-
-def limit_weights(resistances: Floats, log_coefficients: Floats) -> Weights:
-    """Every class must be able to reach every other. A move that cannot happen has infinite resistance."""
+    Every class must be able to reach every other. A move that cannot happen has infinite resistance.
+    """
     trees = Arborescences(resistances.copy())
     lowest = trees.potentials.min()
     stable = trees.potentials <= lowest * (1 + TIE_SHARE)
@@ -34,4 +29,4 @@ def limit_weights(resistances: Floats, log_coefficients: Floats) -> Weights:
         source, target = np.nonzero(np.isfinite(ranked) & ~np.eye(len(order), dtype=np.bool_))
         graph = Graph(len(order), source, target, log_coefficients[order[source], order[target]])
         logs[order] += extended_range.tree_sums(graph, ranked[source, target], TIE_SHARE * lowest)[0]
-    return Weights(trees, logs - special.logsumexp(logs))
+    return trees, logs - special.logsumexp(logs)

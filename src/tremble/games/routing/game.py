@@ -61,14 +61,14 @@ class Routing(Congestion):
         self.origins = node_numbers("origins", [origin for origin, _ in self.trips])
         self.destinations = node_numbers("destinations", [destination for _, destination in self.trips])
         drivers = np.maximum(1, np.rint(counts / self.trips_per_driver))
-        menus, heads = self._menus_by_pair(progress), [str(head) for head in network.head]
+        by_pair, heads = self._routes_by_pair(progress), [str(head) for head in network.head]
         labels = [
-            ["-".join([str(origin), *[heads[link] for link in route]]) for route in menu]
-            for origin, menu in zip(self.origins.tolist(), menus, strict=True)
+            ["-".join([str(origin), *[heads[link] for link in route]]) for route in routes]
+            for origin, routes in zip(self.origins.tolist(), by_pair, strict=True)
         ]
-        pair_of = np.repeat(np.arange(len(menus)), drivers.astype(np.int64))
+        pair_of = np.repeat(np.arange(len(by_pair)), drivers.astype(np.int64))
         super().__init__(
-            [menus[pair] for pair in pair_of],
+            [by_pair[pair] for pair in pair_of],
             _prices(network),
             weights=(counts / drivers)[pair_of],
             per_unit=True,
@@ -95,31 +95,31 @@ class Routing(Congestion):
             raise TrembleError("origins, destinations and trips must each have one entry for every pair.")
         return cls(Network(**links), by_pair, trips_per_driver, routes, progress=progress)
 
-    def _menus_by_pair(self, progress: Progress | None) -> list[list[Route]]:
+    def _routes_by_pair(self, progress: Progress | None) -> list[list[Route]]:
         places, tail, head, origins, destinations = self.network.indexed(self.origins, self.destinations)
         roads = Map(places, tail, head, self.network.costs(np.zeros(len(tail))))
-        menus: list[list[Route]] = [[] for _ in self.trips]
+        by_pair: list[list[Route]] = [[] for _ in self.trips]
         done = links = 0
         order = np.argsort(destinations, kind="stable").tolist()
         for destination, pairs in itertools.groupby(order, key=destinations.tolist().__getitem__):
             ways = Ways(roads, destination)
             for pair in pairs:
-                menus[pair] = list(itertools.islice(ways.routes(int(origins[pair])), self.routes))
-                if not menus[pair]:
+                by_pair[pair] = list(itertools.islice(ways.routes(int(origins[pair])), self.routes))
+                if not by_pair[pair]:
                     raise TrembleError(
                         f"There are trips from node {self.origins[pair]} to node {self.destinations[pair]}, "
                         "but no route on open links. Check that the trips belong to this network, and which "
                         "nodes may be passed."
                     )
-                done, links = done + 1, links + sum(map(len, menus[pair]))
+                done, links = done + 1, links + sum(map(len, by_pair[pair]))
                 if done % 256 == 0:
-                    needed = _BYTES_PER_LINK * links * len(menus) / done
+                    needed = _BYTES_PER_LINK * links * len(by_pair) / done
                     require_memory(needed, "Listing the routes", "Use fewer routes, or fewer pairs.")
                     if progress:
-                        progress(done / len(menus))
+                        progress(done / len(by_pair))
         if progress:
             progress(1.0)
-        return menus
+        return by_pair
 
     def _notes(self) -> tuple[str, ...]:
         network = self.network

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Bools, Floats, Ints
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
 from tremble.games.base import spread
 
@@ -64,7 +63,7 @@ class Network:
         return [f"{tail}-{head}" for tail, head in zip(self.tail, self.head, strict=True)]
 
     @cached_property
-    def open(self) -> NDArray[np.bool_]:
+    def open(self) -> Bools:
         return self.capacity > 0
 
     @cached_property

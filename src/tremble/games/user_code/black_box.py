@@ -131,7 +131,7 @@ class BlackBox(Computed):
     def alternatives(self, profile: Sequence[int | str] | NDArray[Any], step: int = 0) -> Floats:
         return self.alternatives_at(np.array([self.profile(profile)]))[0]  # type: ignore[no-any-return]
 
-    def alternatives_at(self, profiles: NDArray[Any], asked: NDArray[np.bool_] | None = None) -> Floats:
+    def alternatives_at(self, profiles: NDArray[Any], asked: Bools | None = None) -> Floats:
         """`alternatives` as (profile, player, action). ``asked`` picks (profile, player) pairs."""
         self._require_probes()
         asked = np.ones(profiles.shape, np.bool_) if asked is None else asked

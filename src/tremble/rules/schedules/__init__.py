@@ -7,6 +7,7 @@ Schedules add, and multiply by a number or by one number per player. ``str`` giv
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import reprlib
 from collections import Counter
@@ -217,14 +218,11 @@ class Schedule:
 
         if fits(steps):
             return
-        good, bad = 0, steps
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (middle, bad) if fits(middle) else (good, middle)
-        values = self.table([good])[0]
+        first = bisect.bisect_left(range(steps - 1), True, key=lambda step: not fits(step + 1))
+        values = self.table([first])[0]
         player = int(np.argmin(allowed.holds(values)))
         where = "" if self.players is None else f" for player {player}"
-        where += "" if self.constant else f" at step {good:,}"
+        where += "" if self.constant else f" at step {first:,}"
         raise TrembleError(f"{name} must be {allowed}, but is {number_text(values[player])}{where}.")
 
     def __add__(self, other: Schedule | ArrayLike) -> Schedule:
@@ -331,9 +329,8 @@ class Logarithmic(Schedule):
     """``scale * ln(t + offset) ** exponent``."""
 
     def __init__(self, scale: ArrayLike = 1.0, exponent: float = 1.0, offset: float = 0.0) -> None:
-        if finite_number("offset", offset) < 0:
-            raise TrembleError(f"A logarithm's offset must be at least 0, not {offset:g}.")
-        super().__init__([(LogShape(finite_number("exponent", exponent), float(offset)), scale)])
+        offset = finite_number("A logarithm's offset", offset, 0)
+        super().__init__([(LogShape(finite_number("exponent", exponent), offset), scale)])
 
 
 class Exponential(Schedule):
