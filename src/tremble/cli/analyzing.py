@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import tremble
+from tremble import exact
 from tremble.cli.options import (
     GameFlags,
     Json,
     Picture,
     Report,
     RuleFlags,
-    check_output,
     count,
     count_option,
     emit,
@@ -20,8 +21,9 @@ from tremble.cli.options import (
     with_flags,
     write_report,
 )
-from tremble.errors import TrembleError, unknown_name, whole_number
-from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
+from tremble.disk import check_writable, make_folder
+from tremble.errors import TrembleError, require_known, whole_number
+from tremble.files.pictures import save_figure
 from tremble.report.page import Caution, Page
 
 Rescale = Annotated[bool | None, Option(help="Map payoffs onto [0, 1] before the rule sees them.")]
@@ -51,15 +53,11 @@ def analyze(
     """Find exactly where a rule settles and why, and which theorems cover the game."""
     from tremble.report.terminal import progress_bar
 
-    check_output(picture, *PICTURE_SUFFIXES)
-    check_output(report, ".html")
     scenario: Any = learning.applied_to(source.scenario(), source.plugins)
     with progress_bar("Analysing", waiting="Analysing"):
-        from tremble import exact
-        from tremble.studies import analysis
         from tremble.studies.scoring import is_noisy
 
-        found = analysis.analyze(
+        found = tremble.analyze(
             scenario.game, scenario.rule, rescale=_rescale(rescale, scenario), noisy=is_noisy(scenario.noise)
         )
         if alpha_rank is not None:
@@ -91,14 +89,12 @@ def converge(
     as_json: Json = False,
 ) -> None:
     """Follow a finite rule's exact law under a schedule, beside Hu et al.'s published bounds."""
-    from tremble import exact
     from tremble.exact.evolution import checked_steps
     from tremble.exact.rule_analyses import analyses_of
     from tremble.report import convergence
     from tremble.report.terminal import progress_bar
     from tremble.rules import Rule
 
-    check_output(picture, *PICTURE_SUFFIXES)
     if picture and bounds_only:
         raise TrembleError(
             "--plot draws the exact law, which --bounds-only leaves out. Give only one of them."
@@ -145,8 +141,8 @@ def reproduce(
     out: Annotated[
         Path | None, Option(metavar="FOLDER", help="Where to write. [default: the work's name]")
     ] = None,
-    runs: Annotated[int | None, count_option("Runs per simulation. [default: 1000]")] = None,
-    seed: Annotated[int | None, count_option("Fixes the result. [default: 1]")] = None,
+    runs: Annotated[int, count_option("Runs per simulation.")] = 1000,
+    seed: Annotated[int, count_option("Fixes the result.")] = 1,
     as_json: Json = False,
 ) -> None:
     """Recompute a founding work's figures, and judge each of its claims."""
@@ -154,16 +150,11 @@ def reproduce(
     from tremble.studies.reproductions import chasparis2019, hu2019
 
     works = {"hu2019": hu2019.reproduce, "chasparis2019": chasparis2019.reproduce}
-    if work not in works:
-        raise unknown_name("work", work, works)
-    runs = whole_number("runs", 1000 if runs is None else runs, 10)
-    seed = whole_number("seed", 1 if seed is None else seed, 0, 2**62)
+    require_known("work", [work], works)
+    runs, seed = whole_number("runs", runs, 10), whole_number("seed", seed, 0, 2**62)
     folder = out or Path(work)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise TrembleError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    check_output(folder / "index.html", ".html")
+    make_folder(folder)
+    check_writable(folder / "index.html")
     with progress_bar("Reproducing") as progress:
         found = works[work](runs, seed, progress)
     page, pictures = found.page(), found.pictures

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import tremble
 from tremble.cli.options import (
     GameFlags,
     Json,
@@ -13,14 +14,14 @@ from tremble.cli.options import (
     RuleFlags,
     RunFlags,
     assignments,
-    check_output,
     count_option,
     emit,
+    output_option,
     with_flags,
     write_report,
 )
-from tremble.errors import TrembleError, unknown_name
-from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
+from tremble.errors import TrembleError, require_known
+from tremble.files.pictures import save_figure
 
 Objective = Annotated[str, Option(metavar="NAME", help="welfare, equilibrium or gain.")]
 
@@ -43,8 +44,7 @@ def _rules(own: Any, texts: list[str] | None, shared: dict[str, str], plugins: d
         listed += [({"name": name.strip()}, given) for name in names.split(",")]
     keywords = {table["name"]: registry.find(table["name"], plugins).keywords() for table, _ in listed}
     known = sorted({keyword for each in keywords.values() for keyword in each})
-    for name in sorted(shared.keys() - known):
-        raise unknown_name("parameter", name, known)
+    require_known("parameter", sorted(shared), known)
     return [
         build_rule(table | {n: v for n, v in shared.items() if n in keywords[table["name"]]} | given, plugins)
         for table, given in listed
@@ -75,14 +75,11 @@ def compare(
 ) -> None:
     """Rank rules on one game, under the same budget and noise. Averages start halfway by default."""
     from tremble.report.terminal import progress_bar
-    from tremble.studies import comparison
 
-    check_output(picture, *PICTURE_SUFFIXES)
-    check_output(report, ".html")
     scenario = run.applied_to(source.scenario(), source.plugins)
     rules = _rules(scenario.rule, rule, assignments(values), source.plugins)
     with progress_bar("Comparing") as progress:
-        found = comparison.compare(
+        found = tremble.compare(
             scenario.game, rules, objective=objective, progress=progress, **_keywords(scenario, run)
         )
     if picture:
@@ -98,24 +95,22 @@ def tune(
     learning: RuleFlags,
     run: RunFlags,
     objective: Objective = "welfare",
-    trials: Annotated[int | None, count_option("Settings to try. [default: 60]")] = None,
+    trials: Annotated[int, count_option("Settings to try.")] = 60,
     over: Annotated[
         list[str] | None,
         Option(metavar="NAME[=LOW,HIGH]", help="Search this parameter. [default: those not given by --set]"),
     ] = None,
     out: Annotated[
         Path | None,
-        Option("--out", "--save-scenario", metavar="FILE", help="Write a .toml that repeats the score."),
+        output_option([".toml"], "Write a .toml that repeats the score.", "--out", "--save-scenario"),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Search a rule's parameters and schedule for a horizon. By default the last 5% of steps are scored."""
     from tremble.report.terminal import progress_bar
     from tremble.rules import Rule
-    from tremble.studies import tuning
     from tremble.studies.search_space import searchable
 
-    check_output(out, ".toml")
     scenario = run.applied_to(learning.applied_to(source.scenario(), source.plugins), source.plugins)
     if not isinstance(scenario.rule, Rule):
         raise TrembleError("tune takes one rule for all players. Choose it with --rule.")
@@ -123,11 +118,11 @@ def tune(
     if learning.values and not (over or free):
         raise TrembleError("--set fixes every parameter that would be tuned. Name one to search with --over.")
     with progress_bar("Tuning") as progress:
-        found = tuning.tune(
+        found = tremble.tune(
             scenario.game,
             scenario.rule,
             objective=objective,
-            trials=60 if trials is None else trials,
+            trials=trials,
             over=dict(map(_searched, over)) if over else free,
             progress=progress,
             **_keywords(scenario, run),

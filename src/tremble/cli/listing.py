@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+import tremble
 from tremble.cli.options import Json, Plugins, emit
 from tremble.report.page import Grid
 
@@ -13,19 +14,11 @@ def games(as_json: Json = False) -> None:
     from tremble.games import CATALOGUE
     from tremble.report.listings import size_text
 
-    built = {name: entry.build() for name, entry in CATALOGUE.items()}
-    data = [
-        {
-            "name": name,
-            "players": built[name].players,
-            "summary": entry.summary,
-            "parameters": entry.parameters,
-        }
-        for name, entry in CATALOGUE.items()
-    ]
-    rows = [
-        (name, size_text(built[name]), e.summary, ", ".join(e.parameters)) for name, e in CATALOGUE.items()
-    ]
+    data, rows = [], []
+    for name, entry in CATALOGUE.items():
+        game, summary, parameters = entry.build(), entry.summary, entry.parameters
+        data.append({"name": name, "players": game.players, "summary": summary, "parameters": parameters})
+        rows.append((name, size_text(game), summary, ", ".join(parameters)))
     emit(as_json, data, [Grid(["Game", "Size", "What it is", "--game-set"], rows)])
 
 
@@ -35,11 +28,10 @@ def rules(
     as_json: Json = False,
 ) -> None:
     """List the learning rules, or describe one."""
-    from tremble.files.plugins import load_plugins
     from tremble.report import listings
     from tremble.rules import registry
 
-    plugins = load_plugins(*plugin or [])
+    plugins = tremble.load_plugins(*plugin or [])
     if name is not None:
         rule = registry.find(name, plugins)
         emit(as_json, listings.rule_facts(rule), listings.rule_page(rule))

@@ -5,28 +5,28 @@ import dataclasses
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 from typer import Option
 
-from tremble.errors import TrembleError, unknown_name
+import tremble
+from tremble.disk import check_writable, write_text
+from tremble.errors import TrembleError, require_known
+from tremble.files.pictures import PICTURE_SUFFIXES
 from tremble.files.toml_text import parse_toml
 from tremble.model.run import SETTINGS
 from tremble.report.page import Page
-
-if TYPE_CHECKING:
-    from tremble.files.scenario import Scenario
 
 Flags = TypeVar("Flags")
 _RECORDING = "record", "every"
 
 
-def count(text: str) -> int:
+def count(text: str | int) -> int:
     """A whole number, also as ``1e6`` or ``1_000_000``."""
     try:
         number = Decimal(text)
@@ -43,17 +43,25 @@ def count_option(text: str) -> Any:
     return Option(parser=count, metavar="N", help=text)
 
 
+def output_option(endings: Sequence[str], text: str, *flags: str) -> Any:
+    """A file to write, which is checked before any work."""
+    return Option(
+        *flags, metavar="FILE", help=text, callback=lambda path: path and checked_output(path, endings)
+    )
+
+
 Json = Annotated[bool, Option("--json", help="Print JSON alone on stdout.")]
 Plugins = Annotated[
     list[str] | None,
     Option("--plugin", metavar="FILE", help="Run this Python file, for its rules and functions."),
 ]
 Picture = Annotated[
-    Path | None, Option("--plot", metavar="FILE", help="Write a picture: .png, .svg or .pdf.")
+    Path | None, output_option(PICTURE_SUFFIXES, "Write a picture: .png, .svg or .pdf.", "--plot")
 ]
 Report = Annotated[
-    Path | None, Option("--report", "--html", metavar="FILE", help="Write a self-contained .html report.")
+    Path | None, output_option([".html"], "Write a self-contained .html report.", "--report", "--html")
 ]
+Results = Annotated[Path | None, output_option([".nc"], "Write the results as NetCDF (.nc).")]
 
 
 @dataclass
@@ -72,14 +80,11 @@ class GameFlags:
 
     @functools.cached_property
     def plugins(self) -> dict[str, Any]:
-        from tremble.files.plugins import load_plugins
+        return tremble.load_plugins(*self.plugin or [])
 
-        return load_plugins(*self.plugin or [])
-
-    def scenario(self, **changes: Any) -> "Scenario":
+    def scenario(self, **changes: Any) -> "tremble.Scenario":
         """``changes`` are further parameters of the game."""
         from tremble.files.games import SCENARIO_SUFFIXES, named_game
-        from tremble.files.scenario import Scenario
         from tremble.report.terminal import progress_bar
 
         parameters = {name: toml_value(text) for name, text in assignments(self.game_set).items()} | changes
@@ -89,10 +94,10 @@ class GameFlags:
         bar: Any = contextlib.nullcontext() if changes else progress_bar("Finding routes", waiting="Loading")
         with bar as progress:
             if Path(self.game).suffix.lower() in SCENARIO_SUFFIXES:
-                return Scenario.load(
+                return tremble.Scenario.load(
                     self.game, plugins=plugins, game_parameters=parameters, progress=progress
                 )
-            return Scenario(named_game(self.game, parameters, progress))
+            return tremble.Scenario(named_game(self.game, parameters, progress))
 
 
 @dataclass
@@ -118,7 +123,7 @@ class RuleFlags:
             )
         return self.names[0] if self.names else None
 
-    def applied_to(self, scenario: "Scenario", plugins: dict[str, Any]) -> "Scenario":
+    def applied_to(self, scenario: "tremble.Scenario", plugins: dict[str, Any]) -> "tremble.Scenario":
         from tremble.rules import registry
         from tremble.rules.groups import rules_in, with_values
 
@@ -128,8 +133,7 @@ class RuleFlags:
             given = given if type(given) is named else named()
         rules, values = rules_in(given), assignments(self.values)
         known = [name for rule in rules for name in rule.keywords()]
-        for name in sorted(values.keys() - known):
-            raise unknown_name(f"{rules[0].name} parameter", name, known)
+        require_known(f"{rules[0].name} parameter", sorted(values), known)
         return dataclasses.replace(scenario, rule=with_values(given, values, plugins))
 
 
@@ -156,14 +160,13 @@ class RunFlags:
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "cpu"
     threads: Annotated[int | None, count_option("Threads to use. [default: all cores]")] = None
 
-    def applied_to(self, scenario: "Scenario", plugins: dict[str, Any]) -> "Scenario":
-        from tremble.noise import as_noise
+    def applied_to(self, scenario: "tremble.Scenario", plugins: dict[str, Any]) -> "tremble.Scenario":
 
         given = {name: value for name, value in vars(self).items() if name in SETTINGS and value is not None}
         if "start" in given:
             given["start"] = profile_from(given["start"], scenario)
         # A scenario holds its noise apart.
-        noise = as_noise(given.pop("noise"), plugins) if "noise" in given else scenario.noise
+        noise = tremble.noise.as_noise(given.pop("noise"), plugins) if "noise" in given else scenario.noise
         return dataclasses.replace(scenario, noise=noise, settings={**scenario.settings, **given})
 
 
@@ -172,7 +175,7 @@ class RecordedRunFlags(RunFlags):
     """For the commands that hand over all that they record."""
 
 
-def profile_from(text: str, scenario: "Scenario") -> list[int]:
+def profile_from(text: str, scenario: "tremble.Scenario") -> list[int]:
     """A profile from names or indices between commas. A single one stands for every player."""
     game, words = scenario.game, [word.strip() for word in text.split(",")]
     words = words * game.players if len(words) == 1 else words
@@ -227,22 +230,18 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def write_report(page: Page, path: Path | None) -> None:
-    from tremble.disk import write_text
+def write_report(page: Page, path: Path) -> None:
     from tremble.report.html import as_html
 
-    if path is not None:
-        write_text(path, as_html(page))
+    write_text(path, as_html(page))
 
 
-def check_output(path: Path | None, *suffixes: str) -> None:
+def checked_output(path: Path, endings: Sequence[str]) -> Path:
     """Refuse an output that cannot be written, before the work that would fill it."""
-    from tremble.disk import check_writable
-
-    if path is not None:
-        check_writable(path)
-        if path.suffix.lower() not in suffixes:
-            raise TrembleError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
+    check_writable(path)
+    if path.suffix.lower() not in endings:
+        raise TrembleError(f"Cannot write {path}: its name must end in {' or '.join(endings)}.")
+    return path
 
 
 def emit(as_json: bool, data: Any, page: Page, *written: Path | None) -> None:

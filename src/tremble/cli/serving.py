@@ -4,16 +4,40 @@ import contextlib
 import json
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
+import tremble
 from tremble.cli.options import Plugins, RuleFlags, assignments, count, count_option, with_flags
+from tremble.disk import remove_leftovers
 from tremble.errors import TrembleError
 
-if TYPE_CHECKING:
-    from tremble.live.agent import Agent
+
+@dataclass
+class AgentFlags:
+    """Keywords of `tremble.Agent`."""
+
+    actions: Annotated[
+        str | None, Option(metavar="A,B,...", help="Names between commas, a JSON list, or a number.")
+    ] = None
+    seed: Annotated[int | None, count_option("[default: drawn and stored]")] = None
+    players: Annotated[int | None, count_option("The number of players, if a default depends on it.")] = None
+    most_actions: Annotated[int | None, count_option("The most actions of any player, likewise.")] = None
+    player: Annotated[
+        int | None, count_option("This player's number. Agents with one seed need different ones.")
+    ] = None
+    run: Annotated[int | None, count_option("The simulated run to replay.")] = None
+    start: Annotated[
+        str | None,
+        Option(metavar="ACTION", help="Play this first, and start used to it."),
+    ] = None
+    rescale: Annotated[str | None, Option(metavar="LOW,HIGH", help="Map these payoffs onto [0, 1].")] = None
+    clip: Annotated[
+        bool | None, Option(help="Clip payoffs to the rule's range instead of refusing them.")
+    ] = None
 
 
 @with_flags
@@ -22,61 +46,36 @@ def agent(
         Path, Option(metavar="FILE", help="The agent's JSON state: resumed if it exists, else made.")
     ],
     learning: RuleFlags,
+    *,
     scenario: Annotated[
         str | None,
         Option(metavar="FILE", help="Take the rule, actions and scaling of this scenario's --player."),
     ] = None,
-    actions: Annotated[
-        str | None, Option(metavar="A,B,...", help="Names between commas, a JSON list, or a number.")
-    ] = None,
-    seed: Annotated[int | None, count_option("[default: drawn and stored]")] = None,
-    players: Annotated[int | None, count_option("The number of players, if a default depends on it.")] = None,
-    most_actions: Annotated[int | None, count_option("The most actions of any player, likewise.")] = None,
-    player: Annotated[
-        int | None, count_option("This player's number. Agents with one seed need different ones.")
-    ] = None,
-    run: Annotated[int | None, count_option("The simulated run to replay.")] = None,
-    start: Annotated[
-        str | None, Option(metavar="ACTION", help="Play this first, and start used to it.")
-    ] = None,
-    rescale: Annotated[str | None, Option(metavar="LOW,HIGH", help="Map these payoffs onto [0, 1].")] = None,
-    clip: Annotated[
-        bool | None, Option(help="Clip payoffs to the rule's range instead of refusing them.")
-    ] = None,
+    flags: AgentFlags,
     plugin: Plugins = None,
 ) -> None:
     """Run one live agent over JSON lines on stdin and stdout.
 
     Send {"op": "ask"}, then {"op": "tell", "step": N, "payoff": X} or {"op": "skip", "step": N}.
     """
-    from tremble.disk import remove_leftovers
     from tremble.disk.locks import sole_writer
-    from tremble.files.plugins import load_plugins
-    from tremble.files.scenario import Scenario
     from tremble.live import protocol
-    from tremble.live.agent import Agent
 
-    flags = {
-        "actions": actions and _actions(actions),
-        "seed": seed,
-        "players": players,
-        "most_actions": most_actions,
-        "player": player,
-        "run": run,
-        "start": start,
-        "rescale": rescale and _json(rescale),
-        "clip": clip,
-    }
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in vars(flags).items() if value is not None}
+    if flags.actions:
+        given["actions"] = _actions(flags.actions)
+    if flags.rescale:
+        given["rescale"] = _json(flags.rescale)
     replies = sys.stdout
     # Anything that a plugin prints must stay off the protocol's stream.
     with contextlib.redirect_stdout(sys.stderr):
-        plugins = load_plugins(*plugin or [])
+        plugins = tremble.load_plugins(*plugin or [])
         base: dict[str, Any] = {}
         if scenario is not None:
-            if player is None:
+            if flags.player is None:
                 raise TrembleError("--scenario needs --player, to say which of its players this is.")
-            base = Agent.from_scenario(Scenario.load(scenario, plugins=plugins), player).settings
+            loaded = tremble.Scenario.load(scenario, plugins=plugins)
+            base = tremble.Agent.from_scenario(loaded, flags.player).settings
             del base["seed"], base["run"]
         with sole_writer(state):
             served = _resumed_or_new(state, base, given, learning, plugins)
@@ -86,14 +85,19 @@ def agent(
 
 def _resumed_or_new(
     state: Path, base: dict[str, Any], given: dict[str, Any], learning: RuleFlags, plugins: dict[str, Any]
-) -> "Agent":
+) -> "tremble.Agent":
     """``base`` holds a scenario's settings, if there is one, and ``given`` those of the flags."""
     from tremble.live.agent import Agent, write_state
 
     if os.path.lexists(state):
         served = Agent.load(state, plugins=plugins)
         asked = Agent(**_settings(served.settings | base, given, learning, plugins))
-        _require_same(state, served.settings, asked.settings, ["rule", *base, *given])
+        for name in ["rule", *base, *given]:
+            if served.settings[name] != asked.settings[name]:
+                raise TrembleError(
+                    f"{state} has {name} {served.settings[name]}, but the flags say {asked.settings[name]}. "
+                    "Leave the flag out to resume, or name another file to start afresh."
+                )
         return served
     if "actions" not in given and not base:
         raise TrembleError(f"{state} does not exist yet, so a new agent needs --actions or --scenario.")
@@ -116,15 +120,6 @@ def _settings(
         choices = range(settings["actions"]) if isinstance(settings["actions"], int) else settings["actions"]
         settings["start"] = next((each for each in choices if str(each) == given["start"]), given["start"])
     return settings
-
-
-def _require_same(state: Path, saved: dict[str, Any], asked: dict[str, Any], names: list[str]) -> None:
-    for name in names:
-        if saved[name] != asked[name]:
-            raise TrembleError(
-                f"{state} has {name} {saved[name]}, but the flags say {asked[name]}. Leave the flag out to "
-                "resume, or name another file to start afresh."
-            )
 
 
 def _json(text: str) -> Any:

@@ -8,14 +8,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import tremble
 from tremble.cli.options import (
     GameFlags,
     Json,
     Picture,
     RecordedRunFlags,
+    Results,
     RuleFlags,
-    check_output,
+    checked_output,
     emit,
+    output_option,
     with_flags,
 )
 from tremble.errors import BlackBoxError, TrembleError
@@ -27,10 +30,10 @@ def simulate(
     source: GameFlags,
     learning: RuleFlags,
     run: RecordedRunFlags,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write the results as NetCDF (.nc).")] = None,
+    out: Results = None,
     picture: Picture = None,
     save_scenario: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a .toml that repeats this run.")
+        Path | None, output_option([".toml"], "Write a .toml that repeats this run.")
     ] = None,
     checkpoint: Annotated[
         Path | None, Option(metavar="FILE", help="Save the state here each minute, and resume from it.")
@@ -40,15 +43,12 @@ def simulate(
     """Simulate a learning rule on a game. Flags override a scenario's settings."""
     from tremble.report.terminal import progress_bar
 
-    check_output(out, ".nc")
-    check_output(picture, *PICTURE_SUFFIXES)
-    check_output(save_scenario, ".toml")
     scenario = learning.applied_to(source.scenario(), source.plugins)
     scenario = run.applied_to(scenario, source.plugins)
 
-    from tremble.files.results import repeat_note, save_results
+    from tremble.files.results import open_results
 
-    caution = repeat_note(source.game) if Path(source.game).suffix.lower() == ".nc" else None
+    caution = open_results(source.game)[1] if Path(source.game).suffix.lower() == ".nc" else None
     with progress_bar("Simulating") as progress:
         try:
             results = scenario.simulate(
@@ -58,32 +58,26 @@ def simulate(
             _keep_partial(getattr(error, "results", None), out)
             raise
 
-    from tremble.studies.summarizing import summarize
-
     if caution:
         results.attrs["notes"] = "\n".join([*results.attrs["notes"].splitlines(), caution])
-    summary = summarize(results)
+    summary = tremble.summarize(results)
     if out:
-        save_results(results, out)
+        tremble.save_results(results, out)
     if save_scenario:
         used = {"steps": summary.steps, "runs": summary.runs, "seed": summary.seed}
         dataclasses.replace(scenario, settings={**scenario.settings, **used}).save(save_scenario)
     if picture:
-        from tremble.report.plots.simulation import plot as draw
-
-        save_figure(draw(results), picture)
+        save_figure(tremble.plot(results), picture)
     emit(as_json, summary.describe(), summary.page(), out, picture, save_scenario)
 
 
 def _keep_partial(results: Any, out: Path | None) -> None:
     """Write a black box's completed steps beside the output, under a name that no file has."""
-    from tremble.files.results import save_results
-
     if results is not None:
         base = out or Path("results.nc")
         names = (base.with_suffix(f".partial{number or ''}.nc") for number in itertools.count())
         path = next(name for name in names if not name.exists())
-        save_results(results, path)
+        tremble.save_results(results, path)
         print(f"The {results.attrs['steps']:,} steps so far are in {path}.", file=sys.stderr)
 
 
@@ -95,15 +89,11 @@ def plot(
     as_json: Json = False,
 ) -> None:
     """Draw saved results."""
-    from tremble.files.results import load_results
-    from tremble.report.plots.simulation import plot as draw
-
     stems_differ = len({file.stem for file in files}) == len(files)
-    studies = {file.stem if stems_differ else str(file): load_results(file) for file in files}
-    picture = out or files[0].parent / f"{files[0].stem}.png"
-    check_output(picture, *PICTURE_SUFFIXES)
+    studies = {file.stem if stems_differ else str(file): tremble.load_results(file) for file in files}
+    picture = checked_output(out or files[0].parent / f"{files[0].stem}.png", PICTURE_SUFFIXES)
     uncounted = [name for name, each in studies.items() if each.attrs["steps"] <= each.attrs["burn_in"]]
     if uncounted and not all("welfare" in each for each in studies.values()):
         raise TrembleError(f"{uncounted[0]} is still in its burn-in, so it has no averages to draw yet.")
-    save_figure(draw(studies), picture)
+    save_figure(tremble.plot(studies), picture)
     emit(as_json, {"plot": str(picture)}, [], picture)

@@ -6,19 +6,20 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import tremble
 from tremble.cli.options import (
     GameFlags,
     Json,
     Picture,
     RecordedRunFlags,
+    Results,
     RuleFlags,
     assignments,
-    check_output,
     emit,
     toml_value,
     with_flags,
 )
-from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
+from tremble.files.pictures import save_figure
 
 
 @with_flags
@@ -34,18 +35,14 @@ def sweep(
         Path | None, Option(metavar="FOLDER", help="Keep cells here as they finish, and resume from it.")
     ] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write the results as NetCDF (.nc).")] = None,
+    out: Results = None,
     picture: Picture = None,
     as_json: Json = False,
 ) -> None:
     """Simulate every combination of some values. They add to a scenario's [sweep]."""
-    from tremble.files.results import save_results
     from tremble.report.plots import sweeps as showing
     from tremble.report.terminal import progress_bar
-    from tremble.studies.sweeps.sweep import sweep as run_sweep
 
-    check_output(out, ".nc")
-    check_output(picture, *PICTURE_SUFFIXES)
     scenario = learning.applied_to(source.scenario(), source.plugins)
     scenario = run.applied_to(scenario, source.plugins)
 
@@ -62,7 +59,7 @@ def sweep(
         for name, values in {**scenario.over, **flagged}.items()
     }
     with progress_bar("Sweeping") as progress:
-        results = run_sweep(
+        results = tremble.sweep(
             scenario.game if scenario.game.origin else remade,
             scenario.rule,
             axes,
@@ -75,7 +72,7 @@ def sweep(
             **scenario.settings,
         )
     if out:
-        save_results(results, out)
+        tremble.save_results(results, out)
     if picture:
         save_figure(showing.sweep_figure(results), picture)
     emit(as_json, showing.sweep_facts(results), showing.sweep_page(results), out, picture)
@@ -83,12 +80,11 @@ def sweep(
 
 def _with_plugins(name: str, value: Any, plugins: dict[str, Any]) -> Any:
     from tremble.files.scenario import build_rule
-    from tremble.noise import as_noise
     from tremble.rules.schedules.parsing import parse
 
     if name == "rule":
         return build_rule(value if isinstance(value, dict) else {"name": value}, plugins)
     if name == "noise":
-        return as_noise(value, plugins)
+        return tremble.noise.as_noise(value, plugins)
     calls_plugin = isinstance(value, str) and any(f"{function}(t)" in value for function in plugins)
     return parse(value, name, plugins) if calls_plugin else value

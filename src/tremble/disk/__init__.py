@@ -58,6 +58,13 @@ def check_writable(path: FilePath) -> Path:
     return target
 
 
+def make_folder(path: FilePath) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise TrembleError(f"Cannot make the folder {path}: {error.strerror}.") from None
+
+
 def _partial_prefix(name: str) -> str:
     return f".{name[:100]}.partial-"
 

@@ -17,7 +17,7 @@ from tremble.files.game_section import build_game
 from tremble.games import Congestion, Game, Table
 from tremble.results.changes import rule_tables
 from tremble.results.checkpoint_file import Header, Stored
-from tremble.results.dataset import CHECKED, LOADS, OCCUPANCIES, VARIABLES, checks_text, cut_short
+from tremble.results.dataset import LOADS, VARIABLES, checks_text, cut_short, labelled
 
 _MOST_POINTS = 2500
 #: All that the state of a cohort that measures payoffs had.
@@ -27,13 +27,11 @@ _SENSOR_FIELDS = {"_word0", "_word1", "_word2", "_word3", "clipped"}
 def results_in(header: Header, stored: Stored) -> xr.Dataset:
     identity, step = header["identity"], header["step"]
     described, run = identity["game"], identity["run"]
-    runs, players = stored["played"].shape
+    players = stored["played"].shape[1]
     game = _labelled_game(described, players)
     arrays = {name: stored[name] for name in run["record"] if name in VARIABLES}
-    coords: dict[str, Any] = {"run": np.arange(runs), "player": np.arange(players)}
-    if arrays:
-        spacing = run.get("every") or math.ceil(run["steps"] / _MOST_POINTS)
-        coords["step"] = np.append(np.arange(0, run["steps"] - 1, spacing), run["steps"] - 1)
+    spacing = run.get("every") or math.ceil(run["steps"] / _MOST_POINTS)
+    steps = np.append(np.arange(0, run["steps"] - 1, spacing), run["steps"] - 1) if arrays else None
     counted = max(step - run["burn_in"], 0) or np.nan
     arrays |= _averages(stored, counted)
     if run["clip"]:
@@ -42,8 +40,8 @@ def results_in(header: Header, stored: Stored) -> xr.Dataset:
     method = checks_text(1)
     if isinstance(game, Table) or described.get("kind") == "table":
         arrays |= _verdicts(stored, counted)
-    elif "gain" in arrays:
-        checked = coords["step"][(coords["step"] < step) & ~np.isnan(arrays["gain"][0])]
+    elif steps is not None and "gain" in arrays:
+        checked = steps[(steps < step) & ~np.isnan(arrays["gain"][0])]
         arrays |= _verdicts(stored, (checked >= run["burn_in"]).sum() or np.nan)
         # The last step is always checked, so it says nothing of the spacing.
         regular = checked[checked < run["steps"] - 1]
@@ -51,27 +49,15 @@ def results_in(header: Header, stored: Stored) -> xr.Dataset:
 
     notes = []
     if isinstance(game, Congestion):
-        coords["resource"] = list(game.resources)
         arrays |= {name: game.to_load(arrays[name]) for name in LOADS if name in arrays}
     else:
         if stored["load_sum"].size:
             notes.append("The loads are left out: their unit depends on a game that was too large to record.")
         arrays = {name: array for name, array in arrays.items() if name not in LOADS}
 
-    variables: dict[str, Any] = {
-        name: (("run", *dims), arrays[name], {"long_name": meaning})
-        for name, (dims, meaning) in VARIABLES.items()
-        if name in arrays
-    }
-    for name in variables.keys() & {"gain", *CHECKED}:
-        variables[name][2]["method"] = method
-    if game is not None and "occupancy" in run["record"]:
-        coords |= (axes := game.axes())
-        shares = {"occupancy": stored["visits"] / counted, "early_occupancy": stored["early_occupancy"]}
-        for name, array in shares.items():
-            shaped = array.reshape(runs, *game.actions)
-            variables[name] = (("run", *axes), shaped, {"long_name": OCCUPANCIES[name]})
-    return cut_short(xr.Dataset(variables, coords, _attributes(header, notes)), step)
+    if "occupancy" in run["record"]:
+        arrays |= {"occupancy": stored["visits"] / counted, "early_occupancy": stored["early_occupancy"]}
+    return cut_short(labelled(arrays, game, steps, method).assign_attrs(_attributes(header, notes)), step)
 
 
 def _labelled_game(described: dict[str, Any], players: int) -> Game | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tremble import games
-from tremble.errors import TrembleError, unknown_name
+from tremble.errors import TrembleError, require_known
 from tremble.files import schema
 from tremble.files.games import read_game
 from tremble.files.table_games import demand_response_game
@@ -35,30 +35,23 @@ def build_game(
     table = schema.given(table)
     if "file" in table:
         return read_game(folder / table.pop("file"), within(folder, table), progress)
-    if table.get("kind") == "routing":
-        del table["kind"]
-        if "tail" in table:
-            return Routing.listed(
-                **schema.checked(schema.ListedRoutingGame, table, "[game]"), progress=progress
-            )
-        return load_routing(
-            **within(folder, schema.checked(schema.RoutingGame, table, "[game]")), progress=progress
-        )
-    if table.get("kind") == "demand-response":
-        del table["kind"]
+    kind = table.pop("kind", None)
+    if kind == "routing" and "tail" in table:
+        return Routing.listed(**schema.checked(schema.ListedRoutingGame, table, "[game]"), progress=progress)
+    if kind == "routing":
+        settings = schema.checked(schema.RoutingGame, table, "[game]")
+        return load_routing(**within(folder, settings), progress=progress)
+    if kind == "demand-response":
         return demand_response_game(table, folder)
-    if "prices" in table:
-        given = table["prices"]
-        table["prices"] = (
-            [_price(p, plugins) for p in given] if isinstance(given, list) else _price(given, plugins)
-        )
-    if "kind" not in table:
+    if isinstance(table.get("prices"), list):
+        table["prices"] = [_price(each, plugins) for each in table["prices"]]
+    elif "prices" in table:
+        table["prices"] = _price(table["prices"], plugins)
+    if kind is None:
         if "name" not in table:
             raise TrembleError(f"[game] needs a catalogue name, a file, or a kind: {', '.join(_KINDS)}.")
         return games.get(str(table.pop("name")), **table)
-    kind = str(table.pop("kind"))
-    if kind not in _GAMES:
-        raise unknown_name("kind of game", kind, _KINDS)
+    require_known("kind of game", [str(kind)], _KINDS)
     model, build = _GAMES[kind]
     arguments = schema.checked(model, table, "[game]")
     if "function" in arguments:

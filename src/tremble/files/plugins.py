@@ -18,11 +18,8 @@ def load_plugins(*sources: FilePath) -> dict[str, Any]:
     names: dict[str, Any] = {}
     for source in sources:
         try:
-            module = (
-                _run_file(Path(source))
-                if str(source).endswith(".py")
-                else importlib.import_module(str(source))
-            )
+            is_file = str(source).endswith(".py")
+            module = _run_file(Path(source)) if is_file else importlib.import_module(str(source))
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if Path(frame.filename) == Path(source).resolve()]

@@ -3,7 +3,6 @@
 import json
 import numbers
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.disk import FilePath, reading
-from tremble.errors import TrembleError, TrembleWarning, unknown_format
+from tremble.errors import TrembleError, unknown_format
 from tremble.files import netcdf
 from tremble.files.sweep_store import Store
 from tremble.limits import require_memory
@@ -31,6 +30,10 @@ def save_results(results: xr.Dataset, path: FilePath) -> None:
     netcdf.write(_narrowed(results), path)
 
 
+def _has_large_steps(results: xr.Dataset) -> bool:
+    return "step" in results.coords and bool((results["step"] > _MOST_INT32).any())
+
+
 def _narrowed(results: xr.Dataset) -> xr.Dataset:
     """With no count that xarray could not save again as NetCDF-3, whose whole numbers have 32 bits."""
     results = results.copy()
@@ -38,11 +41,7 @@ def _narrowed(results: xr.Dataset) -> xr.Dataset:
         value = results.attrs.get(name)
         if isinstance(value, numbers.Integral) and int(value) > _MOST_INT32:
             results.attrs[name] = float(value) if int(value) <= _MOST_EXACT_FLOAT else str(value)
-    if (
-        "step" in results.coords
-        and results["step"].dtype.kind == "i"
-        and (results["step"] > _MOST_INT32).any()
-    ):
+    if _has_large_steps(results) and results["step"].dtype.kind == "i":
         results = results.assign_coords(step=results["step"].astype(np.float64))
     return results
 
@@ -51,11 +50,10 @@ def _widened(results: xr.Dataset) -> xr.Dataset:
     """The reverse of `_narrowed`."""
     for name in _COUNTS:
         value = results.attrs[name]
-        if (isinstance(value, float) and value.is_integer()) or (
-            isinstance(value, str) and value.isdecimal()
-        ):
+        is_float = isinstance(value, float) and value.is_integer()
+        if is_float or (isinstance(value, str) and value.isdecimal()):
             results.attrs[name] = int(value)
-    if "step" in results.coords and (results["step"] > _MOST_INT32).any() and not (results["step"] % 1).any():
+    if _has_large_steps(results) and not (results["step"] % 1).any():
         results = results.assign_coords(step=results["step"].astype(np.int64))
     return results
 
@@ -87,26 +85,11 @@ def _load_store(folder: FilePath) -> xr.Dataset:
     return join(outcomes, store.labels)
 
 
-def open_results(path: FilePath) -> xr.Dataset:
-    """Results whose scenario is to be used again, checked but not yet read. Close them after use."""
-    results = _opened(path)
-    with results, reading(path):
-        note = _repeat_note(results, path)
-    if note:
-        warnings.warn(note, TrembleWarning, stacklevel=3)
-    return results
-
-
-def repeat_note(path: FilePath) -> str | None:
-    """What to tell whoever runs these results' scenario again, if it will not give their numbers."""
-    with _opened(path) as results, reading(path):
-        return _repeat_note(results, path)
-
-
-def _repeat_note(results: xr.Dataset, path: FilePath) -> str | None:
-    with netcdf.refusing_damage():
+def open_results(path: FilePath) -> tuple[xr.Dataset, str | None]:
+    """Results whose arrays are not yet read, and a note if their scenario will not repeat their numbers."""
+    with _opened(path) as results, reading(path), netcdf.refusing_damage():
         reason = why_paths_differ(results.attrs, json.loads(results.attrs["scenario"]))
-    return reason and f"This version cannot repeat the numbers in {path}. {reason}"
+    return results, reason and f"This version cannot repeat the numbers in {path}. {reason}"
 
 
 def _opened(path: FilePath) -> xr.Dataset:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ import tomli_w
 
 from tremble import games
 from tremble.disk import FilePath, read_text, reading, write_text
-from tremble.errors import TooLargeError, TrembleError, unknown_format
+from tremble.errors import TooLargeError, TrembleError, TrembleWarning, unknown_format
 from tremble.files import schema
 from tremble.files.game_section import Plugins, build_game, within
 from tremble.files.games import SCENARIO_SUFFIXES
@@ -125,7 +126,10 @@ def _document(path: Path) -> tuple[dict[str, Any], list[str]]:
     if path.suffix.lower() == ".nc":
         from tremble.files.results import open_results
 
-        with open_results(path) as results, reading(path):
+        results, caution = open_results(path)
+        if caution:
+            warnings.warn(caution, TrembleWarning, stacklevel=2)
+        with reading(path):
             document = recorded_scenario(results)
             notes = [note for note in str(results.attrs["notes"]).splitlines() if note.startswith("Read ")]
     else:

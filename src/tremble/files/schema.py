@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from tremble.errors import TrembleError, unknown_name
+from tremble.errors import TrembleError, require_known
 from tremble.model.run import SETTINGS
 
 Table = dict[str, Any]
@@ -143,9 +143,7 @@ def given(keys: Mapping[str, Any]) -> Table:
 
 def checked(model: type[Section], table: Table, where: str) -> Table:
     """The keys that ``table`` sets, or one error that names the first wrong one."""
-    for key in table:
-        if key not in model.model_fields:
-            raise unknown_name(f"key in {where}:", key, model.model_fields)
+    require_known(f"key in {where}:", table, model.model_fields)
     try:
         model.model_validate(table)
     except ValidationError as error:

@@ -9,7 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tremble.disk import FilePath, check_writable, read_text, reading, remove_leftovers, write_text
+from tremble.disk import (
+    FilePath,
+    check_writable,
+    make_folder,
+    read_text,
+    reading,
+    remove_leftovers,
+    write_text,
+)
 from tremble.disk.guard import note_input, resuming
 from tremble.disk.locks import sole_writer
 from tremble.errors import TrembleError, unknown_format
@@ -86,10 +94,7 @@ def _checksum(settings: dict[str, Any]) -> str:
 def claimed(folder: FilePath, cells: int) -> Iterator[Store]:
     """The store in ``folder``, for a sweep of this many cells, which no other sweep can write meanwhile."""
     record = Path(folder, _RECORD)
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise TrembleError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    make_folder(folder)
     # A finished store still answers if it is read-only. `Store.require_room` refuses any other.
     writable = all(os.access(path, os.W_OK) for path in (folder, record) if os.path.exists(path))
     with sole_writer(record) if writable else resuming(record), resuming(folder):

@@ -72,11 +72,6 @@ def opened(path: FilePath) -> Iterator[tuple[Header, Stored]]:
 def results_in(header: Header, stored: Stored) -> xr.Dataset:
     """The results so far, as the header describes them."""
     described = header["results"]
-    variables, coords = (
-        {
-            name: (each["dims"], stored[RESULTS + name], each["attrs"])
-            for name, each in described[part].items()
-        }
-        for part in ("data_vars", "coords")
-    )
-    return xr.Dataset(variables, coords, described["attrs"])
+    for name, variable in (described["data_vars"] | described["coords"]).items():
+        variable["data"] = stored[RESULTS + name]
+    return xr.Dataset.from_dict(described)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.arrays import Arrays
+from tremble.arrays import Arrays, Ints
+from tremble.games.base import Game
 from tremble.model.binding import sensing_notes
 from tremble.model.plan import Plan
 from tremble.model.recording import SERIES
@@ -59,6 +60,7 @@ ATTRIBUTES = ("game", "rule", "noise", "seed", "steps", "burn_in", "tolerance", 
 def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
     game, recording = plan.game, plan.recording
     absent = set(SERIES) - recording.names
+    absent |= set() if "occupancy" in recording.names else set(OCCUPANCIES)
     absent |= set() if plan.clip else {"clipped_share"}
     absent |= set() if recording.check_every else set(CHECKED)
     absent |= set() if recording.checked[-1] else {"final_gain"}
@@ -67,24 +69,32 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
             game.to_load(arrays[name], in_place=True)
     else:
         absent |= {"mean_load", "early_load"}
+    kept = {name: array for name, array in arrays.items() if name not in absent}
+    steps = recording.points if recording.names & set(SERIES) else None
+    return labelled(kept, game, steps, checks_text(recording.check_every)).assign_attrs(_attributes(plan))
+
+
+def labelled(arrays: Arrays, game: Game | None, steps: Ints | None, checks: str) -> xr.Dataset:
+    """Arrays that have runs on their first axis, with the labels that the game gives, if it is known."""
+    runs, players = arrays["final_actions"].shape
     variables: dict[str, Any] = {
         name: (("run", *dims), arrays[name], {"long_name": meaning})
         for name, (dims, meaning) in VARIABLES.items()
-        if name not in absent
+        if name in arrays
     }
-    for name in {"gain", *CHECKED} - absent:
-        variables[name][2]["method"] = checks_text(recording.check_every)
-    coords: dict[str, Any] = {"run": np.arange(plan.runs), "player": np.arange(game.players)}
-    if recording.names & set(SERIES):
-        coords["step"] = recording.points
-    if game.resources:
+    for name in variables.keys() & {"gain", *CHECKED}:
+        variables[name][2]["method"] = checks
+    coords: dict[str, Any] = {"run": np.arange(runs), "player": np.arange(players)}
+    if steps is not None:
+        coords["step"] = steps
+    if game and game.resources:
         coords["resource"] = list(game.resources)
-    if "occupancy" in recording.names:
+    if game and "occupancy" in arrays:
         coords |= (axes := game.axes())
         for name, meaning in OCCUPANCIES.items():
-            shares = arrays[name].reshape(plan.runs, *game.actions)
+            shares = arrays[name].reshape(runs, *game.actions)
             variables[name] = (("run", *axes), shares, {"long_name": meaning})
-    return xr.Dataset(variables, coords, _attributes(plan))
+    return xr.Dataset(variables, coords)
 
 
 def checks_text(every: int | None) -> str:
