@@ -11,9 +11,6 @@ import logging
 import operator
 import pickle
 import random
-import site
-import sys
-import sysconfig
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -24,6 +21,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from tremble.arrays import Floats
+from tremble.compiler.dependencies import home_of, names_in, read_cells, read_globals
+from tremble.compiler.libraries import library_of
 from tremble.errors import TrembleError
 from tremble.games import BlackBox, Game
 
@@ -42,7 +41,6 @@ _NOT_STATE = (
     threading.Thread,
     Game,
 )
-_LIBRARIES = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
 
 
 class PlantWatch:
@@ -129,32 +127,15 @@ def _reached_by(code: Any) -> list[Any]:
     if isinstance(code, types.GeneratorType):
         return list(code.gi_frame.f_locals.values()) if code.gi_frame else []
     if isinstance(code, type):
-        if not _is_own(sys.modules.get(code.__module__)):
+        if library_of(code.__module__) is not None:
             return []
         # Pickling itself adds `__slotnames__`.
         members = [member for name, member in vars(code).items() if name != "__slotnames__"]
         return [*members, *code.__bases__]
-    reached = [code.__defaults__, code.__kwdefaults__, vars(code)]
-    for cell in code.__closure__ or ():
-        with contextlib.suppress(ValueError):
-            reached.append(cell.cell_contents)
-    if _is_own(sys.modules.get(code.__module__)):
-        names = sorted(_names_in(code.__code__))
-        used = [code.__globals__[name] for name in names if name in code.__globals__]
-        modules = [each for each in (*used, *reached) if isinstance(each, types.ModuleType)]
-        reached += used
-        reached += [vars(module).get(name) for module in filter(_is_own, modules) for name in names]
+    reached = [code.__defaults__, code.__kwdefaults__, vars(code), *dict(read_cells(code)).values()]
+    if library_of(home_of(code)) is None:
+        reached += dict(read_globals(code)).values()
+        for module in [each for each in reached if isinstance(each, types.ModuleType)]:
+            if library_of(home_of(module)) is None:
+                reached += [vars(module).get(name) for name in names_in(code.__code__)]
     return reached
-
-
-def _is_own(module: types.ModuleType | None) -> bool:
-    """Whether a user wrote this module. A plugin is not among the imported ones."""
-    if module is None:
-        return True
-    installed = (vars(module).get("__file__") or "").startswith(_LIBRARIES)
-    return not installed and module.__name__ not in sys.builtin_module_names
-
-
-def _names_in(code: types.CodeType) -> set[str]:
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return set(code.co_names).union(*inner)
