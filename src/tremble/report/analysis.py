@@ -87,14 +87,8 @@ class Analysis:
                 found = self.theorem
                 if kind not in self.kinds:
                     found = self.structure.covers(kind(), noisy=self.noisy, rescale=self.rescale)
-                rows.append(
-                    {
-                        "rule": kind.name,
-                        "conclusion": theorem.conclusion,
-                        "applies": found.holds,
-                        "evidence": found.evidence,
-                    }
-                )
+                claim = {"rule": kind.name, "conclusion": theorem.conclusion}
+                rows.append(claim | {"applies": found.holds, "evidence": found.evidence})
         return rows
 
     def describe(self) -> dict[str, Any]:
@@ -133,10 +127,8 @@ class Analysis:
             page += [Heading("The game"), *facts]
         return page
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return terminal.as_text(self.page())
-
-    __repr__ = __str__
 
     def _verdict(self) -> Page:
         if self.stability is None:
@@ -152,14 +144,10 @@ class Analysis:
     def _shares(self) -> Grid:
         logs, gains = self._log_shares(), self.structure.table.gains
         shown = largest(np.max(list(logs.values()), axis=0), MOST_ROWS)
-        rows = [
-            [
-                self.game.profile_text(at),
-                yes_no(gains[at] == 0),
-                *(_exp_text(law[k]) for law in logs.values()),
-            ]
-            for k, at in zip(shown, profiles_at(self.game, shown), strict=True)
-        ]
+        rows = []
+        for index, at in zip(shown, profiles_at(self.game, shown), strict=True):
+            shares = [_exp_text(law[index]) for law in logs.values()]
+            rows.append([self.game.profile_text(at), yes_no(gains[at] == 0), *shares])
         title = _cut("Profile", "top", gains.size)
         return Grid([title, "Equilibrium", *(f"Share {heading}" for heading in logs)], rows)
 
@@ -199,10 +187,8 @@ class Analysis:
                 else f"From a fresh start, the mean step of the first equilibrium is {_exp_text(reach)}."
             )
         if self.log_escapes:
-            columns = [
-                _cut("Settled at", "first", len(self.structure.equilibria)),
-                "Mean steps to a deviation",
-            ]
+            title = _cut("Settled at", "first", len(self.structure.equilibria))
+            columns = [title, "Mean steps to a deviation"]
             # A rule with no noise to remove has no notion of settling elsewhere.
             if not np.isnan(list(self.log_escapes.values())).any():
                 columns.append("Mean steps to settle elsewhere")
@@ -213,7 +199,8 @@ class Analysis:
             page.append(Grid(columns, rows))
         if self.likeliest_trees:
             states = [" then ".join(map(name, state)) for state in self.likeliest_trees[:MOST_ROWS]]
-            states += ["..."] * (len(self.likeliest_trees) > MOST_ROWS)
+            if len(self.likeliest_trees) > MOST_ROWS:
+                states.append("...")
             page.append(f"Hu et al.'s Λ(r), the roots of the likeliest trees: {'; '.join(states)}.")
         return [Heading("At this rate"), *page] if page else []
 

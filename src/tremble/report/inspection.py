@@ -17,22 +17,14 @@ _LISTS = {
     "payoff_dominant": "Payoff-dominant profiles (best for all)",
     "payoff_dominant_equilibria": "Payoff-dominant among equilibria",
 }
-_SHOWN_PROPERTIES = (
-    "potential",
-    "weakly_acyclic",
-    "best_reply_acyclic",
-    "coordination",
-    "interdependent",
-    "no_ties",
-    "identical_interest",
-    "constant_sum",
-)
+#: The size and the lists of profiles show these already.
+_EVIDENT = ("has_equilibrium", "two_players", "two_by_two", "dominant_profile")
 
 
 def game_facts(structure: Structure, tolerance: float = 0.0) -> dict[str, Any]:
     checked_tolerance(tolerance)
     game, listed = structure.game, structure.table if structure.listed else None
-    findings = {name: getattr(structure, name) for name in _SHOWN_PROPERTIES}
+    findings = {name: getattr(structure, name) for name in PROPERTIES if name not in _EVIDENT}
     anarchy = structure.price_of_anarchy if listed else Finding(None, "")
     return {
         "name": game.name,
@@ -99,17 +91,12 @@ def game_page(game: Game, facts: dict[str, Any]) -> Page:
         ]
         page.append(Grid([], [*rows, ("Price of anarchy", facts["price_of_anarchy"]["evidence"])]))
     known = [
-        (name, found)
+        (PROPERTIES[name], yes_no(found["holds"]), found["evidence"])
         for name, found in facts["properties"].items()
         if found["holds"] is not None or equilibria is not None
     ]
     if known:
-        page.append(
-            Grid(
-                ["The game has", "", "Evidence"],
-                [(PROPERTIES[n], yes_no(f["holds"]), f["evidence"]) for n, f in known],
-            )
-        )
+        page.append(Grid(["The game has", "", "Evidence"], known))
     return [*page, _profile_sentence(game, facts["profile"], within)] if "profile" in facts else page
 
 

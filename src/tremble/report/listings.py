@@ -55,9 +55,8 @@ def traits_grid(rules: list[type[Rule]]) -> Grid:
             traits.source,
         ]
 
-    return Grid(
-        ["Rule", "Sees", "Payoffs", "Takes noise", "Finite", "Timing", "Source"], [row(r) for r in rules]
-    )
+    columns = ["Rule", "Sees", "Payoffs", "Takes noise", "Finite", "Timing", "Source"]
+    return Grid(columns, [row(rule) for rule in rules])
 
 
 def rule_page(rule: type[Rule]) -> Page:
@@ -76,8 +75,12 @@ def rule_page(rule: type[Rule]) -> Page:
     page.append(traits_grid([rule]))
     if rows:
         page.append(Grid(["Parameter", "Default", "Range", "Meaning"], rows))
-    page += [f"Theorem: {theorem_text(rule)}."] if traits.theorem else []
-    return [*page, _checked_text(rule)] if traits.checked else page
+    if traits.theorem:
+        page.append(f"Theorem: {theorem_text(rule)}.")
+    if traits.checked:
+        lead = "Definition" if UNCHECKED in traits.checked else "Definition checked against"
+        page.append(f"{lead}: {traits.checked}.")
+    return page
 
 
 def theorem_text(rule: type[Rule]) -> str:
@@ -88,8 +91,3 @@ def theorem_text(rule: type[Rule]) -> str:
     text = f"{theorem.conclusion}, in {'games with ' + ' and '.join(needs) if needs else 'any game'}"
     conditions = "; ".join(condition.words for condition in theorem.conditions)
     return f"{text}. It needs {conditions}" if conditions else text
-
-
-def _checked_text(rule: type[Rule]) -> str:
-    checked = rule.traits.checked
-    return f"Definition: {checked}." if UNCHECKED in checked else f"Definition checked against: {checked}."

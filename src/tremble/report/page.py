@@ -52,9 +52,7 @@ def counted(count: int, noun: str) -> str:
 
 def printable(text: object) -> str:
     """``text`` on one line, with control and direction characters spelled out so that they do nothing."""
+    line = " ".join(str(text).split())
     return "".join(
-        character.encode("unicode_escape").decode()
-        if unicodedata.category(character)[0] == "C"
-        else character
-        for character in " ".join(str(text).split())
+        c.encode("unicode_escape").decode() if unicodedata.category(c)[0] == "C" else c for c in line
     )

@@ -12,7 +12,7 @@ from tremble.report.page import Caution, Grid, Heading, Page, counted
 from tremble.report.statistics.estimates import Estimator, Ranges
 from tremble.report.statistics.intervals import Estimate, largest, median_time, proportion_of
 from tremble.report.statistics.mixing import Mixing, judge_mixing
-from tremble.report.statistics.selection import one_simulation, profile_label
+from tremble.report.statistics.selection import profile_label
 
 _MOST_ROWS = 12
 _MEASURES = {
@@ -80,7 +80,8 @@ class Summary:
             page.append(self._grid(f"Profile{cut}", "Share of time", self.occupancy, self.exact))
         if self.load:
             cut = f" (top {_MOST_ROWS} of {len(self.load):,})" if len(self.load) > _MOST_ROWS else ""
-            page.append(self._grid(f"Resource{cut}", "Mean load", heaviest(self.load), {}))
+            heaviest = [self.load[k] for k in largest([load.value for _, load in self.load], _MOST_ROWS)]
+            page.append(self._grid(f"Resource{cut}", "Mean load", heaviest, {}))
         mixing = self.mixing.text if self.mixing.depends_on_start is False else Caution(self.mixing.text)
         return [*page, *map(Caution, self.notes), mixing]
 
@@ -95,10 +96,8 @@ class Summary:
             columns["Exact long run"] = [f"{exact[name]:,.6g}" if name in exact else "" for name, _ in rows]
         return Grid(list(columns), list(zip(*columns.values(), strict=True)))
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return terminal.as_text(self.page())
-
-    __repr__ = __str__
 
 
 def _measures(results: xr.Dataset, estimator: Estimator) -> dict[str, Estimate]:
@@ -144,13 +143,8 @@ def mean_loads(results: xr.Dataset) -> list[tuple[str, Estimate]]:
     ]
 
 
-def heaviest(loads: list[tuple[str, Estimate]]) -> list[tuple[str, Estimate]]:
-    return [loads[k] for k in largest([load.value for _, load in loads], _MOST_ROWS)]
-
-
-def summarize(results: xr.Dataset, ranges: Ranges | None = None, long_run: LongRun | None = None) -> Summary:
-    """The summary of the runs, and of what is known of their game. `tremble.summarize` finds that out."""
-    results = one_simulation(results)
+def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> Summary:
+    """The summary of `one_simulation`, with what `tremble.summarize` has found out about its game."""
     law, exact = None, {}
     if long_run:
         law = long_run.law
@@ -161,18 +155,17 @@ def summarize(results: xr.Dataset, ranges: Ranges | None = None, long_run: LongR
     if "equilibrium_share" in results:
         checks = results["equilibrium_share"].attrs["method"]
     return Summary(
-        attrs["game"],
-        attrs["rule"],
-        attrs["noise"],
-        int(attrs["steps"]),
-        int(attrs["burn_in"]),
-        results.sizes["run"],
-        int(attrs["seed"]),
-        _measures(results, Estimator.of(results, ranges)),
-        checks + (f", to a tolerance of {attrs['tolerance']:g}" if attrs["tolerance"] else ""),
-        top_profiles(results, law),
-        mean_loads(results),
-        judge_mixing(results, law),
-        str(attrs["notes"]).splitlines(),
-        exact,
+        **{name: attrs[name] for name in ("game", "rule", "noise")},
+        steps=int(attrs["steps"]),
+        burn_in=int(attrs["burn_in"]),
+        runs=results.sizes["run"],
+        seed=int(attrs["seed"]),
+        measures=_measures(results, Estimator.of(results, ranges)),
+        equilibrium_checks=checks
+        + (f", to a tolerance of {attrs['tolerance']:g}" if attrs["tolerance"] else ""),
+        occupancy=top_profiles(results, law),
+        load=mean_loads(results),
+        mixing=judge_mixing(results, law),
+        notes=str(attrs["notes"]).splitlines(),
+        exact=exact,
     )

@@ -11,7 +11,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tremble.errors import TrembleError, unknown_name, whole_number
+from tremble.errors import TrembleError, require_known, whole_number
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game
 from tremble.model.seeds import draw_seed
@@ -78,6 +78,10 @@ class Entry:
         return f"{self.label} (full information)" if self.rule.traits.full_information else self.label
 
     @property
+    def _score(self) -> float:
+        return float(self.samples.mean())
+
+    @property
     def _theorem_applies(self) -> str:
         return yes_no(self.theorem.holds) if self.rule.traits.theorem else "has none"
 
@@ -102,8 +106,7 @@ class Comparison:
 
     def __getitem__(self, label: str) -> Entry:
         entries = {entry.label: entry for entry in self.entries}
-        if label not in entries:
-            raise unknown_name("label", label, entries)
+        require_known("label", [label], entries)
         return entries[label]
 
     @property
@@ -113,12 +116,8 @@ class Comparison:
     @property
     def _leaders(self) -> list[Entry]:
         """The contenders that have the highest score."""
-        scores = [float(entry.samples.mean()) for entry in self._contenders]
-        return [
-            entry
-            for entry, score in zip(self._contenders, scores, strict=True)
-            if math.isclose(score, scores[0], rel_tol=ROUNDING)
-        ]
+        highest = self._contenders[0]._score
+        return [entry for entry in self._contenders if math.isclose(entry._score, highest, rel_tol=ROUNDING)]
 
     @property
     def best(self) -> str | None:
@@ -190,18 +189,8 @@ class Comparison:
             }
             for entry in self.entries
         ]
-        head = {
-            name: getattr(self, name)
-            for name in (
-                "game",
-                "objective",
-                "best",
-                "tied_with_best",
-                "verdict",
-                "lacks_equilibrium",
-                "equilibrium_checks",
-            )
-        }
+        outcome = "best", "tied_with_best", "verdict", "lacks_equilibrium", "equilibrium_checks"
+        head = {name: getattr(self, name) for name in ("game", "objective", *outcome)}
         return {**head, **self.settings, "rules": rules, "skipped": self.skipped}
 
     def figure(self) -> Figure:
@@ -272,10 +261,8 @@ class Comparison:
         if self.lacks_equilibrium and self.objective != "equilibrium":
             page.append(Caution(NO_EQUILIBRIUM))
         if unmixed := ", ".join(entry.label for entry in self.entries if entry.depends_on_start):
-            caution = (
-                f"Runs still depend on their start, so that more steps may change the score, for: {unmixed}."
-            )
-            page.append(Caution(caution))
+            caution = "Runs still depend on their start, so that more steps may change the score"
+            page.append(Caution(f"{caution}, for: {unmixed}."))
         page += self.notes
         if notes := [(entry.label, " ".join(entry.notes)) for entry in self.entries if entry.notes]:
             page += [Heading("What the rules saw"), Grid(["Rule", "Note"], notes)]
@@ -295,10 +282,8 @@ class Comparison:
         rows = [(e.label, e.theorem.evidence) for e in self.entries if e.theorem.holds is None]
         return [Heading("Theorems that may apply"), Grid(["Rule", "What is known"], rows)] if rows else []
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return terminal.as_text(self.page())
-
-    __repr__ = __str__
 
 
 def _smoothed(curve: xr.DataArray) -> list[Any]:
@@ -356,20 +341,18 @@ def compare(
     if not entries:
         raise TrembleError(f"No rule can run on {game.name}. {next(iter(skipped.values()))}")
     # Equal scores are ordered by the rules themselves, and not by where the caller put them.
-    entries.sort(key=lambda e: (-goal.sign * float(e.samples.mean()), repr(e.rule), e.label))
+    entries.sort(key=lambda e: (-goal.sign * e._score, repr(e.rule), e.label))
     shared = {name: results.attrs[name] for name in ("steps", "burn_in", "seed", "noise")}
-    checks = results["gain"].attrs["method"] if "gain" in results else "none"
-    tolerance = results.attrs["tolerance"]
     return Comparison(
-        game.name,
-        objective,
-        entries,
-        skipped,
-        shared | {"runs": results.sizes["run"]},
-        checks,
-        why_no_winner(structure, objective, tolerance),
-        lacks_equilibrium(structure, tolerance),
-        game.notes,
+        game=game.name,
+        objective=objective,
+        entries=entries,
+        skipped=skipped,
+        settings=shared | {"runs": results.sizes["run"]},
+        equilibrium_checks=results["gain"].attrs["method"] if "gain" in results else "none",
+        no_winner=why_no_winner(structure, objective, results.attrs["tolerance"]),
+        lacks_equilibrium=lacks_equilibrium(structure, results.attrs["tolerance"]),
+        notes=game.notes,
     )
 
 
@@ -387,13 +370,9 @@ def _labelled(rules: Any) -> dict[str, Rule]:
 
 
 def _entry(
-    label: str,
-    rule: Rule,
-    settings: Mapping[str, Any],
-    results: xr.Dataset,
-    structure: Structure,
-    variable: str,
+    label: str, rule: Rule, own: Mapping[str, Any], results: xr.Dataset, structure: Structure, variable: str
 ) -> Entry:
+    """``own`` holds the settings that gave this rule's ``results``."""
     # Its label says if it is a baseline, and the game's notes are the same for every rule.
     known = [*baseline_notes(as_groups(rule, structure.game.players)), *structure.game.notes]
     notes = [n.removeprefix(f"{rule.name} ") for n in results.attrs["notes"].splitlines() if n not in known]
@@ -401,7 +380,7 @@ def _entry(
     if "clipped_share" in results:
         notes.append(f"{float(results['clipped_share'].mean()):.2%} of measurements were clipped.")
     theorem = structure.covers(
-        rule, noisy=is_noisy(settings.get("noise")), rescale=settings["rescale"], clip=settings["clip"]
+        rule, noisy=is_noisy(own.get("noise")), rescale=own["rescale"], clip=own["clip"]
     )
     estimator = Estimator.of(results, ranges_in(structure.game))
     return Entry(

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.engine.simulation import run_plan
-from tremble.errors import PayoffRangeError, TrembleError, unknown_name
+from tremble.errors import PayoffRangeError, TrembleError, require_known
 from tremble.exact.structure import Structure
 from tremble.games import Game
 from tremble.model.plan import make_plan
@@ -37,8 +37,7 @@ OBJECTIVES = {
 
 
 def checked_objective(name: str) -> Objective:
-    if name not in OBJECTIVES:
-        raise unknown_name("objective", name, OBJECTIVES)
+    require_known("objective", [name], OBJECTIVES)
     return OBJECTIVES[name]
 
 
@@ -80,9 +79,7 @@ def recording(asked: str | Sequence[str] | None, *needed: str) -> str | list[str
 
 def plan_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide a result, without those that decide only how it is computed."""
-    known = [*SETTINGS, *_ENGINE_KEYWORDS]
-    for name in sorted(settings.keys() - known):
-        raise unknown_name("keyword", name, known)
+    require_known("keyword", sorted(settings), [*SETTINGS, *_ENGINE_KEYWORDS])
     return {name: value for name, value in settings.items() if name not in _ENGINE_KEYWORDS}
 
 

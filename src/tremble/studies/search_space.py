@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tremble.errors import TrembleError, finite_array, unknown_name
+from tremble.errors import TrembleError, finite_array, require_known
 from tremble.games import Game
 from tremble.rules import Parameter, Rule
 from tremble.rules.schedules import Geometric, Power, Schedule, Setting
@@ -31,8 +31,7 @@ def ranges_of(
         raise TrembleError(f"{rule.name} has no parameters to tune.")
     values, ranges = rule.bind(Setting.of(game.actions)), {}
     for name, span in asked.items():
-        if name not in rule.parameters:
-            raise unknown_name(f"{rule.name} parameter", name, rule.parameters)
+        require_known(f"{rule.name} parameter", [name], rule.parameters)
         parameter = rule.parameters[name]
         ends = finite_array(name, _default_range(parameter, values[name], steps) if span is None else span)
         if ends.shape != (2,) or ends[0] > ends[1]:

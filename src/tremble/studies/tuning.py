@@ -106,10 +106,8 @@ class Tuning:
             *map(Caution, self.notes),
         ]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return terminal.as_text(self.page())
-
-    __repr__ = __str__
 
 
 def tune(

@@ -29,7 +29,8 @@ def _places(tree: Tree) -> dict[int, Floats]:
         into.setdefault(step.target, []).append(step.source)
     depth, waiting = {tree.root: 0}, [tree.root]
     for node in waiting:
-        for child in into.get(node, [])[: (_MOST_NODES - len(depth)) * (depth[node] < _MOST_LEVELS)]:
+        room = _MOST_NODES - len(depth) if depth[node] < _MOST_LEVELS else 0
+        for child in into.get(node, [])[:room]:
             depth[child] = depth[node] + 1
             waiting.append(child)
     places: dict[int, Floats] = {}

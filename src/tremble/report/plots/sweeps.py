@@ -17,6 +17,7 @@ from tremble.report.plots.figures import compress_if_wide, literal, new_figure, 
 from tremble.report.statistics.estimates import Estimator, counted_part, recorded_ranges
 from tremble.report.statistics.intervals import Estimate
 from tremble.report.statistics.selection import recorded_game
+from tremble.results.changes import rule_tables
 
 _SCORES = {
     "mean_welfare": "welfare",
@@ -72,10 +73,7 @@ def _game(results: xr.Dataset) -> str:
 def _subject(results: xr.Dataset) -> str:
     if "rule" in results.coords:
         return _game(results)
-    described = json.loads(results.attrs["scenario"])["rule"]
-    names = dict.fromkeys(
-        rule["name"] for rule in (described if isinstance(described, list) else [described])
-    )
+    names = dict.fromkeys(rule["name"] for rule in rule_tables(json.loads(results.attrs["scenario"])))
     return f"{', '.join(names)} on {_game(results)}"
 
 
@@ -96,13 +94,10 @@ def sweep_facts(results: xr.Dataset) -> dict[str, Any]:
 
 def sweep_page(results: xr.Dataset) -> Page:
     cells, attrs = _cells(results), results.attrs
-    rows = [
-        [
-            *map(str, cell.values.values()),
-            *("failed" if cell.error else e.compact for e in cell.scores.values()),
-        ]
-        for cell in cells[:_MOST_ROWS]
-    ]
+    rows = []
+    for cell in cells[:_MOST_ROWS]:
+        scores = ["failed" if cell.error else score.compact for score in cell.scores.values()]
+        rows.append([*map(str, cell.values.values()), *scores])
     shortened = f" The first {_MOST_ROWS} cells are shown." if len(cells) > _MOST_ROWS else ""
     notes = attrs["notes"].splitlines()
     page: Page = [

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.errors import TrembleError
+from tremble.results.changes import rule_tables
 from tremble.results.dataset import OCCUPANCIES, VARIABLES
 from tremble.rules.registry import BUILT_IN
 
@@ -47,9 +48,8 @@ def one_simulation(results: xr.Dataset) -> xr.Dataset:
 def recorded_game(results: xr.Dataset) -> dict[str, Any] | None:
     """The game as the scenario describes it. None in a sweep over games, which records only the first."""
     scenario = json.loads(results.attrs["scenario"])
-    rules = scenario["rule"] if isinstance(scenario["rule"], list) else [scenario["rule"]]
     swept = json.loads(results.attrs.get("swept", "[]"))
-    not_of_the_game = {"rule", "noise"}.union(*rules)
+    not_of_the_game = {"rule", "noise"}.union(*rule_tables(scenario))
     if "rule" in swept and results.attrs["game"] != "swept":
         not_of_the_game.update(*(rule.parameters for rule in BUILT_IN))
     return scenario["game"] if all(name.removeprefix("rule.") in not_of_the_game for name in swept) else None

@@ -1,6 +1,6 @@
 """Chasparis, "Stochastic stability of perturbed learning automata in positive utility games"."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -17,7 +17,7 @@ from tremble.report.statistics.intervals import mean_of
 from tremble.rules import PerturbedAutomaton
 from tremble.studies.reproductions.claims import Claim, Reproduction, rising, verdict
 
-Part = tuple[list[Claim], list[Picture]]
+Findings = Iterator[Claim | Picture]
 
 
 def _analysed(game: games.Game, step_size: float) -> AutomatonStability:
@@ -25,13 +25,13 @@ def _analysed(game: games.Game, step_size: float) -> AutomatonStability:
 
 
 def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reproduction:
-    claims: list[Claim] = []
-    pictures: list[Picture] = []
+    found: list[Claim | Picture] = []
     parts = (_absorption, _small_exploration, _resistance, _coordination_games, _symmetric_games)
     for index, part in enumerate(parts):
-        found, drawn = part(runs, seed)
-        claims, pictures = claims + found, pictures + drawn
+        found += part(runs, seed)
         progress((index + 1) / len(parts))
+    claims = [each for each in found if isinstance(each, Claim)]
+    pictures = [each for each in found if isinstance(each, Picture)]
     method = (
         f"Simulations have {runs:,} runs, from seed {seed}, and brackets hold 95% intervals. Adoption "
         "probabilities and the chain P̂ are exact. R is the resistance that those probabilities follow as "
@@ -40,7 +40,7 @@ def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reprod
     return Reproduction("Chasparis 2019, recomputed", method, claims, pictures)
 
 
-def _absorption(runs: int, seed: int) -> Part:
+def _absorption(runs: int, seed: int) -> Findings:
     rule = PerturbedAutomaton(step_size=0.1, exploration=0)
     results = simulate(games.get("coordination"), rule, 2000, runs, seed, record="strategies", every=2)
     weights = results["strategies"]
@@ -49,17 +49,15 @@ def _absorption(runs: int, seed: int) -> Part:
     shown = weights.isel(player=0, action=0, run=slice(60)).sel(step=slice(150))
     axes.plot(shown["step"], shown.T, linewidth=0.7, color="C0", alpha=0.6)
     axes.set(xlabel="step", ylabel="row player's weight on A", xlim=(0, 150))
-    claim = Claim(
+    yield Claim(
         "1. With no exploration, play ends in one profile for ever.",
         f"In {absorbed:,} of {runs:,} runs, every strategy is within 1e-6 of a pure one by step 2,000.",
         verdict(absorbed == runs),
     )
-    return [claim], [
-        Picture(figure, "Claim 1: strategies being absorbed in [[2, 0], [0, 1]], at ε = 0.1.", "absorption")
-    ]
+    yield Picture(figure, "Claim 1: strategies being absorbed in [[2, 0], [0, 1]], at ε = 0.1.", "absorption")
 
 
-def _small_exploration(runs: int, seed: int) -> Part:
+def _small_exploration(runs: int, seed: int) -> Findings:
     game, rates = games.get("misleading-resistance"), [0.1, 0.03, 0.01, 0.003, 0.001]
     limit, gaps = _analysed(game, 0.3).limit.values.ravel(), []
     figure, [[left, right]] = new_figure(1, 2, height=3.4)
@@ -81,16 +79,16 @@ def _small_exploration(runs: int, seed: int) -> Part:
     values, lows, highs = np.array([(gap.value, gap.low, gap.high) for gap in gaps]).T
     right.errorbar(rates, values, [values - lows, highs - values], marker="o", capsize=2)
     right.set(xscale="log", yscale="log", xlabel="exploration λ", ylabel="L1 distance from P̂'s law")
-    claim = Claim(
+    yield Claim(
         "2. As exploration vanishes, the long-run law tends to that of the chain P̂.",
         f"The L1 distance is {gaps[0]} at λ = 0.1, {gaps[2]} at 0.01 and {gaps[4]} at 0.001.",
         rising(gaps[4], gaps[2], gaps[0]),
     )
     caption = "Claim 2: simulated laws approaching P̂'s, in the game 'misleading-resistance' at ε = 0.3."
-    return [claim], [Picture(figure, caption, "small-exploration")]
+    yield Picture(figure, caption, "small-exploration")
 
 
-def _resistance(runs: int, seed: int) -> Part:
+def _resistance(runs: int, seed: int) -> Findings:
     figure, [[axes]] = new_figure(1, 1, width=7, height=3.4)
     inverse, lines, labels = np.linspace(4.5, 60, 100), [], []
     for old, new in ((1, 2), (4, 4), (4, 3), (2, 1)):
@@ -119,32 +117,26 @@ def _resistance(runs: int, seed: int) -> Part:
         Estimator.of(played).mean("occupancy", played["occupancy"].values[:, profile[0], profile[1]])
         for profile in (true, named)
     ]
-    claims = [
-        Claim(
-            "3. A tremble takes over with probability near exp(η / (ε · new payoff)), η < 0.",
-            f"From payoff 1 to 2 at ε = 0.01 the probability is {better:.5f}, where the formula gives "
-            f"{predicted:.2g}. The formula is the limit of an infinite old payoff.",
-            verdict(abs(np.log(better / predicted)) < abs(np.log(predicted)) / 2),
-        ),
-        Claim(
-            "3. The stable profiles root the cheapest trees under δ-resistance.",
-            f"In 'misleading-resistance' it names {game.profile_text(named)}, and R names "
-            f"{game.profile_text(true)}. Simulation plays {game.profile_text(true)} for {shares[0]} of the "
-            f"time, and {game.profile_text(named)} for {shares[1]}.",
-            verdict(found.published_stable == found.stable),
-        ),
-    ]
-    return claims, [
-        Picture(
-            figure, "Claim 3: the exact chance that a tremble takes over, against exp(−π²/(6εv)).", "adoption"
-        ),
-        Picture(
-            trees, "Claim 3: the cheapest trees of 'misleading-resistance' under each resistance.", "trees"
-        ),
-    ]
+    yield Claim(
+        "3. A tremble takes over with probability near exp(η / (ε · new payoff)), η < 0.",
+        f"From payoff 1 to 2 at ε = 0.01 the probability is {better:.5f}, where the formula gives "
+        f"{predicted:.2g}. The formula is the limit of an infinite old payoff.",
+        verdict(abs(np.log(better / predicted)) < abs(np.log(predicted)) / 2),
+    )
+    yield Claim(
+        "3. The stable profiles root the cheapest trees under δ-resistance.",
+        f"In 'misleading-resistance' it names {game.profile_text(named)}, and R names "
+        f"{game.profile_text(true)}. Simulation plays {game.profile_text(true)} for {shares[0]} of the "
+        f"time, and {game.profile_text(named)} for {shares[1]}.",
+        verdict(found.published_stable == found.stable),
+    )
+    caption = "Claim 3: the exact chance that a tremble takes over, against exp(−π²/(6εv))."
+    yield Picture(figure, caption, "adoption")
+    caption = "Claim 3: the cheapest trees of 'misleading-resistance' under each resistance."
+    yield Picture(trees, caption, "trees")
 
 
-def _coordination_games(runs: int, seed: int) -> Part:
+def _coordination_games(runs: int, seed: int) -> Findings:
     random, shapes, each = np.random.default_rng(seed), [(2, 2), (2, 3), (3, 3), (2, 2, 2)], 50
     counts = np.zeros((len(shapes), 2), dtype=np.int64)
     for row, shape in zip(counts, shapes, strict=True):
@@ -157,12 +149,10 @@ def _coordination_games(runs: int, seed: int) -> Part:
                 row += [set(answer.published_stable) <= equilibria, set(answer.stable) <= equilibria]
                 found += 1
     figure, [[axes]] = new_figure(1, 1, width=7, height=3.0)
-    bars = [
-        axes.bar(np.arange(len(shapes)) + side, column, 0.38)
-        for side, column in zip((-0.2, 0.2), counts.T, strict=True)
-    ]
-    for group in bars:
-        axes.bar_label(group)
+    bars = []
+    for side, column in zip((-0.2, 0.2), counts.T, strict=True):
+        bars.append(axes.bar(np.arange(len(shapes)) + side, column, 0.38))
+        axes.bar_label(bars[-1])
     axes.set_xticks(range(len(shapes)), ["×".join(map(str, shape)) for shape in shapes])
     axes.set(
         xlabel="shape of the game",
@@ -171,18 +161,16 @@ def _coordination_games(runs: int, seed: int) -> Part:
     )
     side_legend(axes, bars, ["δ-resistance", "R"])
     published, true = counts.sum(axis=0)
-    claim = Claim(
+    yield Claim(
         "4. In coordination games, stable profiles are equilibria.",
         f"Of {each * len(shapes)} random coordination games, this is so in {true} under R, and in "
         f"{published} under δ-resistance.",
         verdict(true == each * len(shapes)),
     )
-    return [claim], [
-        Picture(figure, "Claim 4: a count over random coordination games.", "coordination-games")
-    ]
+    yield Picture(figure, "Claim 4: a count over random coordination games.", "coordination-games")
 
 
-def _symmetric_games(runs: int, seed: int) -> Part:
+def _symmetric_games(runs: int, seed: int) -> Findings:
     a, d = 10.0, 7.0
     # Offset grids, so that no game lies on a boundary of the criterion.
     bs, cs = np.arange(0.125, d, 0.25), np.arange(0.2, a, 0.4)
@@ -202,13 +190,13 @@ def _symmetric_games(runs: int, seed: int) -> Part:
     side_legend(row[2], [Patch(color=colour) for colour in colours], ["(A, A)", "(B, B)", "undecided"])
     decided = selected[0] < 2
     published, true = ((layer == selected[0])[decided].sum() for layer in selected[1:])
-    claim = Claim(
+    yield Claim(
         "5. In symmetric [[a, b], [c, d]], BB is stable if a − c < d − b, and AA if a − c ≥ d − b and c ≤ b.",
         f"With a = 10 and d = 7, the criterion decides {decided.sum()} games of a grid. R agrees in {true}, "
         f"and δ-resistance in {published}. Where it is silent, the two differ in "
         f"{(selected[1] != selected[2])[~decided].sum()} of {(~decided).sum()}.",
         verdict(true == decided.sum()),
     )
-    return [claim], [
-        Picture(figure, "Claim 5: the selected equilibrium of symmetric [[10, b], [c, 7]].", "selection-map")
-    ]
+    yield Picture(
+        figure, "Claim 5: the selected equilibrium of symmetric [[10, b], [c, 7]].", "selection-map"
+    )

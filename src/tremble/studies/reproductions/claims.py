@@ -25,12 +25,8 @@ class Reproduction:
 
     def page(self) -> Page:
         rows = [(claim.claim, claim.measured, claim.verdict) for claim in self.claims]
-        return [
-            Heading(self.title),
-            self.method,
-            Grid(["Claim", "Measured", "Verdict"], rows),
-            *self.pictures,
-        ]
+        verdicts = Grid(["Claim", "Measured", "Verdict"], rows)
+        return [Heading(self.title), self.method, verdicts, *self.pictures]
 
 
 def verdict(holds: object) -> str:

@@ -14,6 +14,7 @@ from tremble.report.plots.exact import convergence_figure
 from tremble.report.plots.figures import new_figure, side_legend
 from tremble.report.statistics.estimates import Estimator
 from tremble.report.statistics.intervals import Estimate, mean_of, proportion_of
+from tremble.report.summary import mean_loads
 from tremble.rules import BestOfTwo, Rule
 from tremble.rules.schedules import Geometric, Power, PSeries
 from tremble.studies.reproductions.claims import Claim, Reproduction, rising, verdict
@@ -60,13 +61,9 @@ def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reprod
         results = simulate(
             market, rule, 2000, runs, seed + index, noise=noise, burn_in=1500, record=["load", "gain"]
         )
-        estimator = Estimator.of(results)
-        loads = [estimator.mean("mean_load", column) for column in results["mean_load"].values.T]
-        found[name] = _Market(
-            results["load"].isel(resource=0).copy(),
-            loads,
-            estimator.mean("equilibrium_share"),
-        )
+        loads = [load for _, load in mean_loads(results)]
+        at_equilibrium = Estimator.of(results).mean("equilibrium_share")
+        found[name] = _Market(results["load"].isel(resource=0).copy(), loads, at_equilibrium)
         if name.startswith("figure"):
             pictures[name] = _loads_picture(results, name, words)
         progress((index + 1) / (len(SETTINGS) + 2))
@@ -77,18 +74,15 @@ def reproduce(runs: int, seed: int, progress: Callable[[float], None]) -> Reprod
     game = games.get("coordination")
     curves = {f"p = {p}": exact.convergence(game, BestOfTwo(PSeries(p)), 10**6) for p in (0.25, 0.5, 1)}
     caption = "Not in the paper: the exact D(t) on the 2×2 coordination game, for three p-series."
+    drawn = [pictures[name] for name in sorted(pictures)]
+    drawn.append(Picture(convergence_figure(curves), caption, "convergence"))
+    claims = _market_claims(market, found, proportion_of(cooled["final_gain"].values == 0))
     return Reproduction(
         "Hu, Zhu, Chen & Liu 2019, recomputed",
         f"The market is simulated {runs:,} times per setting, from seed {seed}. Brackets hold 95% intervals "
         "across runs, and late means steps 1,500 to 1,999. The theory is checked on exact chains.",
-        [
-            *_market_claims(market, found, proportion_of(cooled["final_gain"].values == 0)),
-            *_theory_claims(curves, seed),
-        ],
-        [
-            *(pictures[name] for name in sorted(pictures)),
-            Picture(convergence_figure(curves), caption, "convergence"),
-        ],
+        claims + _theory_claims(curves, seed),
+        drawn,
     )
 
 
