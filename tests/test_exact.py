@@ -18,6 +18,7 @@ from support import (
 
 import tremble as tr
 from tremble import exact
+from tremble.exact.chain.symbols import Evaluator
 from tremble.games import Table
 from tremble.rules import (
     BestOfTwo,
@@ -37,7 +38,7 @@ from tremble.rules import (
 def test_the_branches_of_each_founding_rule():
     def chances(rule, values, state):
         branches = branches_of(rule, 2, values, "act", state)
-        evaluate = exact.symbols.Evaluator({}, float, math.exp)
+        evaluate = Evaluator({}, float, math.exp)
         return {branch.result: evaluate(branch.probability) for branch in branches}
 
     assert chances(BestOfTwo(), {"exploration": 0.2}, (0, 1.0, 1, 2.0)) == pytest.approx({0: 0.1, 1: 0.9})

@@ -151,7 +151,7 @@ def test_known_sizes_are_those_of_the_built_chain(rule, seed):
 def test_classes_are_foreseen_as_they_are_built(rule, seed, monkeypatch):
     model, free = Model(random_game(seed, [(3, 3, 2), (4, 4)]), rule), []
     monkeypatch.setattr(sizes, "MOST_CLASSES", 0)
-    for module in ("sizes", "collapse"):
+    for module in ("chain.sizes", "small_noise.collapse"):
         monkeypatch.setattr(f"tremble.exact.{module}.require_collapsible", free.append)
     sizes.require_limit(model)
     Limit(process.Process(model))
