@@ -142,14 +142,13 @@ def test_sources_are_in_the_key_whatever_their_folder_is_called(tmp_path):
     assert digest("e", "text = 1") == digest("f", "text = 2")
 
 
-@pytest.mark.parametrize(("triple", "count"), [("x86_64-linux-gnu", 2), ("arm64-apple-darwin", 0)])
-def test_no_llvm_option_is_set_that_cannot_be_restored(monkeypatch, triple, count):
+def test_llvms_options_are_restored(monkeypatch):
     given = []
-    monkeypatch.setattr(loops.binding, "get_process_triple", lambda: triple)
     monkeypatch.setattr(loops.binding, "set_option", lambda name, option: given.append(option))
     with pytest.raises(KeyError), loops.eager_vectorising():
         raise KeyError
-    assert sum("bandwidth" in option for option in given) == count
+    # Once given, this one would override the processor's own choice for good.
+    assert not any("bandwidth" in option for option in given)
     assert "-unswitch-threshold=50" in given[len(given) // 2 :]
 
 

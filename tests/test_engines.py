@@ -111,6 +111,12 @@ class Truncates(Alternates):
         me.best = payoff
 
 
+class Overflows(Truncates):
+    @staticmethod
+    def learn(me, action, payoff):
+        me.best = 3_000_000_000 + action
+
+
 class Peeks(Truncates):
     traits = Traits(finite=True, one_mover=True, observes=(Alternatives(),))
 
@@ -138,6 +144,7 @@ ENGINES = {
     ("rule", "message"),
     [
         (Truncates, "is given a float"),
+        (Overflows, "past 32 bits"),
         (Peeks, "while it was not revising"),
         (PeeksEarly, "only learn can see"),
     ],

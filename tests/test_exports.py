@@ -414,9 +414,10 @@ def test_an_appliance_with_a_suspect_name_can_be_kept(name, is_turned):
         read_appliances(frame, keep=[name, "ovn"])
 
 
-def test_a_missing_small_hour_is_not_taken_for_a_change_of_the_clocks(saved, tmp_path):
+def test_an_undated_day_of_23_hours_is_said_to_be_a_change_of_the_clocks(saved, tmp_path):
     path = saved("time,price", *(f"{hour:02}:00,{10.5 + hour}" for hour in SPRING))
-    game = answering(path, [{"clock_change": True}])
+    game = answering(path, [])
+    assert "taken as a day on which the clocks change" in " ".join(game.notes)
     assert_priced(game, SPRING)
     demand_response.export(game, [0], tmp_path / "schedule.csv")
     assert read_appliances(tmp_path / "schedule.csv").minutes == game.minutes

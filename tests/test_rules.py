@@ -32,17 +32,15 @@ def test_the_contract_with_other_settings():
 
 
 class Overflows(tr.rules.Rule):
-    """Counts past 32 bits, which plain Python would keep and compiled code does not."""
-
-    state = {"count": int}
+    """Multiplies past 64 bits, which plain Python would keep and compiled code does not."""
 
     @staticmethod
     def act(me):
-        return int(me.count < 0)
+        return int((me.step + 1) * 2**62 * 4 > 0)
 
     @staticmethod
     def learn(me, action, payoff):
-        me.count += 2**30
+        pass
 
 
 class Drifts(tr.rules.RewardInaction):

@@ -5,8 +5,9 @@ import pytest
 from support import COORDINATION, MARKET, STAG, assert_counts, assert_mean, random_game
 
 import tremble as tr
-from tremble.engine.cpu import threads
+from tremble.engine.cpu import threads, windows
 from tremble.rules import BestOfTwo, Parameter, Rule, Traits, Vector, flip, pick_weighted
+from tremble.rules.schedules.parsing import parse
 
 FINITE = [rule for rule in tr.rules.BUILT_IN if rule.traits.finite]
 EVERYTHING = ["default", "actions", "payoffs", "measurements"]
@@ -56,6 +57,73 @@ def test_long_runs_have_the_stationary_law(rule, steps):
     assert_mean(runs["occupancy"], tr.exact.stationary(COORDINATION, rule).values)
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        BestOfTwo("0.5/t^0.5"),
+        BestOfTwo(["0.3*0.995^t", "0.002 + 0.0001*t"]),
+        BestOfTwo("geometric(0.5, 0.003, 100)"),
+        tr.rules.TrialAndError("0.3/t^0.4"),
+        tr.rules.LogLinear("1/ln(t + 2)"),
+        tr.rules.NoisyBestReply("0.9/t^0.7"),
+    ],
+    ids=repr,
+)
+def test_events_follow_a_schedule(rule):
+    game = random_game(5, [(2, 3)])
+    runs = tr.simulate(game, rule, 1501, 10_000, 1, method="events", record="actions", every=300)
+    for step in (300, 1500):
+        played = runs["actions"].sel(step=step).values @ [3, 1]
+        assert_counts(np.bincount(played, minlength=6), tr.exact.law_at(game, rule, step))
+    stepped = tr.simulate(game, rule, 1501, 10_000, 2, record="summary")
+    assert_mean(runs["occupancy"], stepped["occupancy"].mean("run").values, reference_runs=10_000)
+    few = tr.simulate(game, rule, 1501, 3, 1, method="events", record="actions", every=300, threads=1)
+    assert few.identical(runs.isel(run=slice(3)))
+
+
+def test_a_very_long_schedule_explores_as_often_as_its_sum():
+    # With one payoff for all, a player keeps its last action, which an exploration changes half of the time.
+    game, rate = tr.games.Table(np.zeros((2, 1))), 0.2
+    rule = BestOfTwo(f"{rate}/t")
+    runs = tr.simulate(game, rule, 10**12 + 1, 4000, 1, method="events", record="actions", every=10**10)
+    actions = runs["actions"].sel(player=0)
+    kept = actions.sel(step=10**10) == actions.sel(step=10**12)
+    # The chance of no exploration between the two is (10^10 / 10^12) ^ rate.
+    assert_mean(kept, (1 + 0.01**rate) / 2)
+
+
+@pytest.mark.parametrize(
+    "text", ["1/t", "0.1*t^-0.01 + 0.9/t^2", "0.999^t", "geometric(0.5, 1e-9, 5000)", "1/ln(t + 1)"]
+)
+def test_windows_hold_a_schedule_to_within_rounding(text):
+    schedule, random = parse(text), np.random.default_rng(0)
+    for first in [1, 2, 40, 4990, 10**5, 10**13]:
+        nodes = windows.window([schedule], first, 10**14)
+        for step in random.integers(first, nodes[-1] + 1, 20):
+            weights = [windows.weight(nodes, node, step) for node in range(len(nodes))]
+            assert weights @ schedule(nodes) == pytest.approx(schedule(step), rel=1e-12, abs=0)
+
+
+class Resonates(Rule):
+    """Its chance of exploring swings wildly with its parameter."""
+
+    parameters = {"exploration": Parameter(0.1)}
+    traits = Traits(finite=True)
+
+    @staticmethod
+    def act(me):
+        return 1 if flip(me, 0.4 * (me.exploration * 1e6 % 1) ** 8) else 0
+
+    @staticmethod
+    def learn(me, action, payoff):
+        pass
+
+
+def test_events_refuse_a_chance_that_they_cannot_bound():
+    with pytest.raises(tr.TrembleError, match="cannot follow its schedule"):
+        tr.simulate(STAG, Resonates("0.3/t^0.1"), 10**5, 10, 1, method="events", record="summary")
+
+
 def test_events_find_the_first_equilibrium_and_rest_for_ever_without_exploration():
     game, rule = tr.games.get("prisoners-dilemma"), BestOfTwo(1e-9)
     runs = tr.simulate(game, rule, 10**11, 2000, seed=1, start=(0, 0), method="events", record="summary")
@@ -82,7 +150,7 @@ def test_events_on_the_market_match_stepping_on_any_threads():
     ("rule", "settings", "message"),
     [
         ("exp3", {}, "infinitely many states"),
-        ("best-of-two", {}, "follows a schedule"),
+        (BestOfTwo(lambda t: 1 / t), {}, "is a Python function"),
         (BestOfTwo(0.1), {"noise": "uniform:1"}, "noise"),
     ],
 )

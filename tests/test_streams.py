@@ -61,8 +61,7 @@ def test_certain_flips_are_certain(monkeypatch, word):
     ("function", "exact", "points", "absolute"),
     [
         (elementary.exp, math.exp, np.r_[np.linspace(-708, 709, 3001), -1e300, -math.inf, -744, 0], 1e-323),
-        (elementary.log, math.log, np.r_[np.geomspace(1e-300, 1e300, 3001), np.linspace(0.5, 2, 999)], 0),
-        (elementary.cos_half_turn, lambda x: math.cos(math.pi * x), np.linspace(0, 1, 3001), 5e-16),
+        (elementary.exp_of_negative, math.exp, np.linspace(-708, 0, 3001), 0),
     ],
 )
 def test_elementary_functions(function, exact, points, absolute):
@@ -70,6 +69,26 @@ def test_elementary_functions(function, exact, points, absolute):
     np.testing.assert_allclose(
         [compiled(x) for x in points], [exact(x) for x in points], rtol=7e-16, atol=absolute
     )
+
+
+@pytest.mark.parametrize("spare", [1, 2**20, 2**32 - 1])
+def test_a_normal_draw_is_box_and_mullers_to_six_digits(monkeypatch, spare):
+    random = np.random.default_rng(spare)
+    for first, second in zip(
+        [0, *np.geomspace(1, 2**31, 300)], random.integers(2**32, size=301), strict=True
+    ):
+        words = iter([np.uint32(first), np.uint32(second)])
+        monkeypatch.setattr(streams, "draw", lambda me, words=words: next(words))
+        radius = math.sqrt(-2 * math.log((int(first) // 2 + (spare // 2 | 1) / 2**31) / 2**31))
+        exact = radius * math.sin(math.pi * ((second / 2**32 + 0.5) % 1 - 0.5))
+        assert streams.normal(stream(0, 0, spare, 0)) == pytest.approx(exact, rel=1e-6)
+
+
+def test_the_tails_of_normal_noise():
+    game = tr.games.Table(np.zeros((1, 1)))
+    runs = tr.simulate(game, "best-of-two", 2500, 4000, 1, noise="gaussian:1", record="measurements")
+    edges = np.r_[-np.inf, np.arange(-4.5, 5, 0.5), np.inf]
+    assert_counts(np.histogram(runs["measurements"], edges)[0], np.diff(stats.norm.cdf(edges)))
 
 
 @pytest.mark.parametrize(

@@ -10,18 +10,19 @@ PROBE = r"""
 import json, re
 import tremble as tr
 from tremble.compiler import player_loop
+from tremble.engine.cpu import variants
 from tremble.engine.cpu.batch import Batch
 
 def widest(code, operation):
     return max(map(int, re.findall(rf"= {operation} <(\d+) x", code)), default=1)
 
 loops, make = [], Batch.__init__
-def watched(self, *arguments):
-    make(self, *arguments)
+def watched(self, *arguments, **named):
+    make(self, *arguments, **named)
     loops.append(self._advance)
 Batch.__init__ = watched
 
-found = {}
+found, variants._MOST_QUICK_DECISIONS = {}, 0
 for rule, noise in (("best-of-two", None), ("exp3", "gaussian:1")):
     known = set(player_loop._kernels)
     tr.simulate(tr.load_game("demand-market"), rule, 2, 64, noise=noise, rescale=True, clip=bool(noise))

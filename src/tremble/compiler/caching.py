@@ -17,6 +17,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import serialize
+from numba.core.runtime import rtsys
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 #: What marks a source file that shapes machine code in ways that no function's bytecode shows.
@@ -56,8 +57,11 @@ def _checksum(path: Path, packed: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + packed).digest()
 
 
-def keep_on_disk(compiled: Any) -> None:
-    """Have a dispatcher, C callback or CUDA kernel use the cache, if any of Numba's folders is writable."""
+def keep_on_disk(compiled: Any, bare: bool = False) -> None:
+    """Have a dispatcher, C callback or CUDA kernel use the cache, if any of Numba's folders is writable.
+
+    Code that is ``bare`` calls nothing of Numba's but its runtime.
+    """
     try:
         compiled.enable_caching()
     except (RuntimeError, OSError):
@@ -66,6 +70,15 @@ def keep_on_disk(compiled: Any) -> None:
     cache._cache_file = _Files(cache.cache_path, cache._impl.filename_base)
     # Numba loads and saves within this guard, and compiles if a load gives nothing.
     cache._guard_against_spurious_io_errors = functools.partial(contextlib.suppress, Exception)
+    if bare:
+        cache.load_overload = functools.partial(_load_bare, cache)
+
+
+def _load_bare(cache: Any, signature: Any, context: Any) -> Any:
+    """Numba would first import its whole compiler, and SciPy's linear algebra with it."""
+    rtsys.initialize(context)
+    with contextlib.suppress(Exception):
+        return cache._load_overload(signature, context)
 
 
 @functools.cache

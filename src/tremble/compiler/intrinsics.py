@@ -46,6 +46,16 @@ def pointer_at(typing_context: Any, address: Any) -> Any:
     return types.voidptr(types.int64), generate
 
 
+@intrinsic
+def floats_at(typing_context: Any, address: Any) -> Any:
+    """An integer address as a ``double*``, which can be indexed."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(types.int64), generate
+
+
 def _view(context: Any, builder: Any, array: Any, source: Any, first: Any, step: Any, count: Any) -> Any:
     view = context.make_array(array.copy(ndim=1, layout="A"))(context, builder)
     size = source.itemsize.type(context.get_abi_sizeof(context.get_data_type(array.dtype)))
@@ -75,3 +85,47 @@ def column(typing_context: Any, array: Any, index: Any) -> Any:
         return _view(context, builder, array, source, arguments[1], width, rows)
 
     return array.copy(ndim=1, layout="A")(array, types.uint64), generate
+
+
+#: How many entries `differing` compares.
+MASK_BITS = 64
+
+
+@intrinsic
+def differing(typing_context: Any, left: Any, first: Any, right: Any, second: Any) -> Any:
+    """Bit k is set if ``left.flat[first + k] != right.flat[second + k]``, for k below `MASK_BITS`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(left.dtype), MASK_BITS)
+
+        def load(kind: Any, array: Any, index: Any) -> Any:
+            start = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+            return builder.load(builder.bitcast(start, vector.as_pointer()), align=4)
+
+        unequal = builder.icmp_unsigned("!=", load(left, *arguments[:2]), load(right, *arguments[2:]))
+        return builder.bitcast(unequal, ir.IntType(MASK_BITS))
+
+    return types.uint64(left, types.uint64, right, types.uint64), generate
+
+
+@intrinsic
+def bit_count(typing_context: Any, mask: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, given: builder.ctpop(given[0])
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, mask: Any) -> Any:
+    """The position of the lowest bit that is set. There must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
+def fused_multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return a(a, a, a), generate

@@ -20,12 +20,14 @@ import numba
 import numpy as np
 from numba.core import sigutils
 from numba.core.ccallback import CFunc
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 
-from tremble.compiler import decorated, dependencies
+from tremble.compiler import decorated, dependencies, pipelines
 from tremble.compiler.caching import keep_on_disk, sources_digest
 from tremble.compiler.decorated import Declared
 from tremble.compiler.dependencies import Function, is_own, reached
+from tremble.compiler.elementary import multiply_add
 from tremble.compiler.fingerprints import (
     SCALARS,
     code_digest,
@@ -33,6 +35,7 @@ from tremble.compiler.fingerprints import (
     installed_name,
     is_plain_array,
 )
+from tremble.compiler.intrinsics import fused_multiply_add
 from tremble.compiler.libraries import is_tremble
 from tremble.compiler.snapshots import frozen, is_compiled_by_numba, require_current
 from tremble.errors import TrembleError
@@ -67,7 +70,9 @@ class Linker:
     replacements
         Functions to swap wherever they are called, such as a random primitive for its sampler.
     key
-        Whatever else the machine code depends on, which may be another linker's `Key`.
+        Whatever else the machine code depends on, which may be other linkers' `Key`s.
+    quick
+        Compile sooner, to slower code.
     """
 
     def __init__(
@@ -76,16 +81,22 @@ class Linker:
         *,
         key: object = None,
         options: Mapping[str, Any] = BARE,
+        quick: bool = False,
     ) -> None:
-        self._replacements = dict(replacements or {})
+        self._replacements: dict[Any, Any] = {multiply_add: fused_multiply_add, **(replacements or {})}
         self._options = dict(options)
         self._key = key
+        self._is_bare = options == BARE
+        self._pipeline = Compiler
+        if self._is_bare:
+            self._pipeline = pipelines.Quick if quick else pipelines.Tuned
         self._compiled: dict[Declared, Any] = {}
 
     def key(self, function: Function) -> Key:
         """A fingerprint of the machine code that ``function`` will become."""
-        facts: list[object] = [sources_digest(), self._key, sorted(self._options.items())]
-        lasting = self._key.lasting if isinstance(self._key, Key) else True
+        facts: list[object] = [sources_digest(), self._key, sorted(self._options.items()), self._pipeline]
+        given = self._key if type(self._key) is tuple else (self._key,)
+        lasting = all(each.lasting for each in given if isinstance(each, Key))
         numbers: dict[Function, int] = {}
         for value in reached(function, self._resolve):
             unknown = []
@@ -134,20 +145,25 @@ class Linker:
             return numba.vectorize(locals=dict(declared.locals))(copy)
         # Numba calls a function that it picks from a tuple through a wrapper, and only if it has a signature.
         bare = not declared.signatures
-        return numba.njit(
+        only_inlined = bare and self._is_bare and is_tremble(dependencies.home_of(declared.function))
+        helper = numba.njit(
+            pipeline_class=pipelines.Inlined if only_inlined else Compiler,
             forceinline=True,
             no_cpython_wrapper=bare,
             no_cfunc_wrapper=bare,
             locals=dict(declared.locals),
             **self._options,
         )(copy)
+        return pipelines.for_any_value(helper) if only_inlined else helper
 
     def entry(self, function: Function) -> Any:
         """A dispatcher that Python calls, cached on disk."""
         if numba.config.DISABLE_JIT:
             # Entries are made on import, and much can be done without calling them.
             return _require_compiler
-        return self._decorate(function, numba.njit(no_cfunc_wrapper=True, **self._options))
+        return self._decorate(
+            function, numba.njit(no_cfunc_wrapper=True, pipeline_class=self._pipeline, **self._options)
+        )
 
     def callback(self, function: Function, signature: Any) -> Any:
         """A C function, cached on disk. Its ``address`` is valid while the result is kept."""
@@ -158,7 +174,7 @@ class Linker:
             if (callback := _callbacks.get(name)) is not None:
                 return callback
             types = sigutils.normalize_signature(signature)
-            callback = self._decorate(function, lambda copy: CFunc(copy, types, {}, options))
+            callback = self._decorate(function, lambda copy: CFunc(copy, types, {}, options, self._pipeline))
             with warnings.catch_warnings():
                 # A user's function that reads a large global array cannot be cached, which costs only time.
                 warnings.filterwarnings("ignore", "Cannot cache compiled function")
@@ -171,7 +187,7 @@ class Linker:
         key = self.key(function)
         compiled = decorator(dependencies.bind(self._copy(function, key), function, self._link))
         if cached and key.lasting:
-            keep_on_disk(compiled)
+            keep_on_disk(compiled, self._is_bare)
         return compiled
 
     def _copy(self, function: Function, key: Key) -> FunctionType:

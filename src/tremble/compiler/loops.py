@@ -1,6 +1,7 @@
 """Loops whose passes are declared independent, as ``omp simd`` does, so that LLVM vectorises them."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,10 +9,19 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 #: Passes per vector instruction.
 LANES = 16
+FORCED_WIDTH, WISHED_WIDTH = "llvm.loop.vectorize.width", "tremble.wished.width"
+
+
+@functools.cache
+def natural_width() -> int:
+    """How many 32-bit numbers fill a vector register of the processor that is compiled for."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
 
 
 class _DistinctNode(ir.values.MDValue):
@@ -29,8 +39,13 @@ class _DistinctNode(ir.values.MDValue):
 
 
 @contextmanager
-def independent_loop(builder: Any, count: Any, *hints: list[Any]) -> Iterator[Any]:
-    """Emit a loop in which no pass touches memory that another writes. Yields the index."""
+def independent_loop(
+    builder: Any, count: Any, hints: Mapping[str, int], short: bool = False
+) -> Iterator[Any]:
+    """Emit a loop in which no pass touches memory that another writes. Yields the index.
+
+    Only a ``short`` one may be unrolled.
+    """
     module = builder.module
     # LLVM avoids 512-bit registers by default. llvmlite's own `add` takes no attribute with a value.
     set.add(builder.function.attributes, '"prefer-vector-width"="512"')
@@ -43,46 +58,36 @@ def independent_loop(builder: Any, count: Any, *hints: list[Any]) -> Iterator[An
         for instruction in block.instructions:
             if isinstance(instruction, ir.LoadInstr | ir.StoreInstr | ir.CallInstr):
                 instruction.set_metadata("llvm.access.group", group)
-    hints += (
-        ["llvm.loop.parallel_accesses", group],
-        ["llvm.loop.interleave.count", cgutils.int32_t(1)],
-        ["llvm.loop.unroll.disable"],
-    )
+    notes = [[name, cgutils.int32_t(n)] for name, n in {**hints, "llvm.loop.interleave.count": 1}.items()]
+    notes.append(["llvm.loop.parallel_accesses", group])
+    if not short:
+        notes.append(["llvm.loop.unroll.disable"])
     identity = _DistinctNode(module)
-    identity.operands = (identity, *map(module.add_metadata, hints))
+    identity.operands = (identity, *map(module.add_metadata, notes))
     latch.terminator.set_metadata("llvm.loop", identity)
 
 
-def _tuning() -> dict[str, tuple[object, object]]:
-    """LLVM's options, each with its value for rule kernels and the one that restores LLVM's behaviour."""
-    tuning: dict[str, tuple[object, object]] = {
-        "unroll-threshold-aggressive": (3000, 300),
-        "unswitch-threshold": (1000, 50),
-    }
-    # Once given, this one overrides the processor's own choice for good. On x86 that is false. On ARM, true.
-    if binding.get_process_triple().startswith("x86"):
-        tuning["vectorizer-maximize-bandwidth"] = ("true", "false")
-    return tuning
+#: LLVM's options, each with its value for rule kernels and its default.
+_TUNING = {"unroll-threshold-aggressive": (3000, 300), "unswitch-threshold": (1000, 50)}
 
 
 @contextmanager
 def eager_vectorising() -> Iterator[None]:
-    """Within this block, LLVM fills registers with the narrowest type, and unrolls and unswitches more.
+    """Within this block, LLVM unrolls and unswitches more, which leaves more loops fit to vectorise.
 
-    A width given on the loop itself would do the first, but LLVM prints a remark whenever it cannot comply.
     The options belong to the process, so no other thread may compile until they are restored.
     """
     with global_compiler_lock:
         try:
-            for option, (eager, _) in _tuning().items():
+            for option, (eager, _) in _TUNING.items():
                 binding.set_option("tremble", f"-{option}={eager}")
             yield
         finally:
-            for option, (_, default) in _tuning().items():
+            for option, (_, default) in _TUNING.items():
                 binding.set_option("tremble", f"-{option}={default}")
 
 
-def _loop(typing_context: Any, body: Any, shared: Any, *hints: list[Any]) -> Any:
+def _loop(typing_context: Any, body: Any, shared: Any, hints: Mapping[str, int], short: bool = False) -> Any:
     inner = body.get_call_type(typing_context, (types.uint64, *shared), {})
     compiled = body.dispatcher.overloads[inner.args]
 
@@ -90,7 +95,7 @@ def _loop(typing_context: Any, body: Any, shared: Any, *hints: list[Any]) -> Any
         context.add_linking_libs([compiled.library])
         given = cgutils.unpack_tuple(builder, arguments[2])
         values = [context.cast(builder, *each) for each in zip(given, shared, inner.args[1:], strict=True)]
-        with independent_loop(builder, arguments[0], *hints) as index:
+        with independent_loop(builder, arguments[0], hints, short) as index:
             context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, [index, *values])
         return context.get_dummy_value()
 
@@ -100,10 +105,16 @@ def _loop(typing_context: Any, body: Any, shared: Any, *hints: list[Any]) -> Any
 @intrinsic
 def for_each(typing_context: Any, count: Any, body: Any, shared: Any) -> Any:
     """Call ``body(index, *shared)`` for each unsigned index below ``count``, `LANES` at a time."""
-    return _loop(typing_context, body, shared, ["llvm.loop.vectorize.width", cgutils.int32_t(LANES)])
+    return _loop(typing_context, body, shared, {FORCED_WIDTH: LANES})
 
 
 @intrinsic
 def for_any(typing_context: Any, count: Any, body: Any, shared: Any) -> Any:
     """The same for a body that may not vectorise, of which LLVM would otherwise print a complaint."""
-    return _loop(typing_context, body, shared)
+    return _loop(typing_context, body, shared, {})
+
+
+@intrinsic
+def for_few(typing_context: Any, count: Any, body: Any, shared: Any) -> Any:
+    """Takes the place of both where the counts are small, and compiled in."""
+    return _loop(typing_context, body, shared, {}, short=True)

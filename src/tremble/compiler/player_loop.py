@@ -9,7 +9,7 @@ A kernel is ``int64 kernel(slots, own_lane, shared_lane, count, parameters, step
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
@@ -19,8 +19,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tremble.compiler.diagnosis import pointing_at_source
+from tremble.compiler.frames import WORD, Local
 from tremble.compiler.linking import Key, Linker
-from tremble.compiler.loops import eager_vectorising, independent_loop
+from tremble.compiler.loops import (
+    FORCED_WIDTH,
+    WISHED_WIDTH,
+    eager_vectorising,
+    independent_loop,
+    natural_width,
+)
+from tremble.compiler.packing import constant_at
 from tremble.compiler.player_type import (
     BAD_ACTION,
     RAISED,
@@ -30,8 +38,9 @@ from tremble.compiler.player_type import (
     refuse_truncation,
 )
 
-_WORD = ir.IntType(64)
+_LONGEST_BY_ENTRY = 16
 _kernels: dict[Key, Any] = {}
+_sources: dict[int, tuple[Key, "_LaneLoop"]] = {}
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,10 @@ class Column:
     #: An earlier column. Where that is 0, this vector cannot be read.
     only_if: str = ""
 
+    @property
+    def is_long(self) -> bool:
+        return self.length is not None and self.length > _LONGEST_BY_ENTRY and not self.constant
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -66,13 +79,22 @@ class Layout:
     #: Few lanes revise, so it is cheaper to skip the rest than to mask them.
     sparse: bool = False
 
-    def player_type(self) -> PlayerType:
+    def by_entry(self, column: Column) -> bool:
+        """Whether a vector is stored entry by entry, so that neighbouring lanes load together."""
+        return bool(column.shared) or (
+            self.actions is not None and not column.constant and not column.is_long
+        )
+
+    def player_type(self, scalar: bool) -> PlayerType:
         attributes = [Attribute("step", types.int64, False), Attribute("actions", types.int32, False)]
+        attributes.append(Attribute("_faults", types.CPointer(types.int32), False))
         for name, whole in self.parameters:
             attributes.append(Attribute(name, types.int64 if whole else types.float64, False))
         for each in self.columns:
             kind = getattr(types, each.dtype)
-            kind = VectorType(kind, not (each.constant or each.across), each.length) if each.vector else kind
+            if each.vector:
+                # The length serves only to spare vector code its gather instructions.
+                kind = VectorType(kind, not (each.constant or each.across), None if scalar else each.length)
             attributes.append(Attribute(each.name, kind, not each.vector))
         return PlayerType(tuple(attributes), self.actions)
 
@@ -95,7 +117,18 @@ def compile_kernel(
         outer = Linker({_for_each_lane: loop.as_intrinsic()}, key=key)
         with pointing_at_source(function), eager_vectorising():
             _kernels[key] = outer.callback(_kernel, types.int64(*[types.int64] * 6))
+        _sources[_kernels[key].address] = key, loop
     return int(_kernels[key].address)
+
+
+def inlined(address: int, slots: tuple[int | Local, ...], parameters: Local | None) -> tuple[Key, Any]:
+    """The kernel at this address as an intrinsic for a few lanes, and the key that covers its code.
+
+    It is compiled for these ``slots``, and in their place takes the frame that they are in. ``parameters``
+    are in that frame too, if they never change.
+    """
+    key, loop = _sources[address]
+    return key, replace(loop, slots=slots, parameters=parameters).as_intrinsic()
 
 
 def _for_each_lane(*arguments: int) -> int:
@@ -113,75 +146,86 @@ class _LaneLoop:
     layout: Layout
     inputs: tuple[str, ...]
     output: str | None
+    slots: tuple[int | Local, ...] = ()
+    parameters: Local | None = None
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether masks, or gather and scatter instructions, would be most of the work of learning."""
+        return bool(self.inputs) and (self.layout.sparse or any(c.is_long for c in self.layout.columns))
 
     def as_intrinsic(self) -> Any:
         def for_each_lane(typing_context: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
-            return types.int64(*[types.int64] * 6), self._generate
+            return types.int64(
+                types.voidptr if self.slots else types.int64, *[types.int64] * 5
+            ), self._generate
 
         return intrinsic(for_each_lane)
 
     def _generate(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         slots, own_lane, shared_lane, count, parameters, step = arguments
-        player = self.layout.player_type()
+        player = self.layout.player_type(self.is_scalar)
         me = builder.bitcast(cgutils.alloca_once(builder, player.struct(context)), cgutils.voidptr_t)
         faults = cgutils.alloca_once_value(builder, cgutils.int32_t(0))
 
-        def load_from(address: Any, kind: Any, index: int) -> Any:
-            return builder.load(builder.gep(builder.inttoptr(address, kind.as_pointer()), [_WORD(index)]))
+        def slot(position: int) -> Any:
+            return WORD(self.slots[position]) if self.slots else constant_at(builder, slots, position)
+
+        def entries_at(position: int, kind: Any) -> Any:
+            if self.slots and isinstance(place := self.slots[position], Local):
+                return place.pointer(builder, slots, kind)
+            return builder.inttoptr(slot(position), kind.as_pointer())
 
         def attribute(name: str) -> Any:
             return player.address(context, builder, me, name)
 
         # Known to fit 32 bits, so that comparisons with it stay narrow.
-        actions = builder.zext(
-            builder.and_(
-                builder.trunc(load_from(slots, _WORD, 0), cgutils.int32_t), cgutils.int32_t(2**31 - 1)
-            ),
-            _WORD,
-        )
+        actions = builder.trunc(slot(0), cgutils.int32_t)
+        actions = builder.and_(actions, cgutils.int32_t(2**31 - 1))
         builder.store(step, attribute("step"))
-        builder.store(builder.trunc(actions, cgutils.int32_t), attribute("actions"))
+        builder.store(faults, attribute("_faults"))
+        builder.store(actions, attribute("actions"))
+        values = builder.inttoptr(parameters, ir.DoubleType().as_pointer())
+        if self.parameters:
+            values = self.parameters.pointer(builder, slots, ir.DoubleType())
         for index, (name, whole) in enumerate(self.layout.parameters):
-            value = load_from(parameters, ir.DoubleType(), index)
-            builder.store(builder.fptosi(value, _WORD) if whole else value, attribute(name))
-        storage = {
-            column: [load_from(slots, _WORD, 1 + 3 * index + part) for part in range(3)]
-            for index, column in enumerate(self.layout.columns)
-        }
+            value = builder.load(builder.gep(values, [WORD(index)]))
+            builder.store(builder.fptosi(value, WORD) if whole else value, attribute(name))
+        storage = {}
+        for index, column in enumerate(self.layout.columns):
+            kind = context.get_data_type(getattr(types, column.dtype))
+            storage[column] = entries_at(1 + 3 * index, kind), slot(2 + 3 * index), slot(3 + 3 * index)
 
         # LLVM would read a constant behind a branch with a gather, so short ones are read before the loop.
         copies = {}
-        for column, (address, _, _) in storage.items():
-            if column.constant and column.length:
-                kind = context.get_data_type(getattr(types, column.dtype))
-                entries = [load_from(address, kind, index) for index in range(column.length)]
+        for column, (base, _, _) in storage.items():
+            if column.constant and column.length and player.attributes[column.name].kind.is_short:
+                entries = [builder.load(builder.gep(base, [WORD(k)])) for k in range(column.length)]
                 copy = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, entries))
-                copies[column] = builder.bitcast(copy, kind.as_pointer())
+                copies[column] = builder.bitcast(copy, base.type)
 
-        is_scalar = self.layout.sparse and self.inputs
-        hints = [["llvm.loop.vectorize.width", cgutils.int32_t(1)]] if is_scalar else []
-        with independent_loop(builder, count, *hints) as position:
+        hints = {FORCED_WIDTH: 1} if self.is_scalar or self.slots else {WISHED_WIDTH: natural_width()}
+        with independent_loop(builder, count, hints, short=bool(self.slots)) as position:
             places: dict[str, tuple[Any, Any]] = {}
-            for column, (address, length, lanes) in storage.items():
+            for column, (base, length, lanes) in storage.items():
                 kind = getattr(types, column.dtype)
-                length = _WORD(column.length) if column.length else length
+                length = WORD(column.length) if column.length else length
                 lane = builder.add(shared_lane if column.shared else own_lane, position)
-                lane = _WORD(0) if column.constant else lane
+                lane = WORD(0) if column.constant else lane
                 if column.across:
-                    player_at = builder.sext(builder.load(places["_player"][0]), _WORD)
+                    player_at = builder.sext(builder.load(places["_player"][0]), WORD)
                     lane = builder.sub(lane, builder.mul(player_at, lanes))
                 if column.only_if:
                     hidden = cgutils.is_null(builder, builder.load(places[column.only_if][0]))
-                    length = builder.select(hidden, _WORD(0), length)
-                by_entry = column.shared or (self.layout.actions is not None and not column.constant)
+                    length = builder.select(hidden, WORD(0), length)
+                by_entry = self.layout.by_entry(column)
                 offset = builder.mul(lane, length) if column.vector and not by_entry else lane
-                base = builder.inttoptr(address, context.get_data_type(kind).as_pointer())
                 place = copies.get(column) or builder.gep(base, [offset], inbounds=True)
                 places[column.name] = place, kind
                 if column.vector:
                     view = cgutils.create_struct_proxy(player.attributes[column.name].kind)(context, builder)
                     view.data, view.length, view.faults = place, length, faults
-                    view.stride = lanes if by_entry else _WORD(1)
+                    view.stride = lanes if by_entry else WORD(1)
                     builder.store(view._getvalue(), attribute(column.name))
                 else:
                     builder.store(context.unpack_value(builder, kind, place), attribute(column.name))
@@ -190,15 +234,18 @@ class _LaneLoop:
             for name, (place, kind) in places.items():
                 if name in assigned:
                     context.pack_value(builder, kind, builder.load(attribute(name)), place)
-        return builder.zext(builder.load(faults), _WORD)
+        return builder.zext(builder.load(faults), WORD)
 
     def _call(self, context: Any, builder: Any, me: Any, places: Any, actions: Any, faults: Any) -> None:
         def report(condition: Any, fault: int) -> None:
             bit = builder.select(condition, cgutils.int32_t(fault), cgutils.int32_t(0))
             builder.store(builder.or_(builder.load(faults), bit), faults)
 
-        kinds = (self.layout.player_type(), *(places[name][1] for name in self.inputs))
+        kinds = (self.layout.player_type(self.is_scalar), *(places[name][1] for name in self.inputs))
         values = [me, *(builder.load(places[name][0]) for name in self.inputs)]
+        if self.inputs and self.layout.actions:
+            # The action is in range, and knowing so spares the checks of the indices that follow from it.
+            builder.assume(builder.icmp_unsigned("<", values[1], cgutils.int32_t(self.layout.actions)))
         dispatcher = self.linker.inline(self.function)
         dispatcher.compile(kinds)
         for helper in self.linker.compiled_helpers():
@@ -217,8 +264,11 @@ class _LaneLoop:
             if not isinstance(returned, types.Integer | types.Boolean):
                 raise numba.TypingError(f"Every path must return a whole-number action, not {returned}.")
             # An action out of range would make the game read outside its arrays.
-            result, returned = context.cast(builder, result, returned, types.int64), types.int64
+            whole = context.cast(builder, result, returned, types.int64)
+            # Tested in 32 bits, which is all that is left to do if the rule never had more.
+            result, returned = builder.trunc(whole, cgutils.int32_t), types.int32
             outside = builder.icmp_unsigned(">=", result, actions)
+            outside = builder.or_(outside, builder.icmp_unsigned("!=", builder.sext(result, WORD), whole))
             report(outside, BAD_ACTION)
-            result = builder.select(outside, _WORD(0), result)
+            result = builder.select(outside, cgutils.int32_t(0), result)
         builder.store(context.cast(builder, result, returned, kind), place)

@@ -70,7 +70,7 @@ def simulate(
         A profile counts as an equilibrium if no player can gain more than this.
     method
         ``"events"`` jumps over stretches in which nothing changes. It has the same law as ``"steps"``, by
-        another path, and needs a finite rule with constant rates and no noise.
+        another path, and needs a finite rule and no noise.
     device
         ``"cpu"`` or ``"cuda"``.
     checkpoint

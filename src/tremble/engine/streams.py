@@ -70,9 +70,10 @@ def flip(me: Player, probability: float) -> bool:
     # second draw, but the one state word on which neither this output nor the next depends.
     scaled = min(max(probability, 0.0), 1.0) * 2.0**32
     high = np.uint32(min(scaled, 2.0**32 - 1))
-    low, spare = np.uint32(min((scaled - high) * 2.0**32, 2.0**32 - 1)), me._word2
-    first = draw(me)
-    return bool((first < high) | ((first == high) & ((spare < low) | (probability >= 1))))
+    low = np.uint32(min((scaled - high) * 2.0**32, 2.0**32 - 1))
+    # A low half that wins raises the bar by one, which leaves a single comparison with the draw.
+    wins = (me._word2 < low) | (probability >= 1)
+    return bool((draw(me) < np.uint32(np.int64(high) + wins)) | (wins & (high == 2**32 - 1)))
 
 
 def pick(me: Player, count: int) -> int:
@@ -128,9 +129,14 @@ def power(rate: float, exponent: float) -> float:
 
 
 def normal(me: Player) -> float:
-    """A standard normal draw, by Box and Muller's method."""
-    radius = math.sqrt(-2.0 * elementary.log(1.0 - uniform(me)))
-    return radius * elementary.cos_half_turn((draw(me) + 0.5) * 2.0**-32)
+    """A standard normal draw, by Box and Muller's method, good to about six digits.
+
+    As in `flip`, the spare word extends the first draw, so the tails reach past nine standard deviations.
+    """
+    low = np.float32(np.int32(me._word2 >> np.uint32(1)) | np.int32(1)) * np.float32(2.0**-62)
+    share = elementary.multiply_add(np.float32(np.int32(draw(me) >> np.uint32(1))), np.float32(2.0**-31), low)
+    radius = np.float32(math.sqrt(np.float32(-2) * elementary.single_log(share)))
+    return float(radius * elementary.single_sine(np.float32(np.int32(draw(me))) * np.float32(2.0**-32)))
 
 
 SAMPLERS: dict[Callable[..., Any], Callable[..., Any]] = {

@@ -4,20 +4,21 @@ Where many players are of few kinds, each (kind, action), called an option, is p
 Loops return nonzero if a payoff is outside the game's ``allowed``, and leave the profile in ``block.failed``.
 """
 
-import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tremble.arrays import Bools, Floats, Ints
-from tremble.compiler.barrier import Share, sum_across, team
-from tremble.compiler.intrinsics import column
+from tremble.compiler.barrier import Share, meet, sum_across, team
+from tremble.compiler.intrinsics import MASK_BITS, bit_count, column, differing, lowest_bit
 from tremble.compiler.libraries import is_tremble
-from tremble.compiler.linking import Key, Linker
+from tremble.compiler.linking import Linker
 from tremble.compiler.loops import for_any, for_each
 from tremble.compiler.memory import aligned_zeros
+from tremble.compiler.packing import Packed, row_of
 from tremble.games.code import GameCode, World, profile_strides
 
 if TYPE_CHECKING:
@@ -32,11 +33,12 @@ class Options(NamedTuple):
     #: (option,) A player of that kind, and the action.
     player: Ints
     action: Ints
-    #: (player * run,) Where each lane's action 0 is in an (option, run) array, and where its action is.
+    #: (player * run,) Where each lane's action 0 is in an (option, run) array.
     first_cell: NDArray[np.int32]
-    cell: NDArray[np.uint32]
-    #: (option * run,) The players that this thread has counted.
-    tally: NDArray[np.int32]
+    #: A bit for each lane that has moved.
+    masks: NDArray[np.uint64]
+    #: (run,) Whether anyone has moved. It is kept only while few have.
+    moved: NDArray[np.int32]
     #: (overlap, run) What a move would pay.
     tried: Floats
 
@@ -53,6 +55,11 @@ class Block(NamedTuple):
     #: How many players take each option, and what it pays.
     takers: Floats
     paid: Floats
+    #: (option * run,) The players that this thread has counted.
+    tally: NDArray[np.int32]
+    #: (player * run,) The action under which each lane was counted, and its place in the tally.
+    counted: NDArray[np.int32]
+    cell: NDArray[np.uint32]
 
 
 class Loops(NamedTuple):
@@ -66,6 +73,8 @@ class Loops(NamedTuple):
     #: At each profile of a small game that never changes, or −1 until it is met. Otherwise empty.
     known_gains: Floats
     options: Options
+    #: Whether the same counts are always paid the same.
+    steady: bool
     checks: bool
     low: float
     high: float
@@ -91,12 +100,13 @@ def make_loops(
     first = np.cumsum(sizes) - sizes
     first_cell = aligned_zeros((len(kinds), width), np.int32)
     first_cell[:] = first[kind_of, None] * width + np.arange(width)
+    words = math.ceil(first_cell.size / MASK_BITS)
     options = Options(
         player=np.repeat(examples, sizes),
         action=np.arange(sizes.sum()) - np.repeat(first, sizes),
         first_cell=first_cell.ravel(),
-        cell=aligned_zeros((first_cell.size,), np.uint32),
-        tally=aligned_zeros((sizes.sum() * width,), np.int32),
+        masks=aligned_zeros((words,), np.uint64),
+        moved=aligned_zeros((width,), np.int32),
         tried=aligned_zeros((2, width)),
     )
     low, high = code.allowed or (-np.inf, np.inf)
@@ -106,6 +116,7 @@ def make_loops(
         strides=profile_strides(game.actions) if indexed or code.indexed else np.zeros(0, np.int32),
         known_gains=np.full(counts.prod() if remembers else 0, -1.0),
         options=options,
+        steady=not game.timed,
         checks=code.allowed is not None,
         low=float(low),
         high=float(high),
@@ -116,6 +127,8 @@ def make_loops(
 
 def make_blocks(code: GameCode, loops: Loops, blocks: int, width: int) -> Block:
     players, options = len(loops.counts), len(loops.options.player)
+    counted = aligned_zeros((blocks, len(loops.options.first_cell)), np.int32)
+    counted[:] = -1
     return Block(
         actions=aligned_zeros((blocks, players, width), np.int32),
         payoffs=aligned_zeros((blocks, players, width)),
@@ -124,12 +137,10 @@ def make_blocks(code: GameCode, loops: Loops, blocks: int, width: int) -> Block:
         values=aligned_zeros((blocks, code.values, width)),
         takers=aligned_zeros((blocks, options, width)),
         paid=aligned_zeros((blocks, options, width)),
+        tally=aligned_zeros((blocks, options * width), np.int32),
+        counted=counted,
+        cell=aligned_zeros(counted.shape, np.uint32),
     )
-
-
-def block_of(batch: Block, b: int) -> Block:
-    actions, payoffs, profile, totals, values, takers, paid = batch
-    return Block(actions[b], payoffs[b], profile[b], totals[b], values[b], takers[b], paid[b])
 
 
 def _payoff(data: Any, player: Any, action: Any, played: Any, world: World) -> float:
@@ -148,20 +159,38 @@ def _overlap(data: Any, player: Any, action: Any, played: Any) -> bool:
     raise NotImplementedError("The linker replaces this with the game's own.")
 
 
-@functools.cache
-def _compiled(function: Callable[..., Any], counted: bool, own: tuple[Any, ...], *keys: Key) -> Any:
-    replacements: dict[Any, Any] = dict(zip((_payoff, _publish, _aggregate, _overlap), own, strict=True))
-    if counted:
+def nothing(*arguments: Any) -> int:
+    """Takes the place of a function that a job never needs, which is then not compiled."""
+    return 0
+
+
+_compiled: dict[object, Any] = {}
+
+
+def specialised(
+    function: Callable[..., Any],
+    code: GameCode,
+    loops: Loops,
+    *,
+    quick: bool,
+    others: Mapping[Any, Any] | None = None,
+    keys: tuple[object, ...] = (),
+) -> Any:
+    """``function``, compiled with the loops of this kind of game, and with ``others`` replaced as well."""
+    own = {_payoff: code.payoff, _publish: code.publish, _aggregate: code.aggregate, _overlap: code.overlap}
+    replacements: dict[Any, Any] = {**own, **(others or {})}
+    if loops.options.player.size:
         replacements |= {_pay: _pay_by_option, _find_gains: _gains_by_option}
-    return Linker(replacements).entry(function)
-
-
-def specialised(function: Callable[..., Any], code: GameCode, loops: Loops) -> Any:
-    """``function``, compiled with the loops of this kind of game."""
-    own = code.payoff, code.publish, code.aggregate, code.overlap
+    if not loops.checks:
+        replacements[_fails] = nothing
+    if len(loops.share.table) == 1:
+        replacements |= {meet: nothing, sum_across: nothing}
     # The values that a user's functions read may have changed since they were compiled.
-    keys = (Linker().key(each) for each in own if not is_tremble(each.__module__))
-    return _compiled(function, loops.options.player.size > 0, own, *keys)
+    current = (Linker().key(each) for each in own.values() if not is_tremble(each.__module__))
+    name = function, quick, *replacements.items(), *current
+    if name not in _compiled:
+        _compiled[name] = Linker(replacements, key=keys, quick=quick).entry(function)
+    return _compiled[name]
 
 
 def _world(block: Block, run: Any, step: int) -> World:
@@ -174,7 +203,7 @@ def _fill(index: int, array: Any, value: Any) -> None:
 
 
 def _fails(loops: Loops, block: Block, run: Any, player: Any, action: Any, payoff: float) -> bool:
-    if not loops.checks or loops.low <= payoff <= loops.high:
+    if loops.low <= payoff <= loops.high:
         return False
     for other in range(len(loops.failed)):
         loops.failed[other] = action if other == player else block.actions[other, run]
@@ -257,12 +286,49 @@ def _find_gains(loops: Loops, block: Block, step: int, stop: Bools, out: Floats)
     return 0
 
 
-def _locate(lane: int, options: Options, actions: Any, offset: int, width: int) -> None:
-    options.cell[lane] = options.first_cell[offset + lane] + actions.flat[offset + lane] * width
+def _locate(lane: int, options: Options, block: Block, offset: Any, width: Any) -> None:
+    block.counted[lane] = action = block.actions.flat[offset + lane]
+    block.cell[lane] = options.first_cell[offset + lane] + action * width
 
 
-def _move_count(cell: int, takers: Floats, tally: Any) -> None:
-    takers.flat[cell], tally[cell] = tally[cell], 0
+def _copy(index: int, target: Any, source: Any) -> None:
+    target.flat[index] = source[index]
+
+
+def _find_moves(options: Options, block: Block, offset: Any, lanes: Any) -> int:
+    """Set the masks, and return how many lanes have moved. With too few for a mask, all are said to have."""
+    bits, moves = np.uint64(MASK_BITS), 0
+    if lanes < bits:
+        return np.int64(lanes)  # type: ignore[return-value]
+    for word in range((lanes + bits - np.uint64(1)) // bits):
+        # The last comparison overlaps the one before, to stay inside the arrays.
+        first = min(word * bits, lanes - bits)
+        options.masks[word] = differing(block.actions, offset + first, block.counted, first) >> (
+            word * bits - first
+        )
+        moves += bit_count(options.masks[word])
+    return moves
+
+
+def _count_all(options: Options, block: Block, offset: Any, lanes: Any) -> None:
+    for_each(lanes, _locate, (options, block, offset, len(block.profile)))
+    for_each(len(block.tally), _fill, (block.tally, 0))
+    for lane in range(lanes):
+        block.tally[block.cell[lane]] += 1
+
+
+def _count_moves(options: Options, block: Block, offset: Any, mark: bool) -> None:
+    width = np.uint64(len(block.profile))
+    for word in range(np.uint64(len(options.masks))):
+        mask = options.masks[word]
+        while mask:
+            lane = word * np.uint64(MASK_BITS) + lowest_bit(mask)
+            mask &= mask - np.uint64(1)
+            block.tally[block.cell[lane]] -= 1
+            _locate(lane, options, block, offset, np.int64(width))
+            block.tally[block.cell[lane]] += 1
+            if mark:
+                options.moved[lane % width] = True
 
 
 def _publish_option(
@@ -283,10 +349,17 @@ def _pay_by_option(loops: Loops, block: Block, step: int) -> int:
     data, options, width = loops.data, loops.options, len(block.profile)
     offset = np.uint64(loops.share.first * width)
     lanes = np.uint64(loops.share.last * width) - offset
-    for_each(lanes, _locate, (options, block.actions, offset, width))
-    for lane in range(lanes):
-        options.tally[options.cell[lane]] += 1
-    for_each(len(options.tally), _move_count, (block.takers, options.tally))
+    moves = _find_moves(options, block, offset, lanes)
+    if loops.steady and not moves:
+        return 0
+    many = moves > np.int64(lanes) // 4
+    # If fewer players have moved than there are runs, some runs are paid as before.
+    few = loops.steady and moves <= width and not many
+    if many:
+        _count_all(options, block, offset, lanes)
+    else:
+        _count_moves(options, block, offset, few)
+    for_each(len(block.tally), _copy, (block.takers, block.tally))
     sum_across(loops.share, block.takers)
     for_each(block.totals.size, _fill, (block.totals, 0.0))
     for option in range(np.uint64(len(options.player))):
@@ -298,8 +371,15 @@ def _pay_by_option(loops: Loops, block: Block, step: int) -> int:
         player, action = np.uint64(options.player[option]), np.uint32(options.action[option])
         for_any(width, _pay_option, (data, block, step, option, player, action))
     # Plain loads beat gather instructions on processors patched against Downfall.
-    for lane in range(lanes):
-        block.payoffs.flat[offset + lane] = block.paid.flat[options.cell[lane]]
+    if not few:
+        for lane in range(lanes):
+            block.payoffs.flat[offset + lane] = block.paid.flat[block.cell[lane]]
+        return 0
+    for run in range(np.uint64(width)):
+        if options.moved[run]:
+            options.moved[run] = False
+            for lane in range(run, lanes, np.uint64(width)):
+                block.payoffs.flat[offset + lane] = block.paid.flat[block.cell[lane]]
     return 0
 
 
@@ -327,7 +407,8 @@ def _gains_by_option(loops: Loops, block: Block, step: int, stop: Bools, out: Fl
     return 0
 
 
-def _evaluate_and_deviate(loops: Loops, block: Block, step: int, out: Floats) -> int:
+def _evaluate_and_deviate(loops: Loops, batch: Block, step: int, out: Floats) -> int:
+    block = row_of(batch, 0)
     failed = evaluate(loops, block, step)
     for player in range(np.uint64(len(out))):
         failed = failed or deviate(loops, block, step, np.uint64(0), player, out[player])
@@ -338,8 +419,10 @@ def play_profiles(game: "Game", profiles: NDArray[Any], step: int, alternatives:
     """Payoffs as (profile, player). Unless it is empty, ``alternatives`` is filled in for the first."""
     code = game.code()
     loops = make_loops(game, code, len(profiles))
-    block = block_of(make_blocks(code, loops, 1, len(profiles)), 0)
-    block.actions[:] = profiles.T
-    if specialised(_evaluate_and_deviate, code, loops)(loops, block, step, alternatives):
+    batch = make_blocks(code, loops, 1, len(profiles))
+    batch.actions[0] = profiles.T
+    if specialised(_evaluate_and_deviate, code, loops, quick=True)(
+        Packed(loops), Packed(batch), step, alternatives
+    ):
         raise game.failure(tuple(loops.failed.tolist()))
-    return block.payoffs.T.copy()
+    return batch.payoffs[0].T.copy()  # type: ignore[no-any-return]

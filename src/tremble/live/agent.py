@@ -178,7 +178,7 @@ class Agent:
     def _call(self, kernel: int) -> None:
         if not kernel:
             return
-        self._state.load_parameters(self.step, self.step + 1)
+        self._state.load_parameters(np.array([self.step]))
         before = [array.copy() for array in self._state.arrays.values()]
         if fault := _KERNEL(kernel)(self._segment[SLOTS], 0, 0, 1, self._segment[PARAMETERS], self.step):
             for array, old in zip(self._state.arrays.values(), before, strict=True):

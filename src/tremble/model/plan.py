@@ -13,6 +13,8 @@ from tremble.model.run import Run
 from tremble.model.seeds import draw_seed
 from tremble.noise import Noise, as_noise
 from tremble.rules.groups import Rules
+from tremble.rules.schedules import Schedule
+from tremble.rules.schedules.shapes import FunctionShape
 
 #: Step numbers must stay exact in float64.
 MOST_STEPS = 10**15
@@ -33,6 +35,11 @@ class Plan(Run):
     def halfway(self) -> int:
         """The step that splits the counted steps in two, for judging whether runs have mixed."""
         return (self.burn_in + self.steps) // 2
+
+    @property
+    def scheduled(self) -> list[Schedule]:
+        """The rules' parameters that change with the step."""
+        return [value for group in self.groups for value in group.values.values() if not value.constant]
 
     @property
     def senses(self) -> bool:
@@ -76,20 +83,20 @@ def make_plan(game: Game, rule: Rules, **settings: Any) -> Plan:
     plan = Plan(**checked, game=game, groups=groups, recording=recording)
     if plan.method == "events" and (reason := _why_never_quiet(plan)):
         raise TrembleError(
-            f"method='events' needs a finite rule with constant rates and no noise, but {reason}. Use "
-            "method='steps'."
+            "method='events' needs a finite rule, rates that are numbers or formulas, and no noise, but "
+            f"{reason}. Use method='steps'."
         )
     return plan
 
 
 def _why_never_quiet(plan: Plan) -> str | None:
-    """Why one step's law may differ from the last's, even if nothing has changed."""
+    """Why the length of a quiet stretch cannot be drawn."""
     for group in plan.groups:
         if reason := group.spec.why_not_finite():
             return reason
         for name, value in group.values.items():
-            if not value.constant:
-                return f"{name} follows a schedule"
+            if any(isinstance(shape, FunctionShape) for shape in value.shapes):
+                return f"{name} is a Python function, which could do anything at a step that is skipped"
     if plan.clip or plan.noise is not None:
         return "there is noise or clipping"
     if plan.game.in_python:

@@ -18,6 +18,7 @@ State = tuple[Any, ...]
 #: How compiled code stores each kind of field.
 DTYPES = {int: "int32", float: "float64", bool: "int32"}
 UNSEEN = "read me.alternatives while it was not revising"
+TOO_LARGE = "stored a number past 32 bits in an int field, where a float field would hold it"
 
 
 class Role(enum.Enum):
@@ -37,7 +38,7 @@ class Field(NamedTuple):
     role: Role
     #: None for a single number.
     length: int | None = None
-    #: Whether the length depends on a parameter, so that it must not be compiled in.
+    #: Whether the length may depend on a parameter, so that it must not be compiled in.
     resizes: bool = False
 
 
@@ -74,8 +75,9 @@ class PlayerSpec:
 
     def fields(self, actions: int, parameters: Mapping[str, float]) -> list[Field]:
         """For a player with this many actions. Only whole ``parameters`` are needed."""
+        sized = any(parameter.whole for parameter in self.parameters.values())
         fields = [
-            Field(name, kind.kind, Role.STATE, kind.length(actions, parameters), kind.size is not None)
+            Field(name, kind.kind, Role.STATE, kind.length(actions, parameters), sized and bool(kind.size))
             if isinstance(kind, Vector)
             else Field(name, kind, Role.STATE)
             for name, kind in self.state.items()
@@ -189,11 +191,13 @@ class PlainPlayer:
         return result, tuple(self._stored(field, getattr(me, field.name)) for field in self._fields)
 
     def _stored(self, field: Field, value: Any) -> Any:
-        if type(value) is field.kind:
+        if type(value) is field.kind and (not isinstance(value, int) or abs(value) < 2**31):
             return value
         values = [value] if field.length is None else value
         if field.kind is not float and any(isinstance(each, float) for each in values):
             raise TrembleError(f"{self.spec.rule.name}, me.{field.name}: {TRUNCATED}")
+        if field.kind is not float and not all(-(2**31) <= each < 2**31 for each in values):
+            raise TrembleError(f"The rule {self.spec.rule.name} {TOO_LARGE}.")
         return field.kind(value) if field.length is None else tuple(map(field.kind, value))
 
 

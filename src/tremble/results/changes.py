@@ -63,6 +63,10 @@ def _starts_otherwise(scenario: Described) -> bool:
     return "start" in scenario["run"] and bool(names & _STARTED_OTHERWISE)
 
 
+def _has_gaussian_noise(scenario: Described) -> bool:
+    return bool(scenario.get("noise", {}).get("kind") == "gaussian")
+
+
 def _has_own_code(scenario: Described) -> bool:
     return bool(scenario.get("code"))
 
@@ -72,6 +76,7 @@ CHANGES = (
     Change(2, _sums_fractions, "a congestion game sums fractions in another way"),
     Change(2, _has_own_code, "your own code is compiled and fingerprinted in another way"),
     Change(2, _starts_otherwise, "start gives this rule another first state"),
+    Change(3, _has_gaussian_noise, "Gaussian noise is drawn in another way"),
 )
 REVISION = max(change.revision for change in CHANGES)
 

@@ -16,6 +16,8 @@ ENTRY_POINT_GROUP = "tremble.rules"
 
 #: Folders and modules of `tremble.rules.builtin`, in the order of listings.
 _FAMILIES = ("aspiration", "reinforcement", "q_learning", "payoff_log_linear", "no_regret", "baselines")
+#: These come before all others.
+_FOUNDING = ("best-of-two", "perturbed-automaton")
 
 
 def _is_rule(value: Any) -> bool:
@@ -26,7 +28,8 @@ def _shipped() -> tuple[type[Rule], ...]:
     found = pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}.")
     modules = [importlib.import_module(each.name) for each in found]
     rules = [v for m in modules for v in vars(m).values() if _is_rule(v) and v.__module__ == m.__name__]
-    return tuple(sorted(rules, key=lambda rule: (_FAMILIES.index(rule.__module__.split(".")[3]), rule.name)))
+    rules.sort(key=lambda rule: (_FAMILIES.index(rule.__module__.split(".")[3]), rule.name))
+    return tuple(sorted(rules, key=lambda rule: rule.name not in _FOUNDING))
 
 
 #: The rules that ship with Tremble.

@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 from tremble.arrays import Arrays
 from tremble.compiler import barrier
 from tremble.compiler.memory import aligned_zeros
-from tremble.compiler.player_type import BAD_ACTION, BAD_INDEX, HIDDEN
+from tremble.compiler.packing import Packed
+from tremble.compiler.player_type import BAD_ACTION, BAD_INDEX, HIDDEN, OVERFLOW
 from tremble.engine import streams
-from tremble.engine.cpu import time_loop
+from tremble.engine.cpu import time_loop, variants
 from tremble.engine.cpu.cohorts import COUNT, KERNELS, OWN_LANE, SHARED_LANE, Cohort, CohortState
 from tremble.engine.cpu.rule_kernels import shared_name
 from tremble.errors import TrembleError
-from tremble.games.loops import Block, Loops, make_blocks, make_loops, pools, specialised
+from tremble.games.loops import Block, Loops, make_blocks, make_loops, pools
 from tremble.model.plan import Plan
-from tremble.model.player import DTYPES, UNSEEN
+from tremble.model.player import DTYPES, TOO_LARGE, UNSEEN
 from tremble.results.totals import FIRST_EQUILIBRIUM, Totals, listed_gains
 
 _REVISING, _ALTERNATIVES = "revising_int32", "alternatives_float64"
@@ -35,12 +36,12 @@ class Batch:
         arrays: Arrays,
         stop: NDArray[np.bool_],
         members: int = 1,
+        fused: bool = False,
     ) -> None:
         self.plan, self.runs, self.step = plan, runs, 0
         self.out = {name: array[runs.min() : runs.max() + 1] for name, array in arrays.items()}
         game, (blocks, width) = plan.game, runs.shape
         self.code, self.loops = self._loops()
-        self._advance = specialised(time_loop.advance, self.code, self.loops)
         self.blocks = make_blocks(self.code, self.loops, blocks, width)
         if plan.start is not None:
             self.blocks.actions[:] = np.array(plan.start)[:, None]
@@ -48,15 +49,20 @@ class Batch:
         self.states = [CohortState(cohort, plan.seed, runs, shared) for cohort in cohorts]
         self.control = self._control(shared, stop)
         self.tally = self._tally()
-        #: What each thread passes to the time loop. There are several only if they share the runs' players.
-        self._crew = [(self.loops, self.blocks, self.control, self.tally)]
+        crew = [(self.loops, self.blocks, self.control, self.tally)]
         if members > 1:
-            self._crew = [
+            crew = [
                 self._member(share)
                 for share in barrier.team(
                     game.players, members, max(self.blocks.totals[0].size, self.blocks.takers[0].size), stop
                 )
             ]
+        #: What each thread passes to the time loop. There are several only if they share the runs' players.
+        self._crew = [[Packed(each) for each in member] for member in crew]
+        if fused:
+            self._advance, self._crew[0] = variants.fused(plan, self.code, crew[0], self.states)
+        else:
+            self._advance = variants.general(time_loop.advance, plan, self.code, crew[0][0])
 
     def _loops(self) -> tuple[Any, Loops]:
         game, indexed = self.plan.game, "occupancy" in self.plan.recording.names
@@ -76,15 +82,14 @@ class Batch:
         # Empty segments stay in the table, so that a fault's position still names its cohort.
         segments[first == last, KERNELS:] = 0
         control = self.control._replace(segments=segments)
+        # The counts are sums over the team, so no member can tell whether they have changed.
+        loops = self._loops()[1]._replace(share=share, failed=self.loops.failed, steady=False)
         if share.member == 0:
-            return self.loops._replace(share=share), self.blocks, control, self.tally
-        scratch = {
-            name: aligned_zeros(getattr(self.blocks, name).shape)
-            for name in ("totals", "values", "takers", "paid")
-        }
+            return loops, self.blocks, control, self.tally
+        shared = {name: getattr(self.blocks, name) for name in ("actions", "payoffs", "profile")}
         return (
-            self._loops()[1]._replace(share=share, failed=self.loops.failed),
-            self.blocks._replace(**scratch),
+            loops,
+            make_blocks(self.code, loops, *self.runs.shape)._replace(**shared),
             control._replace(done=aligned_zeros((1,), np.int64)),
             self.tally._replace(load_sum=aligned_zeros(self.tally.load_sum.shape)),
         )
@@ -138,7 +143,6 @@ class Batch:
         verdicts[:, FIRST_EQUILIBRIUM] = np.inf
         # Counted apart from the result, where a neighbouring row may be another thread's.
         occupancy = aligned_zeros(self.out["occupancy"].shape)
-        series = ("load", "welfare", "gain", "actions", "payoffs", "measurements")
         return time_loop.Tally(
             burn_in=plan.burn_in,
             tolerance=plan.tolerance,
@@ -149,7 +153,7 @@ class Batch:
             load_sum=aligned_zeros((blocks, len(game.resources), width)),
             verdicts=verdicts,
             occupancy=occupancy,
-            **{name: self.out[name] for name in series},
+            series=time_loop.Series(*(self.out[name] for name in time_loop.Series._fields)),
         )
 
     def compile(self) -> None:
@@ -171,14 +175,17 @@ class Batch:
     def _next_stop(self, limit: int) -> int:
         """The next step, up to ``limit``, before which Python must look at the state."""
         plan, points = self.plan, self.plan.recording.points
-        stops = [
-            limit,
-            plan.halfway,
-            *(self.step + state.most_steps for state in self.states if state.most_steps),
-        ]
+        stops = [limit, plan.halfway]
         if "strategies" in plan.recording.names:
             stops.append(int(points[np.searchsorted(points, self.step)]) + 1)
         return min(stop for stop in stops if stop > self.step)
+
+    def _load_parameters(self, end: int) -> int:
+        """Work out the parameters from this step on. Returns how far they reach, up to ``end``."""
+        end = min([end, *(self.step + state.most_steps for state in self.states if state.most_steps)])
+        for state in self.states:
+            state.load_parameters(np.arange(self.step, end if state.most_steps else self.step + 1))
+        return end
 
     def advance(self, limit: int, between: Callable[[], None] | None = None) -> bool:
         """Play some steps before ``limit``. Returns False if told to stop.
@@ -187,15 +194,11 @@ class Batch:
         """
         plan, points = self.plan, self.plan.recording.points
         point = int(np.searchsorted(points, self.step))
-        end = self._next_stop(self.step + 1 if between else limit)
-        for state in self.states:
-            state.load_parameters(self.step, end)
+        end = self._load_parameters(self._next_stop(self.step + 1 if between else limit))
         if between:
             self._call(self.step, end, time_loop.DECIDE)
             between()
-        if not self._call(
-            self.step, end, time_loop.RESPOND if between else time_loop.DECIDE | time_loop.RESPOND
-        ):
+        if not self._call(self.step, end, time_loop.RESPOND if between else time_loop.WHOLE_STEP):
             return False
         self.step = end
         if "strategies" in plan.recording.names and end == points[point] + 1:
@@ -275,6 +278,8 @@ def rule_failure(cohort: Cohort, fault: int, step: int) -> TrembleError:
     """The error for a kernel's fault bits."""
     if fault & HIDDEN:
         problem = UNSEEN
+    elif fault & OVERFLOW:
+        problem = TOO_LARGE
     elif fault & BAD_INDEX:
         problem = "used an index outside one of its vectors"
     elif fault & BAD_ACTION:

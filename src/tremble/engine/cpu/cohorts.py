@@ -22,7 +22,7 @@ SLOTS, OWN_LANE, OWN_STRIDE, SHARED_LANE, COUNT, PARAMETERS, PARAMETER_STRIDE, K
 #: The number of actions is compiled into a kernel if it is at most this, and few others occur.
 _MOST_UNROLLED_ACTIONS, _MOST_VARIANTS = 16, 4
 _MOST_MASKED_MOVERS = 4
-_MOST_PARAMETER_VALUES = 2**17
+_FEWEST_PARAMETER_ROWS, _MOST_PARAMETER_VALUES = 16, 2**17
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,8 @@ class CohortState:
         self.arrays: dict[str, NDArray[Any]] = {}
         self._constants = cohort.rule.constants(cohort.actions) if cohort.purpose == streams.DECISIONS else {}
         slots = [cohort.actions]
+        #: Every array that the kernels use.
+        self.columns: list[NDArray[Any]] = []
         for item in layout.columns:
             dtype, length = item.dtype, cohort.lengths.get(item.name, 1)
             if item.shared:
@@ -133,7 +135,7 @@ class CohortState:
                 length = len(array) if item.vector else 1
             elif item.constant:
                 array, length = self._constants[item.name], len(self._constants[item.name])
-            elif item.vector and layout.actions is not None:
+            elif item.vector and layout.by_entry(item):
                 array = np.moveaxis(
                     aligned_zeros((length, padded), dtype)[:, :lanes].reshape(-1, *shape), 0, -1
                 )
@@ -141,12 +143,13 @@ class CohortState:
                 array = aligned_zeros((*shape, length) if item.vector else shape, dtype)
             if not (item.shared or item.constant):
                 self.arrays[item.name] = array
+            self.columns.append(array)
             slots += [
                 array.ctypes.data,
                 length,
                 array.strides[0] // array.itemsize if item.shared else padded,
             ]
-        self._slots = np.array(slots, dtype=np.int64)
+        self.slots = np.array(slots, dtype=np.int64)
         words = streams.seed_streams(seed, cohort.purpose, runs[:, None, :], cohort.players[:, None])
         for name, word in zip(streams.WORDS, words, strict=True):
             self.arrays[name][...] = word
@@ -157,31 +160,34 @@ class CohortState:
         columns = max((schedule.players or 1 for schedule in values), default=1)
         self._varying = [index for index, schedule in enumerate(values) if not schedule.constant]
         #: The most steps that one `load_parameters` can cover, or None if there is no limit.
-        self.most_steps = max(1, _MOST_PARAMETER_VALUES // (columns * len(values))) if self._varying else None
-        self._parameters = np.empty((self.most_steps or 1, columns, len(values)))
+        self.most_steps = None
+        if self._varying:
+            self.most_steps = max(_FEWEST_PARAMETER_ROWS, _MOST_PARAMETER_VALUES // (columns * len(values)))
+        #: (row, column, parameter)
+        self.parameters = np.empty((self.most_steps or 1, columns, len(values)))
         self._filled = 0
 
-    def load_parameters(self, begin: int, end: int) -> None:
-        """Work out the parameters of steps ``begin`` to ``end`` − 1."""
-        rows = end - begin if self._varying else 1
+    def load_parameters(self, steps: Ints) -> None:
+        """Work out the parameters, with a row for each of these steps."""
+        rows = len(steps) if self._varying else 1
         for index, schedule in enumerate(self.cohort.segment_values):
             if index in self._varying:
-                self._parameters[:rows, :, index] = schedule.table(np.arange(begin, end))
+                self.parameters[:rows, :, index] = schedule.table(steps)
             elif rows > self._filled:
-                self._parameters[:rows, :, index] = schedule.terms[FLAT]
+                self.parameters[:rows, :, index] = schedule.terms[FLAT]
         self._filled = max(self._filled, rows)
 
     def segments(self, width: int) -> Ints:
         cohort, starts = self.cohort, self.cohort.segment_starts
-        step_stride, column_stride, _ = self._parameters.strides
+        step_stride, column_stride, _ = self.parameters.strides
         table = np.empty((len(starts), KERNELS + len(cohort.program.kernels)), dtype=np.int64)
-        table[:, SLOTS] = self._slots.ctypes.data
+        table[:, SLOTS] = self.slots.ctypes.data
         table[:, OWN_LANE] = starts * width
         table[:, OWN_STRIDE] = len(cohort.players) * width
         table[:, SHARED_LANE] = cohort.players[starts] * width
         table[:, COUNT] = np.diff(starts, append=len(cohort.players)) * width
-        columns = np.arange(len(starts)) % self._parameters.shape[1]
-        table[:, PARAMETERS] = self._parameters.ctypes.data + columns * column_stride
+        columns = np.arange(len(starts)) % self.parameters.shape[1]
+        table[:, PARAMETERS] = self.parameters.ctypes.data + columns * column_stride
         table[:, PARAMETER_STRIDE] = step_stride if self._varying else 0
         table[:, KERNELS:] = cohort.program.kernels
         return table

@@ -7,6 +7,10 @@ changes the state, it stands as a real step with probability 1 − D, and is oth
 likewise.
 
 With one mover per step, every possible mover is probed in turn, and only a state that none changes is quiet.
+
+Under a schedule, D changes from step to step, and departures are drawn by thinning (Lewis & Shedler 1979).
+Probes at both ends of a window give a bound on D. The bound draws a candidate step, and a probe there accepts
+it with probability D / bound.
 """
 
 import math
@@ -16,20 +20,38 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.arrays import Arrays, Floats
+from tremble.arrays import Arrays, Floats, Ints
+from tremble.compiler.intrinsics import floats_at
 from tremble.compiler.memory import aligned_zeros
+from tremble.compiler.packing import Packed, row_of
 from tremble.engine import streams
-from tremble.engine.cpu import time_loop
+from tremble.engine.cpu import time_loop, variants, windows
 from tremble.engine.cpu.batch import Batch
 from tremble.engine.cpu.choices import FREE
 from tremble.engine.cpu.rule_kernels import ACT, LEARN, SENSE
 from tremble.engine.cpu.time_loop import Control, Tally
-from tremble.games.loops import Block, Loops, block_of, specialised
+from tremble.errors import TrembleError
+from tremble.games.loops import Block, Loops
 from tremble.results.totals import judge
 
 #: What a run's next pass is. An aiming pass probes again with the mover that is to depart.
 _PROBE, _AIM, _REAL = range(3)
-_RUN = np.dtype([("clock", "i8"), ("mode", "i8"), *((word, "u4") for word in streams.WORDS)], align=True)
+#: Which parameters a probe has: those of its own step, of either end of the window, or of a candidate step.
+_NOW, _FIRST, _LAST, _CANDIDATE = range(4)
+_RUN = np.dtype(
+    [
+        ("clock", "i8"),
+        ("mode", "i8"),
+        ("stage", "i8"),
+        ("bound", "f8"),
+        *((word, "u4") for word in streams.WORDS),
+    ],
+    align=True,
+)
+#: Allows for a chance that peaks inside a window, in which no parameter changes by more than a sixteenth.
+_MARGIN = 1.25
+#: An outcome, beside those of the time loop.
+_UNBOUNDED = -1
 
 
 class Events(NamedTuple):
@@ -46,6 +68,10 @@ class Events(NamedTuple):
     probed: NDArray[np.int32]
     #: (block, run, mover) The chance of a departure if that player is the mover.
     by_mover: Floats
+    #: The steps whose parameters are in the first rows of each table. Empty if nothing is scheduled.
+    nodes: Ints
+    #: (table,) The address of each scheduled cohort's parameters, and the length of a row.
+    tables: Ints
 
 
 class EventBatch(Batch):
@@ -61,6 +87,8 @@ class EventBatch(Batch):
             chances=aligned_zeros((phases, *shape)),
             **{name: aligned_zeros(shape, np.int32) for name in ("changed", "undo", "played", "probed")},
             by_mover=np.zeros((blocks, width, max(movers, 1))),
+            nodes=np.zeros(0, np.int64),
+            tables=np.zeros((0, 2), np.int64),
         )
         events.targets[:] = FREE
         words = streams.seed_streams(self.plan.seed, streams.SHARED, self.runs, players)
@@ -85,17 +113,36 @@ class EventBatch(Batch):
         )
         return min(end for end in ends if end > self.step)
 
+    def _load_parameters(self, end: int) -> int:
+        if self.step == 0 or not self.plan.scheduled:
+            return super()._load_parameters(end)
+        nodes = self.events.nodes
+        if not len(nodes) or self.step > nodes[-1]:
+            longest = 8 * int(np.ptp(nodes) + 1) if len(nodes) else 1
+            nodes = windows.window(self.plan.scheduled, self.step, min(longest, self.plan.steps - self.step))
+            for state in self.states:
+                state.load_parameters(nodes)
+            varying = [state.parameters for state in self.states if state.most_steps]
+            tables = np.array([(each.ctypes.data, each[0].size) for each in varying])
+            self.events = self.events._replace(nodes=nodes, tables=tables)
+        return min(end, int(nodes[-1]) + 1)
+
     def _call(self, begin: int, end: int, parts: int) -> bool:
         return super()._call(begin, end, parts) if begin == 0 or begin == end else self._skip(begin, end)
 
     def _skip(self, begin: int, end: int) -> bool:
         point = int(np.searchsorted(self.plan.recording.points, begin))
-        arguments = self.loops, self.blocks, self.control, self.tally, self.events, begin, end, point
-        return self._succeeded(self._skipping(*arguments))
+        outcome = self._skipping(*self._crew[0], Packed(self.events), begin, end, point)
+        if outcome == _UNBOUNDED:
+            raise TrembleError(
+                f"Near step {begin:,}, the rule's choices jump as its parameters change a little, so "
+                "method='events' cannot follow its schedule. Use method='steps'."
+            )
+        return self._succeeded(outcome)
 
     @cached_property
     def _skipping(self) -> Any:
-        return specialised(_advance, self.code, self.loops)
+        return variants.general(_advance, self.plan, self.code, self.loops)
 
 
 def _advance(
@@ -110,15 +157,16 @@ def _advance(
 ) -> int:
     blocks, players, width = batch.actions.shape
     for b in range(blocks if begin < end else 0):
-        block, waiting = block_of(batch, b), width
+        block, waiting = row_of(batch, b), width
         for run in range(width):
-            events.runs[b, run].clock = begin
+            events.runs[b, run].clock, events.runs[b, run].stage = begin, _NOW
             _prepare(control, events, b, run, _PROBE, 0, False)
         while True:
             if control.stop[0]:
                 return time_loop.STOPPED
+            row = _parameter_row(events, b) if len(events.nodes) else 0
             # The last pass only repeats each run's last actions, for the record.
-            if waiting and time_loop.run_phase(control, ACT, b, players * width, 0, 0):
+            if waiting and time_loop.run_phase(control, ACT, b, players * width, 0, row):
                 return time_loop.RULE_FAILED
             for lane in range(0 if waiting else players * width):
                 block.actions.flat[lane] = events.played[b].flat[lane]
@@ -128,15 +176,33 @@ def _advance(
                 return time_loop.RULE_FAILED
             if not waiting:
                 break
-            if time_loop.run_phase(control, LEARN, b, players * width, 0, 0):
+            if time_loop.run_phase(control, LEARN, b, players * width, 0, row):
                 return time_loop.RULE_FAILED
             waiting = 0
             for run in range(width):
-                _conclude(control, tally, events, block, b, run, end)
+                if not _conclude(control, tally, events, block, b, run, end):
+                    return _UNBOUNDED
                 waiting += events.runs[b, run].clock < end
         if end == tally.points[point] + 1 and time_loop.sample(loops, control, tally, block, b, point):
             return time_loop.STOPPED if control.stop[0] else time_loop.GAME_FAILED
     return time_loop.FINISHED
+
+
+def _parameter_row(events: Events, b: int) -> int:
+    """The row for this pass of a block's only run. Its own step's is worked out after the nodes' rows."""
+    me, nodes = events.runs[b, 0], events.nodes
+    if me.stage == _FIRST or me.stage == _LAST:
+        return 0 if me.stage == _FIRST else len(nodes) - 1
+    for table in range(len(events.tables)):
+        rows, length = floats_at(events.tables[table, 0]), events.tables[table, 1]
+        own = windows.NODES * length
+        for node in range(len(nodes)):
+            weight = windows.weight(nodes, node, me.clock)
+            for k in range(length):
+                # Summed as changes, so that a constant stays exact.
+                change = weight * (rows[node * length + k] - rows[k])
+                rows[own + k] = (rows[own + k] if node else rows[k]) + change
+    return windows.NODES
 
 
 def _prepare(control: Control, events: Events, b: int, run: int, mode: int, mover: int, undo: bool) -> None:
@@ -167,63 +233,95 @@ def _aim(control: Control, events: Events, b: int, run: int, mover: int, chance:
 
 def _conclude(
     control: Control, tally: Tally, events: Events, block: Block, b: int, run: int, end: int
-) -> None:
-    """Count what one run's pass stands for, and set up its next."""
-    me, movers, mover = events.runs[b, run], events.by_mover.shape[2], control.drawn[b, run]
-    players, changed, chance = len(block.actions), False, 0.0
-    for player in range(players):
+) -> bool:
+    """Count what one run's pass stands for, and set up its next. False if a bound proved wrong."""
+    me, chances, mover = events.runs[b, run], events.by_mover[b, run], control.drawn[b, run]
+    changed, chance = False, 0.0
+    for player in range(len(block.actions)):
         events.undo[b, player, run] = me.clock == end
         changed |= events.changed[b, player, run] != 0
     if me.clock == end:
-        return
+        return True
     if me.mode == _REAL:
         _count(control, tally, events, block, b, run, 1)
+        me.stage = _NOW
         _prepare(control, events, b, run, _PROBE, 0, False)
-        return
+        return True
     for phase in range(len(events.targets)):
-        for player in range(players):
+        for player in range(len(block.actions)):
             chance += events.chances[phase, b, player, run] * (1.0 - chance)
     if me.mode == _AIM:
         _aim(control, events, b, run, mover, chance)
-    elif movers > 1:
-        _after_one_mover(control, tally, events, block, b, run, end, changed, chance)
-    else:
-        steps = int(streams.uniform(me) >= chance) if changed else _quiet_steps(me, chance, end)
-        _count(control, tally, events, block, b, run, steps)
-        if (changed and steps) or me.clock == end:
-            _prepare(control, events, b, run, _PROBE, 0, False)
-        else:
-            _aim(control, events, b, run, 0, chance)
-
-
-def _after_one_mover(
-    control: Control,
-    tally: Tally,
-    events: Events,
-    block: Block,
-    b: int,
-    run: int,
-    end: int,
-    changed: bool,
-    chance: float,
-) -> None:
-    me, chances, mover = events.runs[b, run], events.by_mover[b, run], control.drawn[b, run]
+        return True
     for player in range(len(block.actions)):
-        changed |= mover > 0 and events.probed[b, player, run] != block.actions[player, run]
+        # A quiet state has one profile, whoever moves and whatever the parameters.
+        changed |= (mover > 0 or me.stage != _NOW) and events.probed[b, player, run] != block.actions[
+            player, run
+        ]
         events.probed[b, player, run] = block.actions[player, run]
     chances[mover] = chance
     if changed:
-        _prepare(control, events, b, run, _REAL, streams.pick(me, len(chances)), True)
-    elif mover + 1 < len(chances):
+        return _after_change(control, tally, events, block, b, run, chance)
+    if mover + 1 < len(chances):
         _prepare(control, events, b, run, _PROBE, mover + 1, False)
+        return True
+    return _after_quiet(control, tally, events, block, b, run, end)
+
+
+def _after_change(
+    control: Control, tally: Tally, events: Events, block: Block, b: int, run: int, chance: float
+) -> bool:
+    me, movers = events.runs[b, run], events.by_mover.shape[2]
+    if me.stage == _CANDIDATE:
+        return False
+    if me.stage == _NOW and movers == 1:
+        if streams.uniform(me) >= chance:
+            _count(control, tally, events, block, b, run, 1)
+            _prepare(control, events, b, run, _PROBE, 0, False)
+        else:
+            _aim(control, events, b, run, 0, chance)
     else:
-        total = chances.sum()
-        _count(control, tally, events, block, b, run, _quiet_steps(me, total / len(chances), end))
-        left, chosen = streams.uniform(me) * total, 0
+        # Nothing is known that could be used, so an ordinary step is played.
+        me.stage = _NOW
+        _prepare(control, events, b, run, _REAL, streams.pick(me, movers), True)
+    return True
+
+
+def _after_quiet(
+    control: Control, tally: Tally, events: Events, block: Block, b: int, run: int, end: int
+) -> bool:
+    me, chances = events.runs[b, run], events.by_mover[b, run]
+    total, departs = 0.0, False
+    for mover in range(len(chances)):
+        total += chances[mover]
+    chance, steps = total / len(chances), 0
+    if not len(events.nodes):
+        steps = _quiet_steps(me, chance, end)
+        departs = me.clock + steps < end
+    elif me.stage == _NOW:
+        me.stage, me.bound = _FIRST, chance
+    elif me.stage == _FIRST:
+        me.stage, me.bound = _LAST, max(me.bound, chance)
+    elif me.stage == _LAST:
+        me.stage, me.bound = _CANDIDATE, min(_MARGIN * max(me.bound, chance), 1.0)
+        steps = _quiet_steps(me, me.bound, end)
+    elif chance > me.bound:
+        return False
+    else:
+        departs = streams.uniform(me) * me.bound < chance
+        steps = 0 if departs else 1 + _quiet_steps(me, me.bound, end - 1)
+    _count(control, tally, events, block, b, run, steps)
+    chosen = 0
+    if len(chances) > 1:
+        left = streams.uniform(me) * total
         for k in range(len(chances)):
             chosen = k if left >= 0 and chances[k] > 0 else chosen
             left -= chances[k]
-        _prepare(control, events, b, run, _PROBE if me.clock == end else _AIM, chosen, False)
+    if departs and len(chances) == 1:
+        _aim(control, events, b, run, 0, chance)
+    else:
+        _prepare(control, events, b, run, _AIM if departs else _PROBE, chosen if departs else 0, False)
+    return True
 
 
 def _quiet_steps(me: Any, chance: float, end: int) -> int:

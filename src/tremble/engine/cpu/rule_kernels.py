@@ -15,9 +15,6 @@ from tremble.rules.contract import Rule
 from tremble.rules.observations import Scene
 from tremble.rules.primitives import Player, pick
 
-#: Up to this length, a vector is read without gather instructions.
-_SHORT_VECTOR = 5
-
 
 def _shared(name: str, dtype: str) -> Column:
     return Column(name, dtype, shared=name)
@@ -67,14 +64,14 @@ def shared_name(field: Field) -> str:
 
 
 def _column(field: Field, unrolled: bool = False) -> Column:
-    is_short = unrolled and field.length is not None and field.length <= _SHORT_VECTOR and not field.resizes
+    is_known = unrolled and not field.resizes
     return Column(
         field.name,
         DTYPES[field.kind],
         vector=field.length is not None,
         shared=shared_name(field) if field.role in (Role.TURN, Role.OBSERVED) else "",
         constant=field.role is Role.CONSTANT,
-        length=field.length if is_short else None,
+        length=field.length if is_known else None,
     )
 
 

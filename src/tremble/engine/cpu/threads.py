@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tremble.arrays import Arrays
 from tremble.compiler import barrier
 from tremble.compiler.loops import LANES
+from tremble.engine.cpu import variants
 from tremble.engine.cpu.batch import Batch
 from tremble.engine.cpu.checkpoints import Checkpoint
 from tremble.engine.cpu.cohorts import Cohort, plan_cohorts
@@ -23,8 +24,8 @@ from tremble.model.recording import allocate
 
 #: Told the share of the work that is done, about ten times a second.
 Progress = Callable[[float], None]
-#: A block has about this many lanes, so that its state stays in the first-level cache.
-_BLOCK_LANES = 400
+#: A block has about this many lanes: enough to be worth a call, and few enough to stay in the cache.
+_BLOCK_LANES = 800
 _BATCH_BYTES = 2**24
 #: With fewer players each, a team's threads would spend their time meeting.
 _FEWEST_SHARED_PLAYERS = 10_000
@@ -41,15 +42,18 @@ def run(
     require_memory(size * live, "The players' state", "Use fewer threads, players or actions.")
     arrays, stop = allocate(plan.game, plan.recording, plan.runs), np.zeros(1, dtype=np.bool_)
     members = _team_size(plan, threads)
-    splits = (
-        [np.arange(plan.runs)[:, None]]
-        if members > 1
-        else list(_split(plan, threads, size, _block_width(plan, cohorts)))
-    )
+    fused = variants.fuses(plan, cohorts, threads)
+    if members > 1:
+        splits = [np.arange(plan.runs)[:, None]]
+    elif fused:
+        splits = list(np.arange(plan.runs)[:, None, None])
+    else:
+        splits = list(_split(plan, threads, size, _block_width(plan, cohorts)))
     counters: list[NDArray[np.int64]] = []
 
     def make(runs: NDArray[np.int64]) -> Batch:
-        batch = (EventBatch if plan.method == "events" else Batch)(plan, cohorts, runs, arrays, stop, members)
+        kind = EventBatch if plan.method == "events" else Batch
+        batch = kind(plan, cohorts, runs, arrays, stop, members=members, fused=fused)
         counters.append(batch.control.done)
         return batch
 
@@ -114,6 +118,9 @@ def bytes_per_run(plan: Plan, cohorts: list[Cohort]) -> int:
 
 def _block_width(plan: Plan, cohorts: list[Cohort]) -> int:
     """Runs per block. Most loops go along runs and need a whole vector of them."""
+    if plan.method == "events" and plan.scheduled:
+        # Each run keeps its own clock, and so has its own parameters.
+        return 1
     players, checks = plan.game.players, plan.recording.check_every
     alike = all(len(cohort.segment_starts) == 1 for cohort in cohorts)
     along_lanes = alike and pools(plan.game, plan.game.code()) and (checks is None or checks > 8)

@@ -9,6 +9,7 @@ from tremble.arrays import Floats, Ints
 from tremble.compiler.barrier import Share, meet
 from tremble.compiler.intrinsics import call_with_integers, column, spaced
 from tremble.compiler.loops import for_each
+from tremble.compiler.packing import row_of
 from tremble.engine.cpu.cohorts import (
     COUNT,
     KERNELS,
@@ -20,13 +21,13 @@ from tremble.engine.cpu.cohorts import (
     SLOTS,
 )
 from tremble.engine.cpu.rule_kernels import ACT, DRAW, LEARN, SENSE, SETTLE, START
-from tremble.games.loops import Block, Loops, block_of, deviate, evaluate, gains
+from tremble.games.loops import Block, Loops, deviate, evaluate, gains
 from tremble.results.totals import LAST_GAIN, judge
 
 #: Outcomes of `advance`. A rule's fault is reported as `RULE_FAILED`, with details in ``Control.fault``.
 FINISHED, STOPPED, GAME_FAILED, RULE_FAILED = range(4)
 #: Which part of each step `advance` plays. A black box is evaluated between the two.
-DECIDE, RESPOND = 1, 2
+DECIDE, RESPOND, WHOLE_STEP = 1, 2, 3
 
 
 class Control(NamedTuple):
@@ -52,8 +53,19 @@ class Control(NamedTuple):
     fault: Ints
 
 
+class Series(NamedTuple):
+    """The result's own arrays, as (run, point, ...). Those that are not recorded are empty."""
+
+    load: Floats
+    welfare: Floats
+    gain: Floats
+    actions: NDArray[np.int32]
+    payoffs: Floats
+    measurements: Floats
+
+
 class Tally(NamedTuple):
-    """Running totals, as (block, ..., run), and the result's own arrays, as (run, ...)."""
+    """Running totals, as (block, ..., run)."""
 
     burn_in: int
     tolerance: float
@@ -66,12 +78,7 @@ class Tally(NamedTuple):
     #: (block, row, run), with the rows of `tremble.results.totals`.
     verdicts: Floats
     occupancy: Floats
-    load: Floats
-    welfare: Floats
-    gain: Floats
-    actions: NDArray[np.int32]
-    payoffs: Floats
-    measurements: Floats
+    series: Series
 
 
 def run_phase(control: Control, phase: int, b: int, lanes: int, step: int, row: int) -> bool:
@@ -86,11 +93,15 @@ def run_phase(control: Control, phase: int, b: int, lanes: int, step: int, row: 
                 segments[s, PARAMETERS] + row * segments[s, PARAMETER_STRIDE],
                 step,
             )
-            fault = call_with_integers(segments[s, KERNELS + phase], arguments)
-            if fault:
-                control.fault[0], control.fault[1], control.fault[2] = s, fault, step
+            if failed(control, s, call_with_integers(segments[s, KERNELS + phase], arguments), step):
                 return True
     return False
+
+
+def failed(control: Control, segment: int, fault: int, step: int) -> bool:
+    if fault:
+        control.fault[0], control.fault[1], control.fault[2] = segment, fault, step
+    return fault != 0
 
 
 def _mark_movers(control: Control, b: int, mark: int) -> None:
@@ -99,7 +110,13 @@ def _mark_movers(control: Control, b: int, mark: int) -> None:
         revising[np.uint32(control.movers[np.uint32(drawn[run])]), run] = mark
 
 
-def _inform(loops: Loops, control: Control, block: Block, b: int, step: int) -> int:
+def draw_movers(control: Control, b: int, step: int) -> None:
+    _mark_movers(control, b, 0)
+    run_phase(control, DRAW, b, control.drawn.shape[1], step, 0)
+    _mark_movers(control, b, 1)
+
+
+def inform(loops: Loops, control: Control, block: Block, b: int, step: int) -> int:
     drawn, movers, always = control.drawn[b], control.movers, len(control.informed)
     alternatives, width = control.alternatives, np.uint64(len(drawn))
     first, entry = np.uint64(b * block.actions.size), np.uint64(control.revising.size)
@@ -118,7 +135,7 @@ def pay(loops: Loops, control: Control, block: Block, b: int, step: int) -> int:
     """From the block's actions to its payoffs, and any alternatives. Nonzero if the game failed."""
     if evaluate(loops, block, step):
         return 1
-    return _inform(loops, control, block, b, step) if control.alternatives.size else 0
+    return inform(loops, control, block, b, step) if control.alternatives.size else 0
 
 
 def _add(lane: int, total: Floats, values: Floats) -> None:
@@ -145,42 +162,42 @@ def _accumulate(share: Share, tally: Tally, block: Block, b: int, step: int) -> 
         own = block.payoffs[share.first : share.last]
         for_each(own.size, _add, (tally.payoff_sum[b, share.first :], own))
         for_each(tally.load_sum.shape[1] * width, _add, (tally.load_sum[b], block.totals))
-        occupancy = tally.occupancy[b * width :]
-        for run in range(width if occupancy.size else 0):
-            occupancy[run, np.uint32(block.profile[run])] += 1.0
+        if tally.occupancy.shape[1]:
+            for run in range(width):
+                tally.occupancy[np.uint64(b * width + run), np.uint32(block.profile[run])] += 1.0
 
 
 def _copy_column(target: Any, source: Any, run: int) -> None:
-    for row in range(len(target)):
+    for row in range(len(source)):
         target[row] = source[row, run]
 
 
 def sample(loops: Loops, control: Control, tally: Tally, block: Block, b: int, point: int) -> bool:
     players, width = block.actions.shape
-    known = len(tally.gains) > 0
+    known, series = len(tally.gains) > 0, tally.series
     if tally.checked[point] and not known:
         if gains(loops, block, tally.points[point], control.stop, tally.verdicts[b, LAST_GAIN]):
             return True
         _judge(tally, b, tally.points[point])
     for run in range(width):
         row = b * width + run
-        if tally.gain.size:
-            tally.gain[row, point] = (
+        if series.gain.size:
+            series.gain[row, point] = (
                 tally.verdicts[b, LAST_GAIN, run] if known or tally.checked[point] else np.nan
             )
-        if tally.welfare.size:
+        if series.welfare.size:
             welfare = 0.0
             for player in range(players):
                 welfare += block.payoffs[player, run]
-            tally.welfare[row, point] = welfare
-        if tally.load.size:
-            _copy_column(tally.load[row, point], block.totals, run)
-        if tally.actions.size:
-            _copy_column(tally.actions[row, point], block.actions, run)
-        if tally.payoffs.size:
-            _copy_column(tally.payoffs[row, point], block.payoffs, run)
-        if tally.measurements.size:
-            _copy_column(tally.measurements[row, point], control.measured[b], run)
+            series.welfare[row, point] = welfare
+        if series.load.size:
+            _copy_column(series.load[row, point], block.totals[: tally.load_sum.shape[1]], run)
+        if series.actions.size:
+            _copy_column(series.actions[row, point], block.actions, run)
+        if series.payoffs.size:
+            _copy_column(series.payoffs[row, point], block.payoffs, run)
+        if series.measurements.size:
+            _copy_column(series.measurements[row, point], control.measured[b], run)
     return False
 
 
@@ -198,7 +215,7 @@ def advance(
     blocks, players, width = batch.actions.shape
     lanes = players * width
     for b in range(blocks):
-        block, point = block_of(batch, b), first_point
+        block, point = row_of(batch, b), first_point
         if begin == 0 and parts & DECIDE and run_phase(control, START, b, lanes, 0, 0):
             return RULE_FAILED
         for step in range(begin, end):
@@ -206,9 +223,7 @@ def advance(
                 return STOPPED
             row, given = step - begin, step == 0 and control.chosen_start
             if parts & DECIDE and len(control.movers):
-                _mark_movers(control, b, 0)
-                run_phase(control, DRAW, b, width, step, row)
-                _mark_movers(control, b, 1)
+                draw_movers(control, b, step)
             if parts & DECIDE and not given and run_phase(control, ACT, b, lanes, step, row):
                 return RULE_FAILED
             if not parts & RESPOND:
@@ -221,7 +236,7 @@ def advance(
                     return RULE_FAILED
             _accumulate(loops.share, tally, block, b, step)
             meet(loops.share)
-            if step == tally.points[point]:
+            if step == tally.points[np.uint64(point)]:
                 if loops.share.member == 0 and sample(loops, control, tally, block, b, point):
                     return STOPPED if control.stop[0] else GAME_FAILED
                 point += 1

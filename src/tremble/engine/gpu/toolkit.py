@@ -67,16 +67,16 @@ def _flip(me: Player, probability: float) -> bool:
     return bool((bits < threshold) | (probability >= 1))
 
 
-def _cos_half_turn(x: float) -> float:
-    return math.cos(math.pi * x)
-
-
 def _exp(x: float) -> float:
     return math.exp(x)
 
 
-def _log(x: float) -> float:
-    return math.log(x)
+def _log(x: np.float32) -> Any:
+    return np.float32(math.log(x))
+
+
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    return a * b + c
 
 
 def _no_pointer(address: int, load: float) -> float:
@@ -97,8 +97,9 @@ class DeviceLinker(Linker):
     def __init__(self) -> None:
         forms: dict[Any, Any] = {
             elementary.exp: _exp,
-            elementary.log: _log,
-            elementary.cos_half_turn: _cos_half_turn,
+            elementary.exp_of_negative: _exp,
+            elementary.single_log: _log,
+            elementary.multiply_add: _multiply_add,
             call_with_float: _no_pointer,
             add_to: _add_under_lock if SIMULATED else _add_atomically,
         }

@@ -12,7 +12,7 @@ from tremble.errors import TrembleError
 from tremble.files.tables.cells import DAY, Cells, count_times, refuse
 from tremble.files.tables.headings import suggests
 from tremble.files.tables.layout import Table, find
-from tremble.files.tables.settings import Question, listing, parse_day
+from tremble.files.tables.settings import listing, parse_day
 from tremble.files.tables.times import Times
 from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games.congestion.demand_response import clock
@@ -201,9 +201,6 @@ def even_period(cells: Cells, minutes: Ints) -> int:
 def _require_length(times: Times, starts: pd.Series, length: int) -> None:
     """A row missing in the small hours looks like a change of the clocks, so the day must have one."""
     role, zone, offsets = times.table.role, times.table.settings.timezone, times.offsets[starts.index]
-    if not times.dated and length < DAY and not times.table.settings.clock_change:
-        problem = f"The {role} skip one of the small hours. Add it, unless the clocks go forward on that day."
-        raise Question(problem, clock_change=[True])
     if not times.dated:
         return
     start = starts.iloc[0]

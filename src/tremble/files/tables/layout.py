@@ -252,8 +252,6 @@ def _across(role: str, sheet: Sheet, settings: Settings, top: int) -> Table:
     zone = re.search(r"\b(UTC|GMT)\b", " ".join(headings[: timed[0]]))
     names = [zone[0] if zone else "time"]
     names += [" ".join(filter(None, map(str, row))) for row in body["value"][:, named]]
-    if _EXPORTED.issubset(headings):
-        settings = settings.model_copy(update={"clock_change": True})
     turned = cells[np.ix_(np.isin(cells["row"][:, 0], [header["row"][0], *body["row"][:, 0]]), timed)].T
     table = Table(role, sheet, settings, turned, names, names, list(map(_joined, cells[:top])), across=True)
     table.extras = {kind: body[:, k].copy() for k, kind in kinds.items() if kind in (*WINDOW, "date")}

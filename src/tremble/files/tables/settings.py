@@ -30,7 +30,6 @@ class Settings(schema.Section):
     load_columns: list[Label] | Label | None = None
     skip: list[Label] | Label | None = None
     keep: list[Label] | Label | None = None
-    clock_change: bool = False
     running_totals: bool | None = None
     sessions: list[Label] | None = None
     loads_sheet: Label | None = None

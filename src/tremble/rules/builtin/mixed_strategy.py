@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tremble.rules.primitives import Player, exp, flip, pick, pick_weighted
+from tremble.compiler.elementary import exp_of_negative
+from tremble.rules.primitives import Player, flip, pick, pick_weighted
 
 # Smaller weights would be subnormal, where arithmetic is a hundred times slower. No draw can see them.
 NEGLIGIBLE = 1e-290
@@ -56,10 +57,10 @@ def largest(me: Player, values: Any) -> float:
 
 def set_softmax(me: Player, values: Any, temperature: float, floor: float) -> None:
     """Set the strategy to the softmax of ``values``, mixed with a share ``floor`` of the uniform one."""
-    best, total = largest(me, values), 0.0
+    best, total, coldness = largest(me, values), 0.0, min(1.0 / temperature, 1e308)
     for k in range(me.actions):
-        me.strategy[k] = exp(max((values[k] - best) / temperature, -660.0))
+        me.strategy[k] = exp_of_negative(max((values[k] - best) * coldness, -660.0))
         total += me.strategy[k]
-    scale = (1 - floor) / total
+    scale, even = (1 - floor) / total, floor / me.actions
     for k in range(me.actions):
-        me.strategy[k] = me.strategy[k] * scale + floor / me.actions
+        me.strategy[k] = me.strategy[k] * scale + even

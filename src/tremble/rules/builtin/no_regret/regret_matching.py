@@ -45,16 +45,18 @@ class RegretMatching(Rule):
 
     @staticmethod
     def learn(me: Player, action: int, payoff: float) -> None:
-        count, t, others = me.actions, me.step + 1.0, max(me.actions - 1, 1)
-        floor, weighted, rest = me.exploration * power(t, -me.decay), payoff / me.strategy[action], 1.0
+        count, t = me.actions, me.step + 1.0
+        floor, weighted = me.exploration * power(t, -me.decay), payoff / me.strategy[action]
+        # Entry (j, k) estimates what k would have earned in the rounds in which j was played.
+        for j in range(count):
+            me.regrets[j * count + action] += weighted * me.strategy[j]
+        earned, scale, rest = me.regrets[action * count + action], 1 / (t * me.inertia), 1.0
+        most, even = (1 - floor) / max(count - 1, 1), floor / count
         for k in range(count):
-            if k != action:
-                me.regrets[k * count + action] += weighted * me.strategy[k]
-                me.regrets[action * count + k] -= payoff
-                switch = min(max(me.regrets[action * count + k], 0.0) / (t * me.inertia), 1.0) / others
-                me.strategy[k] = (1 - floor) * switch + floor / count
-                rest -= me.strategy[k]
-        me.strategy[action] = rest
+            switch = min(max(me.regrets[action * count + k] - earned, 0.0) * scale, 1.0)
+            me.strategy[k] = most * switch + even
+            rest -= me.strategy[k]
+        me.strategy[action] += rest
 
     def payoff_limits(self, values: Mapping[str, Schedule], steps: int) -> tuple[Interval, str]:
         size = values["inertia"].table([0]).min() / 2
