@@ -253,3 +253,26 @@ def test_a_slip_in_a_rule_is_shown_on_its_line(learn, message):
     rule = type("Mine", (Rule,), members | {"state": {"best": int, "counts": Vector(int)}})
     with pytest.raises((tr.TrembleError, AssertionError), match=message):
         check_rule(rule)
+
+
+def test_compare_has_other_processes_compile_its_later_rules(tmp_path):
+    script = """
+import subprocess, tremble as tr
+from tremble.compiler.pipelines import Tuned
+from tremble.engine import simulation
+from tremble.studies import ahead
+
+ahead.available_cores = simulation.available_cores = lambda: 2
+start, started, counts = subprocess.Popen, [], []
+def to_the_end(*arguments, **named):
+    started.append(process := start(*arguments, **named))
+    assert process.wait() == 0
+    return process
+ahead.subprocess.Popen = to_the_end
+rules = ["best-of-two", "simple-experimentation", "greedy-q", tr.rules.BestOfTwo(0.1, revision=0.5)]
+for _ in range(2):
+    tr.compare(tr.load_game("stag-hunt"), rules, 20, 2, 1, progress=lambda _: counts.append(Tuned.compiled))
+print(len(started), len(set(counts)))
+"""
+    # Nothing is compiled here after the first rule has begun, and a second call needs no help.
+    assert python(tmp_path, "-c", script).stdout.split() == ["1", "1"]

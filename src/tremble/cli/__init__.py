@@ -1,5 +1,7 @@
 """The ``tremble`` command. Commands import the library as they run, so that ``--help`` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -49,6 +51,11 @@ def _tremble(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # The libraries make a great many objects that last, and searching those for cycles, during imports
+        # and again at exit, would be a fifth of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected output on Windows is otherwise in a code page that has no arrows or Greek.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")

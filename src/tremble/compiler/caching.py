@@ -9,7 +9,6 @@ import contextlib
 import functools
 import hashlib
 import pickle
-import re
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from numba.core.runtime import rtsys
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 #: What marks a source file that shapes machine code in ways that no function's bytecode shows.
-_SHAPES_CODE = re.compile(rb"(import|from) (numba|llvmlite)\b|NamedTuple")
+_SHAPES_CODE = (b"import numba", b"from numba", b"import llvmlite", b"from llvmlite", b"NamedTuple")
 
 
 class _Files:
@@ -87,6 +86,6 @@ def sources_digest(package: Path = Path(__file__).parents[1]) -> str:
     digest = hashlib.sha256()
     for file in sorted(package.rglob("*.py")):
         source = file.read_bytes()
-        if file.parent.name == Path(__file__).parent.name or _SHAPES_CODE.search(source):
+        if file.parent.name == Path(__file__).parent.name or any(mark in source for mark in _SHAPES_CODE):
             digest.update(source)
     return digest.hexdigest()

@@ -79,8 +79,11 @@ class Tuned(compiler.Compiler):
     """For a function that is called from outside, and that counts no references."""
 
     library = _Library
+    #: How many functions this process has compiled, and not loaded.
+    compiled = 0
 
     def compile_extra(self, function: Any) -> Any:
+        Tuned.compiled += 1
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         # Numba makes millions of objects, and searching them for cycles would add a fifth to its time.

@@ -97,7 +97,7 @@ def simulate(
         raise TrembleError(
             "A checkpoint needs device='cpu' and method='steps', and cannot hold a black box's state."
         )
-    workers, seconds = _workers(threads), finite_number("checkpoint_seconds", checkpoint_seconds)
+    workers, seconds = thread_count(threads), finite_number("checkpoint_seconds", checkpoint_seconds)
     with checkpoints.claimed(checkpoint, seconds, plan, seeded=seed is not None) as kept:
         return as_dataset(kept.plan, cpu.run(kept.plan, workers, progress, kept))
 
@@ -107,7 +107,7 @@ def run_plan(
 ) -> xr.Dataset:
     """Hand a checked plan to its engine."""
     _require_device(device)
-    workers = _workers(threads)
+    workers = thread_count(threads)
     if device == "cuda":
         from tremble.engine import gpu
 
@@ -122,7 +122,7 @@ def _require_device(device: str) -> None:
         raise unknown_name("device", device, ["cpu", "cuda"])
 
 
-def _workers(threads: int | None) -> int:
+def thread_count(threads: int | None) -> int:
     asked = available_cores() if threads is None else whole_number("threads", threads, 1, 4096)
     # Far more threads than cores would only wait for one another.
     return min(asked, 8 * available_cores())

@@ -73,6 +73,9 @@ class PlayerSpec:
             self.state["revising"], functions = bool, _drawing(_always, *functions)
         self.phases: Phases = dict(zip(PHASES, functions, strict=True))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PlayerSpec, (self.rule,)
+
     def fields(self, actions: int, parameters: Mapping[str, float]) -> list[Field]:
         """For a player with this many actions. Only whole ``parameters`` are needed."""
         sized = any(parameter.whole for parameter in self.parameters.values())

@@ -38,9 +38,14 @@ class MadePlan(Plan):
         return Plan(game=game, **settings)
 
 
+def has_own_learners(plan: Plan) -> bool:
+    """Whether a rule or a schedule is the user's code."""
+    return any(_learners_code(plan))
+
+
 def as_made(plan: Plan, make_game: Callable[[], Game]) -> Plan:
     """Call this before any other game is made."""
-    if plan.game.in_python or any(_learners_code(plan)):
+    if plan.game.in_python or has_own_learners(plan):
         return MadePlan(**vars(plan), make_game=make_game, code=_code_or_reason(plan))
     return plan
 

@@ -1,5 +1,6 @@
 """Several rules on one game, under the same budget and noise."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +12,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tremble.engine.simulation import run_plan
 from tremble.errors import TrembleError, require_known, whole_number
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game
+from tremble.model.plan import make_plan
 from tremble.model.seeds import draw_seed
 from tremble.report import terminal
 from tremble.report.page import Caution, Grid, Heading, Page, Picture, yes_no
@@ -25,6 +28,7 @@ from tremble.report.statistics.mixing import judge_mixing
 from tremble.rules import BUILT_IN, BestOfTwo, Rule
 from tremble.rules.groups import as_groups, baseline_notes
 from tremble.rules.registry import as_rule
+from tremble.studies.ahead import compiled_in_turn
 from tremble.studies.plant_state import PlantWatch
 from tremble.studies.scoring import (
     NO_EQUILIBRIUM,
@@ -33,8 +37,8 @@ from tremble.studies.scoring import (
     is_noisy,
     lacks_equilibrium,
     part_of,
+    plan_settings,
     recording,
-    run_silently,
     why_no_winner,
     with_needed_scaling,
 )
@@ -326,18 +330,20 @@ def compare(
     with_needed_scaling(game, BestOfTwo(0.5), settings | {"record": needed})
     settings["record"] = recording(asked, *needed)
     watch = PlantWatch(game)
-    structure, entries, skipped = Structure(game), [], {}
-    for index, (label, rule) in enumerate(labelled.items()):
+    structure, entries, skipped, scaled = Structure(game), [], {}, {}
+    for label, rule in labelled.items():
         try:
-            own = with_needed_scaling(game, rule, settings)
+            scaled[label] = with_needed_scaling(game, rule, settings)
         except TrembleError as error:
             skipped[label] = str(error)
-            continue
-        own["progress"] = part_of(progress, index, len(labelled))
-        with watch.simulation():
-            results = run_silently(game, rule, own)
-        entry = _entry(label, rule, own, results, structure, goal.variable)
-        entries.append(replace(entry, results=None) if asked is None else entry)
+    plans = [make_plan(game, labelled[label], **plan_settings(own)) for label, own in scaled.items()]
+    threads, device = settings.get("threads"), settings.get("device", "cpu")
+    with contextlib.closing(compiled_in_turn(plans, threads, device)) as ready:
+        for index, ((label, own), plan) in enumerate(zip(scaled.items(), ready, strict=True)):
+            with watch.simulation():
+                results = run_plan(plan, threads, device, part_of(progress, index, len(plans)))
+            entry = _entry(label, labelled[label], own, results, structure, goal.variable)
+            entries.append(replace(entry, results=None) if asked is None else entry)
     if not entries:
         raise TrembleError(f"No rule can run on {game.name}. {next(iter(skipped.values()))}")
     # Equal scores are ordered by the rules themselves, and not by where the caller put them.

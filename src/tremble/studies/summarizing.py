@@ -2,31 +2,19 @@
 
 import functools
 import json
-import math
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 
 from tremble.arrays import Floats
-from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.chain.model import Model
-from tremble.exact.chain.process import Process
-from tremble.exact.chain.sizes import known_recurrent_states
-from tremble.exact.laws import FixedChain
+from tremble.errors import TrembleError
 from tremble.files.game_section import build_game
 from tremble.files.scenario import build_rules
 from tremble.games import Game, Table
-from tremble.model.measurement import Rescale
 from tremble.report import summary
 from tremble.report.statistics.estimates import Ranges, ranges_in, recorded_ranges
 from tremble.report.statistics.intervals import all_agree
 from tremble.report.statistics.selection import one_simulation, recorded_game
-from tremble.rules.groups import Rules, as_groups
-from tremble.rules.revision import OneAtRandom
-
-#: A chain within both limits mostly takes a fraction of a second, and at worst a few.
-_MOST_STATES, _MOST_TRANSITIONS = 1100, 120_000
 
 
 def summarize(results: xr.Dataset) -> summary.Summary:
@@ -81,27 +69,12 @@ def _long_run(results: xr.Dataset) -> summary.LongRun | None:
 @functools.lru_cache(maxsize=1)
 def _solved(game_text: str, rule_text: str, rescale_text: str) -> tuple[Table, Floats] | None:
     """The game's table and its one stationary law. None unless the rules are finite, fixed and cheap."""
+    # This loads SciPy's linear algebra, which the summary of a large game can do without.
+    from tremble.exact.cheap_law import cheap_law
+
     if not (game := _rebuilt(game_text)):
         return None
     try:
-        model = _SmallModel(game, build_rules(json.loads(rule_text), {}), json.loads(rescale_text))
-        model.require_constant()
-        model.require_states(math.log10(known_recurrent_states(model) or 1))
-        log_law, *others = FixedChain(Process(model)).laws
+        return cheap_law(game, build_rules(json.loads(rule_text), {}), json.loads(rescale_text))
     except TrembleError:
         return None
-    return None if others else (model.game, np.exp(log_law).reshape(game.actions))
-
-
-class _SmallModel(Model):
-    """Gives up as soon as its chain outgrows what a summary can wait for."""
-
-    def __init__(self, game: Game, rule: Rules, rescale: Rescale) -> None:
-        in_turns = all(group.rule.revision == OneAtRandom() for group in as_groups(rule, game.players))
-        ways_out = sum(game.actions) if in_turns else math.prod(game.actions)
-        self._most_states = min(_MOST_STATES, _MOST_TRANSITIONS / ways_out)
-        super().__init__(game, rule, rescale)
-
-    def require_states(self, log10_count: float) -> None:
-        if log10_count > math.log10(self._most_states):
-            raise TooLargeError("This chain is too large for a summary.")
