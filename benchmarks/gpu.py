@@ -51,8 +51,9 @@ def against_peers(options):
     assert abs(loads[0].mean() - loads[1].mean()) < 5 * error, "The peer plays another game."
     times = best_times({"Tremble": ours, "JAX, vmap and scan": theirs})
     rates = {name: options.runs * STEPS * MARKET.players / seconds for name, seconds in times.items()}
-    if options.cuda_peer:
-        printed = subprocess.check_output([sys.executable, options.cuda_peer], text=True)
+    if options.device == "cuda":
+        peer = Path(__file__).with_name("market_cuda.py")
+        printed = subprocess.check_output([sys.executable, peer], text=True)
         rates["Hand-written CUDA C"] = max(map(float, re.findall(r"CUDA C (\S+)/s", printed)))
     table(
         f"Demand market on {options.device}, {options.runs:,} runs × {STEPS:,} steps",
@@ -91,7 +92,6 @@ def against_the_cpu(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cuda-peer", help="a script that runs this job and prints 'CUDA C RATE/s'")
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--device", default="cuda", help="cpu tries this script without a GPU")
     options = parser.parse_args()

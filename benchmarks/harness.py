@@ -1,6 +1,7 @@
 """Timing peers side by side, and printing Markdown."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -15,6 +16,16 @@ def best_times(jobs: Mapping[str, Callable[[], object]], rounds: int = 5) -> dic
         for name, job in jobs.items():
             best[name] = min(best[name], timed(job)[0])
     return best
+
+
+def paired(ours: Callable[[], object], *peers: Callable[[], object], rounds: int) -> tuple[float, float]:
+    """The median time of a job, and the median over rounds of how many times longer its best peer took.
+
+    On a shared machine, speed drifts too much to compare times that were not taken side by side.
+    """
+    times = [[timed(job)[0] for job in (ours, *peers)] for _ in range(rounds)]
+    ratios = [statistics.median(row[peer] / row[0] for row in times) for peer in range(1, 1 + len(peers))]
+    return statistics.median(row[0] for row in times), min(ratios)
 
 
 def timed(job: Callable[[], Any]) -> tuple[float, Any]:

@@ -13,13 +13,14 @@ import live
 import numba
 import numpy as np
 import scale
+from llvmlite import binding
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*")
-parser.add_argument("--c-source", help="a C program for the demand market, run as PROGRAM RUNS STEPS")
 arguments = parser.parse_args()
 SECTIONS = {
-    "peers": lambda: engine.against_peers(arguments.c_source),
+    "peers": engine.at_each_width,
+    "starting": engine.starting,
     "growth": engine.growth,
     "memory": engine.memory,
     "cores": scale.cores,
@@ -35,9 +36,7 @@ SECTIONS = {
 }
 if unknown := set(arguments.sections) - SECTIONS.keys():
     parser.error(f"no section {unknown.pop()}; choose from {', '.join(SECTIONS)}")
-print(
-    f"{os.cpu_count()} cores, Python {platform.python_version()}, Numba {numba.__version__}, NumPy "
-    f"{np.__version__}"
-)
+machine = f"{os.cpu_count()} cores of {binding.get_host_cpu_name()}"
+print(f"{machine}, Python {platform.python_version()}, Numba {numba.__version__}, NumPy {np.__version__}")
 for name in arguments.sections or SECTIONS:
     SECTIONS[name]()

@@ -46,10 +46,11 @@ def cores():
 
 
 def events():
-    rule, rows = tr.rules.BestOfTwo(1e-5), []
-    for name, game, steps, runs, sample in (
-        ("Stag hunt", STAG, 10**12, 16, 10**7),
-        ("Demand market", MARKET, 10**8, 16, 10**5),
+    fixed, rows = tr.rules.BestOfTwo(1e-5), []
+    for name, game, rule, steps, runs, sample in (
+        ("Stag hunt, exploration 1e-5", STAG, fixed, 10**12, 16, 10**7),
+        ("Stag hunt, exploration 1/√t", STAG, tr.rules.BestOfTwo("t^-0.5"), 10**12, 16, 10**7),
+        ("Demand market, exploration 1e-5", MARKET, fixed, 10**8, 16, 10**5),
     ):
         skipping, result = timed(job(game, rule, steps, runs, method="events", burn_in=steps // 10))
         stepping = best_times({"": job(game, rule, sample, runs)}, 3)[""] * steps / sample
@@ -62,17 +63,17 @@ def events():
                 f"{stepping / skipping:,.0f}×",
             )
         )
-        if game is STAG:
+        if game is STAG and rule is fixed:
             occupancy = result["occupancy"].values.reshape(runs, -1)
     table(
-        "Event skipping, best-of-two at exploration 1e-5, one core",
+        "Event skipping, best-of-two, one core",
         ["Game", "Runs × steps", "Seconds", "Stepping, extrapolated, s", "Ratio"],
         rows,
     )
-    exact = tr.exact.stationary(STAG, rule).values.ravel()
+    exact = tr.exact.stationary(STAG, fixed).values.ravel()
     errors = occupancy.std(axis=0, ddof=1) / np.sqrt(len(occupancy))
     table(
-        "Occupancy of those stag hunt runs",
+        "Occupancy of the first job's runs",
         ["Profile", "Exact", "Simulated", "Standard error"],
         [
             (profile, f"{law:.6g}", f"{mean:.6g}", f"{error:.1g}")

@@ -20,8 +20,10 @@ FORCED_WIDTH, WISHED_WIDTH = "llvm.loop.vectorize.width", "tremble.wished.width"
 @functools.cache
 def natural_width() -> int:
     """How many 32-bit numbers fill a vector register of the processor that is compiled for."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
+    # A processor's name implies features that are listed nowhere, so LLVM is asked by example.
+    example = "define void @f(ptr %p) { store <16 x i32> zeroinitializer, ptr %p\n ret void }"
+    assembly = cpu_target.target_context.codegen()._tm.emit_assembly(binding.parse_assembly(example))
+    return 16 if "zmm" in assembly else 8 if "ymm" in assembly else 4
 
 
 class _DistinctNode(ir.values.MDValue):
