@@ -95,10 +95,7 @@ class DemandResponse(Congestion):
         scale = float(abs(self.base_prices).mean()) or 1.0
         slope = steepness * scale * len(self.minutes) / energy.sum()
         super().__init__(
-            [
-                [_as_action(self.placed(k, start)) for start in starts]
-                for k, starts in enumerate(self._starts)
-            ],
+            [_as_actions(self.choices(k)) for k in range(len(energy))],
             [Polynomial([price, slope]) for price in self.base_prices],
             per_unit=True,
             resources=names,
@@ -131,7 +128,8 @@ class DemandResponse(Congestion):
 
     def choices(self, appliance: int) -> Floats:
         """`placed` for each of an appliance's actions."""
-        return np.array([self.placed(appliance, start) for start in self._starts[appliance]])
+        shifted = np.arange(len(self.minutes)) - np.array(self._starts[appliance])[:, None]
+        return np.take(self.placed(appliance, 0), shifted)
 
     @property
     def original_loads(self) -> Floats:
@@ -166,8 +164,8 @@ class DemandResponse(Congestion):
         }
 
 
-def _as_action(energy: Floats) -> dict[int, float]:
-    return {int(period): float(energy[period]) for period in np.flatnonzero(energy)}
+def _as_actions(choices: Floats) -> list[dict[int, float]]:
+    return [{period: used for period, used in enumerate(row) if used} for row in choices.tolist()]
 
 
 def _cycle(energy: Floats) -> tuple[int, Floats]:
