@@ -214,3 +214,13 @@ def test_play_records_the_seed_that_it_drew():
     env = pettingzoo.parallel_env(STAG, 5, "gaussian:1")
     played = pettingzoo.play(env, "greedy-q", 20)
     assert pettingzoo.play(env, "greedy-q", 20, played.attrs["seed"]).identical(played)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_integers_that_would_tie_as_floats_are_refused(batched):
+    def box(gap):
+        return BlackBox(lambda p: 2**53 + gap * p[..., 0], [2], deterministic=True, batched=batched)
+
+    with pytest.raises(tr.TrembleError, match="would be equal as 64-bit floats"):
+        tr.pure_nash(box(1))
+    assert tr.pure_nash(box(3)) == [(1,)]

@@ -17,7 +17,7 @@ MOST_ACTIONS = 1_000_000
 MOST_TABLE_PLAYERS = 28
 #: Payoffs in one table: 2 GiB of float64.
 MOST_TABLE_ENTRIES = 2**28
-#: Confidence intervals square payoffs and their sum over players, and float64 ends near 1e308.
+#: Float64 ends near 1e308. These leave room to sum over players and steps, and to multiply two payoffs.
 LARGEST_PAYOFF = 1e150
 LARGEST_WELFARE = 1e152
 

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from tremble.errors import TrembleError, unknown_name
+from tremble.games.frozen import Frozen
 from tremble.limits import LARGEST_PAYOFF
 from tremble.rules.intervals import NON_NEGATIVE, Interval
 from tremble.rules.primitives import Player, normal, uniform
 from tremble.rules.schedules.parsing import as_schedule
 
 
-class Noise:
+class Noise(Frozen):
     """Independent for each player and step. ``size`` is a number, a schedule, or one per player."""
 
     kind: ClassVar[str]

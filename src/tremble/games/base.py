@@ -16,6 +16,7 @@ from tremble.arrays import Bools, Floats, Ints
 from tremble.compiler.libraries import is_tremble
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.games.code import GameCode
+from tremble.games.frozen import Frozen
 from tremble.limits import (
     LARGEST_PAYOFF,
     LARGEST_WELFARE,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 Profile = tuple[int, ...]
 
 
-class Game:
+class Game(Frozen):
     """A finite game in strategic form. Players and actions count from 0."""
 
     #: Names for the first of its totals, which results record as loads.
@@ -58,6 +59,7 @@ class Game:
     most_listed = 2**17
     #: `Table` builds on this class, so it names itself here.
     _table_type: ClassVar[type[Table]]
+    _settable: ClassVar[tuple[str, ...]] = ("name", "notes", "origin")
 
     def __init__(
         self,

@@ -76,6 +76,7 @@ class Graphical(Game):
         needed = whole_number("The number of players", pairs.max(initial=0) + 1, 1, MOST_PLAYERS)
         players = whole_number("players", needed if players is None else players, needed, MOST_PLAYERS)
         self.edges = pairs.reshape(-1, 2).astype(np.int64)
+        self.edges.flags.writeable = False
         self.directed = bool(directed)
         self._check_edges(players)
         matrix, labels = square("matrix", matrix)

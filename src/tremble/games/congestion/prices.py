@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from tremble.arrays import Floats
 from tremble.compiler.snapshots import Snapshot
 from tremble.errors import TrembleError, finite_array
+from tremble.games.frozen import Frozen
 from tremble.games.sums import ONE, Unit, amount, common_unit, counted
 
 #: Prices are worked out in advance if there are at most this many.
 MOST_LISTED_PRICES = 2**21
 
 
-class Price:
+class Price(Frozen):
     """A function of the load."""
 
     def __call__(self, loads: Floats) -> Floats:

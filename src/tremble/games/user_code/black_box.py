@@ -1,6 +1,7 @@
 """Games whose payoffs come from any Python callable, such as a simulator."""
 
 import inspect
+import numbers
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tremble.arrays import Bools, Floats
 from tremble.compiler.libraries import is_tremble
-from tremble.errors import BlackBoxError, TrembleError, finite_array
+from tremble.errors import BlackBoxError, TrembleError, false_tie, finite_array
 from tremble.games.code import GameCode, World
 from tremble.games.table import Table
 from tremble.games.user_code.base import Computed
@@ -41,6 +42,7 @@ class BlackBox(Computed):
     kind = "black-box"
     most_listed = 1000
     in_python = True
+    _settable = (*Computed._settable, "evaluations", "listener")
 
     def __init__(
         self,
@@ -67,6 +69,7 @@ class BlackBox(Computed):
         # Overstated, so that checks for equilibrium make no more calls than the steps do.
         self.check_cost = 8 * sum(self.actions)
         self._cache: dict[bytes, Floats] = {}
+        self._large_integers: dict[float, int] = {}
         #: How many profiles the function has been asked about.
         self.evaluations = 0
         #: If set, it is told the profiles and payoffs of each call.
@@ -100,10 +103,8 @@ class BlackBox(Computed):
     def _call(self, rows: NDArray[np.int32]) -> Floats:
         self.evaluations += len(rows)
         try:
-            returned = np.asarray(
-                self.function(rows.astype(np.int64) if self.batched else rows[0].astype(np.int64)),
-                dtype=np.float64,
-            )
+            given = self.function(rows.astype(np.int64) if self.batched else rows[0].astype(np.int64))
+            returned = np.asarray(given, dtype=np.float64)
             payoffs = returned if self.batched else returned[None]
             if payoffs.shape not in (rows.shape, rows.shape[:1]):
                 raise ValueError(f"it returned shape {returned.shape}, for {self.players} players")
@@ -114,11 +115,21 @@ class BlackBox(Computed):
                 rows = rows[bad : bad + 1]
                 finite_array("its result", payoffs[bad])
                 raise ValueError(f"it returned {self._outside_text(payoffs[bad])}")
+            if abs(returned).max(initial=0) >= 2**53:
+                self._require_distinct(given)
         except Exception as error:
             raise self._failure(rows, error) from error
         if self.listener:
             self.listener(rows, payoffs)
         return payoffs
+
+    def _require_distinct(self, given: Any) -> None:
+        """Refuse an integer that becomes the same float as another, from this call or an earlier one."""
+        for value in np.asarray(given, dtype=object).flat:
+            if isinstance(value, numbers.Integral) and abs(int(value)) >= 2**53:
+                earlier = self._large_integers.setdefault(float(value), int(value))
+                if earlier != int(value):
+                    raise false_tie("its payoffs", earlier, value)
 
     def _failure(self, rows: NDArray[np.int32], cause: Exception) -> BlackBoxError:
         profiles = [tuple(row) for row in rows.tolist()]
