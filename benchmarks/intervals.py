@@ -56,6 +56,23 @@ def trial(game, results, law, runs, evidence="occupancy"):
     return ours.min() / SAMPLES, students.min() / SAMPLES, np.median(ratios)
 
 
+def pairs_rows():
+    """A game too large for occupancy, whose exact welfare is seven times that of one pair."""
+    pair = tr.games.Table.symmetric([[2, 0], [0, 1]])
+    game = tr.games.Graphical([(2 * k, 2 * k + 1) for k in range(7)], [[2, 0], [0, 1]])
+    rows = []
+    for rate in RATES:
+        rule, cells = tr.rules.BestOfTwo(rate), []
+        truth = 7 * exact_occupancy(pair, rule, (1, 1)) @ pair.payoffs.sum(axis=-1).ravel()
+        many = tr.simulate(game, rule, STEPS, SAMPLES * 100, 1, start=[1] * 14, record="summary")
+        for runs in (10, 30, 100):
+            parts = (many.isel(run=slice(k * runs, (k + 1) * runs)) for k in range(SAMPLES))
+            found = [Estimator.of(part, ranges_in(game)).mean("mean_welfare") for part in parts]
+            cells.append(f"{np.mean([each.low <= truth <= each.high for each in found]):.0%}")
+        rows.append((f"{rate:g}", *cells))
+    return rows
+
+
 def measure():
     rows = []
     for name, rule_name, start in CASES:
@@ -73,3 +90,5 @@ def measure():
     title = "Lowest coverage of any mean (Student's), × the width of welfare's interval beside Student's"
     columns = ["Game", "Rule", "Exploration", "10 runs", "30 runs", "100 runs", "30 runs, no occupancy"]
     table(title, columns, rows)
+    columns = ["Exploration", "10 runs", "30 runs", "100 runs"]
+    table("Coverage of welfare in seven separate pairs, with record='summary'", columns, pairs_rows())

@@ -83,6 +83,71 @@ def test_intervals_cover_rare_events(game, start, rate, evidence):
             assert np.median([ours / students for ours, students in widths]) < 1.25
 
 
+PAIRS = tr.games.Graphical([(2 * k, 2 * k + 1) for k in range(7)], [[2, 0], [0, 1]])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"record": "summary"}, {"record": "summary", "method": "events"}, {"record": "gain", "every": 20}],
+    ids=["summary", "events", "another series"],
+)
+def test_a_large_game_covers_rare_events_with_no_series_of_welfare(settings):
+    steps, runs, samples, pair = 2000, 30, 100, Table.symmetric([[2, 0], [0, 1]])
+    states, matrix = best_of_two_matrix(pair, [0.001, 0.001])
+    now, truth = np.eye(len(states))[states.index(((1, 1), (1, 1)))], 0.0
+    for _ in range(steps):
+        truth += 7 * now.reshape(4, 4).sum(axis=0) @ pair.payoffs.sum(axis=-1).ravel() / steps
+        now = now @ matrix
+    results = tr.simulate(PAIRS, BestOfTwo(0.001), steps, runs * samples, 1, start=[1] * 14, **settings)
+    assert "welfare" not in results and "occupancy" not in results
+    # Release 0.1.0 kept no sample.
+    for kept in (results, results.drop_vars("welfare_sample")):
+        parts = np.arange(runs * samples).reshape(samples, runs)
+        found = [Estimator.of(kept.isel(run=part)).mean("mean_welfare") for part in parts]
+        assert sum(each.low <= truth <= each.high for each in found) >= 89
+    assert "do not show how often play moves" in str(tr.summarize(kept.isel(run=parts[0])))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.001, "geometric(0.1, 1e-4, 2000)"])
+def test_a_sample_of_welfare_keeps_ordinary_intervals_narrow(rate):
+    sampled, whole = (
+        tr.simulate(MARKET, BestOfTwo(rate), 2000, 30, 1, burn_in=1000, record=record)
+        for record in ("summary", "welfare")
+    )
+    assert "step" not in sampled.dims and json.loads(sampled.attrs["scenario"])["run"]["record"] == [
+        "summary"
+    ]
+    assert np.isin(sampled["welfare_sample"][0], whole["welfare"][0, 1000:]).all()
+    assert tr.summarize(sampled).measures["mean_welfare"] == tr.summarize(whole).measures["mean_welfare"]
+
+
+def test_a_sweep_and_a_checkpoint_keep_the_sample_of_welfare(tmp_path):
+    settings = {"steps": 400, "runs": 20, "seed": 1, "start": [1] * 14, "burn_in": 50, "record": "summary"}
+    plain = tr.simulate(PAIRS, BestOfTwo(0.001), **settings)
+    for _ in range(2):
+        assert tr.simulate(PAIRS, BestOfTwo(0.001), checkpoint=tmp_path / "run", **settings).identical(plain)
+    swept = tr.sweep(PAIRS, "best-of-two", {"exploration": [0.001, 0.1]}, **settings)
+    expected = tr.summarize(plain).measures["mean_welfare"]
+    assert Estimate(**sweep_facts(swept)["cells"][0]["mean_welfare"]) == expected
+    assert tr.summarize(swept.sel(exploration=0.001)).measures["mean_welfare"] == expected
+
+
+def test_a_random_plant_may_pay_anything_in_its_declared_range():
+    random = np.random.default_rng(1)
+
+    def pay(profiles):
+        return 1 + random.uniform(-0.01, 0.01, len(profiles)) - 1e4 * (random.random(len(profiles)) < 1e-4)
+
+    plant = BlackBox(pay, [2], batched=True, payoff_range=(-1e4, 2))
+    results = tr.simulate(plant, BestOfTwo(0.1), 200, 1000, seed=1)
+    found = [
+        Estimator.of(results.isel(run=part)).mean("mean_welfare") for part in np.arange(1000).reshape(100, 10)
+    ]
+    assert sum(each.low <= 0 <= each.high for each in found) >= 89 and max(each.high for each in found) <= 2
+    # A loss that none of n steps had can have a chance of 3.7 / n.
+    assert np.median([each.low for each in found]) == pytest.approx(1 - 3.7 * 1e4 / 2000, rel=0.2)
+
+
 def test_ten_runs_cover_a_share_that_a_few_runs_have_much_of():
     steps, runs, samples = 2000, 10, 400
     pairs, matrix = best_of_two_matrix(CLIMB, [0.03, 0.03])

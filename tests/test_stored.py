@@ -177,3 +177,19 @@ def test_a_scenario_that_lists_its_appliances():
     # Both start at 06:00, for loads of 4.5 and 7.25. The slope is the mean price over the mean load.
     early, late = 0.2 + 4.5 * 0.25 / (11.75 / 4), 0.3 + 7.25 * 0.25 / (11.75 / 4)
     assert game.payoff(["06:00"] * 2) == pytest.approx([-1.5 * early - 0.25 * late, -3 * early - 7 * late])
+
+
+def test_a_checkpoint_with_no_sample_of_welfare_resumes_without_one(tmp_path):
+    arguments = tr.load_game("demand-market", customers=9, slots=3), "best-of-two", 40, 3, 1
+    path = shutil.copy(STORED / "large.checkpoint", tmp_path)
+    resumed = tr.simulate(*arguments, record="summary", checkpoint=path)
+    assert resumed["welfare_sample"].isnull().all() and "intervals are wide" in str(tr.summarize(resumed))
+    whole = tr.simulate(*arguments, record="summary")
+    assert resumed.drop_vars("welfare_sample").identical(whole.drop_vars("welfare_sample"))
+
+
+@pytest.mark.parametrize(("game", "differs"), [("stag-hunt", False), ("demand-market", True)])
+def test_event_skipping_takes_another_path_where_it_samples_welfare(game, differs):
+    runs = tr.simulate(tr.load_game(game), BestOfTwo(0.01), 10, 1, 1, record="summary", method="events")
+    scenario = json.loads(runs.attrs["scenario"])
+    assert bool(changes.why_paths_differ({"tremble_version": "0.1.0"}, scenario)) == differs

@@ -210,8 +210,9 @@ def test_a_sweep_too_large_for_memory_is_refused_at_its_first_cell():
 
 def test_the_figure_has_each_cells_interval_within_what_the_score_can_be():
     swept = tr.sweep(STAG, "best-of-two", {"exploration": [0.3, 0.1, 0.2]}, **SETTINGS)
-    # The record of play would widen the intervals of these made-up scores.
-    swept = swept.drop_vars(["occupancy", "welfare"])
+    # Rare moves would widen the intervals of these made-up scores, so play moves at every step.
+    swept = swept.drop_vars("occupancy")
+    swept["welfare"][:] = swept["step"]
     swept["equilibrium_share"][:] = [0.0, 0.0, 0.3]
     swept["mean_welfare"][:] = [[1, 2, 3], [11, 12, 13], [21, 22, 23]]
     welfare, share = (axes.containers[0].lines[2][0].get_segments() for axes in tr.plot(swept).axes)

@@ -23,11 +23,16 @@ _MOST_POINTS = 2500
 _MOST_PROFILES = 4096
 #: By default equilibrium checks cost at most about this many times the steps between them.
 _CHECK_BUDGET = 8
+#: A result with no series samples its welfare at this many of the counted steps.
+_SAMPLED_POINTS = 64
 
 
 @dataclass(frozen=True)
 class Recording:
+    #: What an engine records.
     names: frozenset[str]
+    #: Whether welfare is among those unasked. With no occupancy, only it shows how often play moves.
+    samples_welfare: bool
     #: The steps between points of a series, if the caller chose them.
     asked_every: int | None
     #: The steps at which series have a point. The last step is always one.
@@ -37,6 +42,11 @@ class Recording:
     #: Steps between equilibrium checks, or None if only the last step is checked.
     check_every: int | None
 
+    @property
+    def asked(self) -> frozenset[str]:
+        """What the result holds under these names."""
+        return self.names - {"welfare"} if self.samples_welfare else self.names
+
 
 def plan_recording(
     game: Game,
@@ -45,17 +55,27 @@ def plan_recording(
     every: int | None,
     steps: int,
     runs: int,
+    burn_in: int = 0,
 ) -> Recording:
     """Decide what to keep, or refuse if it cannot be kept. The choice does not depend on ``runs``."""
     names = _chosen(game, groups, record)
     spacing = math.ceil(steps / _MOST_POINTS) if every is None else whole_number("every", every, 1)
     has_series = any(name in SERIES for name in names)
-    count = math.ceil((steps - 1) / spacing) + 1 if has_series else 1
+    samples_welfare = not names & {"occupancy", "welfare"}
+    count = 1
+    if samples_welfare:
+        names.add("welfare")
+        count = min(_SAMPLED_POINTS, steps - burn_in)
+    if has_series:
+        count = math.ceil((steps - 1) / spacing) + 1
     needed = _bytes(game, names, runs, count)
     remedy = "Use fewer runs, a larger every (--every), or record='summary' (--record summary)."
     require_memory(needed + 16 * count, f"Recording {runs:,} runs at {count:,} points", remedy)
 
-    points = np.append(np.arange(0, steps - 1 if has_series else 0, spacing), steps - 1)
+    if has_series:
+        points = np.append(np.arange(0, steps - 1, spacing), steps - 1)
+    else:
+        points = burn_in - 1 + np.arange(1, count + 1) * (steps - burn_in) // count
     checked = np.zeros(len(points), dtype=np.bool_)
     check_every = None
     if game.listed_gains is not None:
@@ -64,7 +84,8 @@ def plan_recording(
         skip = math.ceil(game.check_cost / (_CHECK_BUDGET * spacing)) if every is None else 1
         checked[::skip], check_every = True, skip * spacing
     checked[-1] = "gain" in names or not game.in_python
-    return Recording(frozenset(names), None if every is None else spacing, points, checked, check_every)
+    asked_every = None if every is None else spacing
+    return Recording(frozenset(names), samples_welfare, asked_every, points, checked, check_every)
 
 
 def _chosen(game: Game, groups: Sequence[Group], record: str | Sequence[str] | None) -> set[str]:
@@ -154,6 +175,10 @@ def result_bytes(game: Game, recording: Recording, runs: int) -> int:
 
 
 def allocate(game: Game, recording: Recording, runs: int) -> Arrays:
-    """Zeroed arrays for everything that is kept, each with runs on its first axis."""
+    """Blank arrays for everything that is kept, each with runs on its first axis."""
     shapes = _shapes(game, recording.names, runs, len(recording.points))
-    return {name: np.zeros(shape, kind) for name, (shape, kind) in shapes.items()}
+    arrays = {name: np.zeros(shape, kind) for name, (shape, kind) in shapes.items()}
+    if recording.samples_welfare:
+        # The sample has no steps by which to cut it short, so this marks what is not yet played.
+        arrays["welfare"][:] = np.nan
+    return arrays

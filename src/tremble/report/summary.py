@@ -151,6 +151,9 @@ def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> 
         shares = {profile_label(results, k): float(law.flat[k]) for k in _shown_profiles(results, law)}
         exact = long_run.measures | shares
     attrs = results.attrs
+    notes = str(attrs["notes"]).splitlines()
+    if not results.keys() & {"occupancy", "welfare", "welfare_sample"}:
+        notes.append("These results do not show how often play moves, so intervals are wide. Run them again.")
     checks = "last step only" if "final_gain" in results else "none"
     if "equilibrium_share" in results:
         checks = results["equilibrium_share"].attrs["method"]
@@ -166,6 +169,6 @@ def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> 
         occupancy=top_profiles(results, law),
         load=mean_loads(results),
         mixing=judge_mixing(results, law),
-        notes=str(attrs["notes"]).splitlines(),
+        notes=notes,
         exact=exact,
     )

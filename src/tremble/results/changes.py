@@ -71,12 +71,18 @@ def _has_own_code(scenario: Described) -> bool:
     return bool(scenario.get("code"))
 
 
+def _skips_between_samples(scenario: Described) -> bool:
+    # A small game's record names its occupancy, so "summary" is left only where welfare is sampled.
+    return bool(scenario["run"].get("method") == "events" and scenario["run"].get("record") == ["summary"])
+
+
 CHANGES = (
     Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
     Change(2, _sums_fractions, "a congestion game sums fractions in another way"),
     Change(2, _has_own_code, "your own code is compiled and fingerprinted in another way"),
     Change(2, _starts_otherwise, "start gives this rule another first state"),
     Change(3, _has_gaussian_noise, "Gaussian noise is drawn in another way"),
+    Change(3, _skips_between_samples, "event skipping stops to sample a large game's welfare"),
 )
 REVISION = max(change.revision for change in CHANGES)
 

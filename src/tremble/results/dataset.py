@@ -38,6 +38,7 @@ VARIABLES = {
     "equilibrium_share": ((), "share of time at an equilibrium"),
     "first_equilibrium": ((), "first step at an equilibrium"),
     "clipped_share": ((), "share of measurements that were clipped"),
+    "welfare_sample": (("sample",), "welfare at evenly spaced counted steps"),
     "early_welfare": ((), "mean welfare over the first half of the counted steps"),
     "early_load": (("resource",), "mean load over the first half of the counted steps"),
 }
@@ -59,7 +60,7 @@ ATTRIBUTES = ("game", "rule", "noise", "seed", "steps", "burn_in", "tolerance", 
 
 def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
     game, recording = plan.game, plan.recording
-    absent = set(SERIES) - recording.names
+    absent = set(SERIES) - recording.asked
     absent |= set() if "occupancy" in recording.names else set(OCCUPANCIES)
     absent |= set() if plan.clip else {"clipped_share"}
     absent |= set() if recording.check_every else set(CHECKED)
@@ -70,7 +71,9 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
     else:
         absent |= {"mean_load", "early_load"}
     kept = {name: array for name, array in arrays.items() if name not in absent}
-    steps = recording.points if recording.names & set(SERIES) else None
+    if recording.samples_welfare:
+        kept["welfare_sample"] = arrays["welfare"][:, np.searchsorted(recording.points, plan.burn_in) :]
+    steps = recording.points if recording.asked & set(SERIES) else None
     return labelled(kept, game, steps, checks_text(recording.check_every)).assign_attrs(_attributes(plan))
 
 
@@ -123,6 +126,7 @@ def scenario_of(plan: Plan) -> str:
     settings = {
         name: getattr(plan, name) for name, each in SETTINGS.items() if each.written and name != "runs"
     }
+    settings["record"] = sorted(plan.recording.asked) or ["summary"]
     scenario = {
         "game": plan.game.describe(),
         "rule": describe_groups(plan.groups),

@@ -55,6 +55,9 @@ class Checkpoint:
                 raise checkpoint_file.damaged()
             for name, array in self._filled(arrays, step).items():
                 saved = stored[name if name in stored or name in LOADS else checkpoint_file.RESULTS + name]
+                if name == "welfare" and self.plan.recording.samples_welfare and not saved.size:
+                    # Release 0.1.0 took no sample, so it begins here.
+                    continue
                 # Release 0.1.0 also stored the points that were still to come.
                 array[...] = _shaped(saved[:, : array.shape[1]] if name in SERIES else saved, array.shape)
             views = [batch.changing_arrays() for batch in batches]

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from tremble.errors import TrembleError
 from tremble.report.page import Caution, Grid, Heading, Page
 from tremble.report.plots.figures import compress_if_wide, literal, new_figure, side_legend
-from tremble.report.statistics.estimates import Estimator, counted_part, recorded_ranges
+from tremble.report.statistics.estimates import Estimator, counted_part, random_ranges, recorded_ranges
 from tremble.report.statistics.intervals import Estimate
 from tremble.report.statistics.selection import recorded_game
 from tremble.results.changes import rule_tables
@@ -47,16 +47,17 @@ def _cells(results: xr.Dataset) -> list[_Cell]:
     if "run" not in results.dims or not _SCORES.keys() & results.keys():
         raise TrembleError("This part of a sweep has no scores to show. Keep the axis run and mean_welfare.")
     variables, steps = counted_part(results.transpose(*names, "run", ...))
-    ranges, cells = recorded_ranges(recorded_game(results)), []
+    game, cells = recorded_game(results), []
+    ranges, random = recorded_ranges(game), random_ranges(game)
     combinations = itertools.product(*(results[name].values.tolist() for name in names))
     for place, values, error in zip(np.ndindex(results["error"].shape), combinations, errors, strict=True):
         # A cell lacks what is wholly NaN, and is padded with NaN to the largest game's profiles.
         own = {
-            name: np.nan_to_num(each[place])
+            name: np.nan_to_num(each[place]) if name != "welfare" else each[place]
             for name, each in variables.items()
             if np.isfinite(each[place]).any()
         }
-        estimator = Estimator(own, steps, ranges)
+        estimator = Estimator(own, steps, ranges, random)
         estimates = {score: estimator.mean(score) for score in _SCORES if score in results}
         cells.append(_Cell(dict(zip(names, values, strict=True)), error, estimates))
     return cells

@@ -18,6 +18,7 @@ from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.games import Game, Table
 from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of
+from tremble.report.statistics.selection import recorded_game
 
 #: The least and the most that a quantity can be.
 Range = tuple[float, float]
@@ -70,6 +71,13 @@ def recorded_ranges(described: Mapping[str, Any] | None) -> Ranges:
     return {}
 
 
+def random_ranges(described: Mapping[str, Any] | None) -> Ranges:
+    """The declared ranges of a game whose payoffs may be random, so that a step may pay anything in them."""
+    if described is None or described.get("deterministic", True):
+        return {}
+    return {name: each for name, each in recorded_ranges(described).items() if name not in _IN_ANY_GAME}
+
+
 def _doubt_from_ties(values: Floats) -> float:
     """From 1 if all runs agree, to 0 if many differ from the commonest value."""
     agreeing = int(np.unique(values, return_counts=True)[1].max())
@@ -81,22 +89,25 @@ class Estimator:
     """Means across the runs of one simulation.
 
     ``variables`` have runs on their first axis, and cover only the ``steps`` that are counted. ``ranges``
-    give a scale where all runs agree.
+    give a scale where all runs agree, and ``random`` has those of `random_ranges`.
     """
 
-    def __init__(self, variables: Mapping[str, Floats], steps: int, ranges: Ranges) -> None:
-        self._variables, self._steps, self._ranges = variables, steps, ranges
+    def __init__(
+        self, variables: Mapping[str, Floats], steps: int, ranges: Ranges, random: Ranges | None = None
+    ) -> None:
+        self._variables, self._steps, self._ranges, self._random = variables, steps, ranges, random or {}
 
     @classmethod
     def of(cls, results: xr.Dataset, ranges: Ranges | None = None) -> "Estimator":
-        return cls(*counted_part(results), ranges or {})
+        return cls(*counted_part(results), ranges or {}, random_ranges(recorded_game(results)))
 
     def mean(self, name: str, samples: ArrayLike | None = None, error: float = ONE_SIDE) -> Estimate:
         """The mean of a variable, or of ``samples`` taken from it. It is NaN if it was not recorded."""
         values = self._values(name, samples)
         if all_agree(values):
             return mean_of(values, *self._range(name), error=error)
-        return mean_of(values, *_IN_ANY_GAME.get(name, _ANY), reach=self.reach(name, values), error=error)
+        bounds = self._random.get(name) or _IN_ANY_GAME.get(name, _ANY)
+        return mean_of(values, *bounds, reach=self.reach(name, values), error=error)
 
     def reach(self, name: str, samples: ArrayLike | None = None) -> float:
         """How far beyond the runs that were seen another might lie, or 0 if nothing tells."""
@@ -104,6 +115,11 @@ class Estimator:
         if all_agree(values):
             least, most = self._range(name)
             return most - least if most - least < math.inf else 0.0
+        # Another run may have a step that pays what none of these did.
+        least, most = self._random.get(name, (0.0, 0.0))
+        return max(self._reach_of_play(name, values), (most - least) / self._steps)
+
+    def _reach_of_play(self, name: str, values: Floats) -> float:
         few_differ = _doubt_from_ties(values)
         if name in _SHARES:
             return max(self._doubt, few_differ, float(np.ptp(values)) * self._unseen_variety)
@@ -135,11 +151,21 @@ class Estimator:
         """
         if (shares := self._variables.get("occupancy")) is not None:
             away = 1 - shares.reshape(len(shares), -1).max(axis=1)
-        elif (welfare := self._variables.get("welfare")) is not None and welfare.size:
-            away = (welfare != np.median(welfare, axis=1, keepdims=True)).mean(axis=1)
-        else:
-            return 0.0
-        return max(0.0, 1 - len(away) * self._steps * float(np.median(away)) ** 2 / _ENOUGH_COINCIDENCES)
+            return self._doubt_at(len(shares), float(np.median(away)))
+        if not self._welfare.size:
+            return 1.0
+        # Runs that rest at many levels of welfare have seen lasting changes, if only in the burn-in.
+        rest_alike = _doubt_from_ties(np.median(self._welfare, axis=1))
+        return min(self._doubt_at(len(self._welfare), _share_away(self._welfare)), rest_alike)
+
+    def _doubt_at(self, runs: int, away: float) -> float:
+        return max(0.0, 1 - runs * self._steps * away**2 / _ENOUGH_COINCIDENCES)
+
+    @cached_property
+    def _welfare(self) -> Floats:
+        """As (run, point), without the points that were not played. Empty if none was kept."""
+        welfare = self._variables.get("welfare", np.zeros((0, 0)))
+        return welfare[:, ~np.isnan(welfare).any(axis=0)]
 
     @cached_property
     def _unseen_variety(self) -> float:
@@ -171,8 +197,24 @@ class Estimator:
 
     @cached_property
     def _share_apart_by_welfare(self) -> float:
-        welfare = self._variables["welfare"]
-        return float(np.ptp(welfare.mean(axis=1)) / np.ptp(welfare)) if np.ptp(welfare) else 1.0
+        means = self._values("mean_welfare", None)
+        if all_agree(means):
+            # As in a constant-sum game, where welfare says nothing of play.
+            return 1.0
+        if not self._welfare.size or all_agree(self._welfare):
+            # No point shows what a move does to welfare, so one step may be all that differs.
+            return 0.0
+        return min(1.0, float(np.ptp(means) / np.ptp(self._welfare)))
+
+
+def _share_away(welfare: Floats) -> float:
+    """The share of its time that a typical run spends away from its usual welfare, given as (run, point)."""
+    typical = float(np.median((welfare != np.median(welfare, axis=1, keepdims=True)).mean(axis=1)))
+    # Few points may miss every move of a typical run, so brief moves are also counted over all runs.
+    changes = np.diff(welfare, axis=1) != 0
+    brief = int((changes[:, 1:] & changes[:, :-1]).sum())
+    # Two standard errors are taken off, so that a few lucky points do not pass for frequent moves.
+    return max(typical, (brief - 2 * math.sqrt(brief)) / welfare.size)
 
 
 def counted_part(results: xr.Dataset) -> tuple[dict[str, Floats], int]:
@@ -181,4 +223,6 @@ def counted_part(results: xr.Dataset) -> tuple[dict[str, Floats], int]:
     variables = {name: results[name].values for name in ("mean_welfare", *_IN_ANY_GAME) if name in results}
     if "welfare" in results and "step" in results["welfare"].dims:
         variables["welfare"] = results["welfare"].values[..., np.searchsorted(results["step"], burn_in) :]
+    elif "welfare_sample" in results and "sample" in results["welfare_sample"].dims:
+        variables["welfare"] = results["welfare_sample"].values
     return variables, int(results.attrs["steps"]) - burn_in

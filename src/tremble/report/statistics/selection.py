@@ -19,8 +19,16 @@ _NEEDS = {
     "early_load": ("mean_load",),
     "early_occupancy": ("occupancy",),
 }
-#: These are NaN only where a sweep has padded them.
-_NEVER_MISSING = ("mean_payoff", "mean_load", "occupancy", "welfare", "final_gain", "equilibrium_share")
+#: These are NaN only where a sweep has padded them, or at steps that were not sampled.
+_NEVER_MISSING = (
+    "mean_payoff",
+    "mean_load",
+    "occupancy",
+    "welfare",
+    "welfare_sample",
+    "final_gain",
+    "equilibrium_share",
+)
 
 
 def one_simulation(results: xr.Dataset) -> xr.Dataset:
