@@ -129,7 +129,7 @@ class DemandResponse(Congestion):
     def choices(self, appliance: int) -> Floats:
         """`placed` for each of an appliance's actions."""
         shifted = np.arange(len(self.minutes)) - np.array(self._starts[appliance])[:, None]
-        return np.take(self.placed(appliance, 0), shifted)
+        return self.placed(appliance, 0)[shifted]  # type: ignore[no-any-return]
 
     @property
     def original_loads(self) -> Floats:
