@@ -117,6 +117,7 @@ def test_a_sample_of_welfare_keeps_ordinary_intervals_narrow(rate):
     assert "step" not in sampled.dims and json.loads(sampled.attrs["scenario"])["run"]["record"] == [
         "summary"
     ]
+    assert sampled.sizes["sample"] == 64
     assert np.isin(sampled["welfare_sample"][0], whole["welfare"][0, 1000:]).all()
     assert tr.summarize(sampled).measures["mean_welfare"] == tr.summarize(whole).measures["mean_welfare"]
 

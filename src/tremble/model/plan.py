@@ -66,7 +66,7 @@ def make_plan(game: Game, rule: Rules, **settings: Any) -> Plan:
         raise unknown_name("method", run.method, ["steps", "events"])
     noise, rescale = as_noise(run.noise), checked_rescale(run.rescale)
     groups = bind(game, rule, steps, noise=noise, rescale=rescale, clip=run.clip)
-    recording = plan_recording(game, groups, run.record, run.every, steps, runs)
+    recording = plan_recording(game, groups, run.record, run.every, steps, runs, burn_in)
     checked: dict[str, Any] = vars(run) | {
         "steps": steps,
         "runs": runs,
@@ -74,7 +74,7 @@ def make_plan(game: Game, rule: Rules, **settings: Any) -> Plan:
         "burn_in": burn_in,
         "noise": noise,
         "start": None if run.start is None else game.profile(run.start),
-        "record": sorted(recording.names) or ["summary"],
+        "record": sorted(recording.asked) or ["summary"],
         "every": recording.asked_every,
         "rescale": rescale,
         "clip": bool(run.clip),

@@ -126,7 +126,6 @@ def scenario_of(plan: Plan) -> str:
     settings = {
         name: getattr(plan, name) for name, each in SETTINGS.items() if each.written and name != "runs"
     }
-    settings["record"] = sorted(plan.recording.asked) or ["summary"]
     scenario = {
         "game": plan.game.describe(),
         "rule": describe_groups(plan.groups),

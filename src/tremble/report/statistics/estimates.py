@@ -154,9 +154,7 @@ class Estimator:
             return self._doubt_at(len(shares), float(np.median(away)))
         if not self._welfare.size:
             return 1.0
-        # Runs that rest at many levels of welfare have seen lasting changes, if only in the burn-in.
-        rest_alike = _doubt_from_ties(np.median(self._welfare, axis=1))
-        return min(self._doubt_at(len(self._welfare), _share_away(self._welfare)), rest_alike)
+        return self._doubt_at(len(self._welfare), _share_away(self._welfare))
 
     def _doubt_at(self, runs: int, away: float) -> float:
         return max(0.0, 1 - runs * self._steps * away**2 / _ENOUGH_COINCIDENCES)
