@@ -275,4 +275,4 @@ for _ in range(2):
 print(len(started), len(set(counts)))
 """
     # Nothing is compiled here after the first rule has begun, and a second call needs no help.
-    assert python(tmp_path, "-c", script).stdout.split() == ["1", "1"]
+    assert python(tmp_path, "-c", script, NUMBA_CACHE_DIR=str(tmp_path)).stdout.split() == ["1", "1"]

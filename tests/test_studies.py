@@ -181,9 +181,7 @@ def test_tune_says_when_it_has_shown_no_gain():
 
 
 def test_tune_cools_the_market_and_its_scenario_repeats_the_score(cli):
-    found = cli(
-        "tune", "demand-market", "--seed", 1, "--runs", 300, "--trials", 30, "--out", "best.toml", "--json"
-    )
+    found = cli("tune", "demand-market", "--seed", 1, "--runs", 300, "--out", "best.toml", "--json")
     assert -found["score"]["low"] / 100 < 100 < 900 < -found["baseline"]["high"] / 100
     assert found["run"]["burn_in"] == 1900 and found["run"]["seed"] != 1
     assert cli("simulate", "best.toml", "--json")["measures"]["mean_welfare"] == found["score"]

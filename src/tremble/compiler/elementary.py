@@ -29,8 +29,8 @@ _SINE = tuple(np.float32((-1) ** (k // 2) * math.pi**k / math.factorial(k)) for 
 
 
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
-    """Compiled code rounds this once, on every processor."""
-    return a * b + c
+    """Compiled code rounds this once, on every processor. In single precision, so does Python here."""
+    return type(a)(float(a) * float(b) + float(c))
 
 
 def _polynomial(x: Any, coefficients: Any) -> Any:

@@ -71,12 +71,8 @@ def _exp(x: float) -> float:
     return math.exp(x)
 
 
-def _log(x: np.float32) -> Any:
-    return np.float32(math.log(x))
-
-
-def _multiply_add(a: Any, b: Any, c: Any) -> Any:
-    return a * b + c
+def _fused(a: Any, b: Any, c: Any) -> Any:
+    return cuda.fma(a, b, c)
 
 
 def _no_pointer(address: int, load: float) -> float:
@@ -98,8 +94,7 @@ class DeviceLinker(Linker):
         forms: dict[Any, Any] = {
             elementary.exp: _exp,
             elementary.exp_of_negative: _exp,
-            elementary.single_log: _log,
-            elementary.multiply_add: _multiply_add,
+            elementary.multiply_add: elementary.multiply_add if SIMULATED else _fused,
             call_with_float: _no_pointer,
             add_to: _add_under_lock if SIMULATED else _add_atomically,
         }
