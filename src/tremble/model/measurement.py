@@ -74,22 +74,26 @@ def _no_noise(me: Player) -> float:
 
 
 def sensing(
-    noise: Noise | None, observations: tuple[Observation, ...], informed: bool
+    noise: Noise | None, observations: tuple[Observation, ...], informed: bool, scales: bool = True
 ) -> Callable[..., float]:
     """``sense(me, action, payoff, scene)``, which measures the payoff, and fills in what is observed.
 
     This ``me`` is the player's sensor, which has a random stream of its own. So noise, and the choice of a
-    peer, never move a rule's own draws. If ``informed``, it comes with the true ``alternatives``.
+    peer, never move a rule's own draws. If ``informed``, it comes with the true ``alternatives``. Unless
+    it ``scales``, it only adds noise.
     """
-    return _sensing(_no_noise if noise is None else noise.draw, observations, informed)
+    return _sensing(_no_noise if noise is None else noise.draw, observations, informed, scales)
 
 
 @functools.cache
 def _sensing(
-    draw: Callable[[Player], float], observations: tuple[Observation, ...], informed: bool
+    draw: Callable[[Player], float], observations: tuple[Observation, ...], informed: bool, scales: bool
 ) -> Callable[..., float]:
+    def noisy(me: Player, payoff: float) -> Any:
+        return payoff + times(me.noise_size, draw(me))
+
     def unclipped(me: Player, payoff: float) -> Any:
-        return _scaled(me, payoff + times(me.noise_size, draw(me)))
+        return _scaled(me, noisy(me, payoff))
 
     def measure(me: Player, payoff: float) -> float:
         return _clipped(me, unclipped(me, payoff))
@@ -116,7 +120,7 @@ def _sensing(
         "sense(me, action, payoff, scene)",
         [*lines, "return measured"],
         measure=measure,
-        measure_own=measure_own,
+        measure_own=measure_own if scales else noisy,
         measure_alternatives=measure_alternatives,
         **{f"fill_{number}": each.fill for number, each in enumerate(observations)},
     )

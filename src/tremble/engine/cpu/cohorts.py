@@ -13,6 +13,7 @@ from tremble.compiler.memory import aligned_zeros
 from tremble.engine import streams
 from tremble.engine.cpu.rule_kernels import Program, mover_program, rule_program, sensor_program
 from tremble.model.binding import Learners
+from tremble.model.measurement import Sensor
 from tremble.model.plan import Plan
 from tremble.rules.contract import Rule, Vector
 from tremble.rules.schedules import FLAT, Constant, Schedule
@@ -101,7 +102,8 @@ def plan_cohorts(plan: Plan) -> list[Cohort]:
         sensor = {name: Constant(np.nan_to_num(value)) for name, value in group.sensor.parameters.items()}
         for cohort in own:
             values = {**sensor, "noise_size": group.noise_size.select(position[cohort.players])}
-            program = sensor_program(group.spec, cohort.actions, plan.noise, replays)
+            scales = group.sensor != Sensor()
+            program = sensor_program(group.spec, cohort.actions, plan.noise, scales=scales, replays=replays)
             cohorts.append(Cohort(group.rule, program, streams.NOISE, cohort.players, cohort.actions, values))
     if movers := [group for group in plan.groups if group.spec.drawn]:
         count = sum(len(group.players) for group in movers)

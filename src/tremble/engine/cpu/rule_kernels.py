@@ -122,12 +122,14 @@ def _with_scene(sense: Callable[..., float], observes: bool) -> Callable[..., fl
     return sense_scene if observes else sense_alone
 
 
-def sensor_program(spec: PlayerSpec, actions: int, noise: Noise | None, replays: bool) -> Program:
+def sensor_program(
+    spec: PlayerSpec, actions: int, noise: Noise | None, *, scales: bool, replays: bool
+) -> Program:
     columns = [*_STREAM, Column("clipped", "float64"), _ACTION, _PAYOFF, _MEASURED]
     columns += map(_column, spec.observed_fields(actions))
     if spec.informed:
         columns.append(_column(Field("revising", bool, Role.TURN)))
-    sense = _with_scene(sensing(noise, spec.observations, spec.informed), bool(spec.observations))
+    sense = _with_scene(sensing(noise, spec.observations, spec.informed, scales), bool(spec.observations))
     primitives = SAMPLERS
     if spec.observations:
         columns += _SCENE
