@@ -65,3 +65,9 @@ def test_counting_only_those_who_moved(rate, swing):
     for step in range(150):
         played = runs.sel(step=step)
         np.testing.assert_array_equal(played["payoffs"], game.evaluate(played["actions"].values, step))
+
+
+def test_a_game_too_large_for_the_stack_is_not_fused(fusing):
+    game = tr.games.Congestion([0, 99_999], 1.0, players=2)
+    assert tr.simulate(game, BestOfTwo(0.1), 5, 1, 1, record="summary")["mean_welfare"] == -2
+    assert not fusing

@@ -39,7 +39,8 @@ def compiled_in_turn(plans: Sequence[Plan], threads: int | None, device: str) ->
                 later = [each for each in reversed(plans[index + 1 :]) if not has_own_learners(each)]
                 count, spare = min(spare, len(later) // _FEWEST_RULES_EACH), 0
                 for first in range(count):
-                    helping.enter_context(_compiling(later[first::count]))
+                    with contextlib.suppress(Exception):
+                        helping.enter_context(_compiling(later[first::count]))
             yield plan
 
 

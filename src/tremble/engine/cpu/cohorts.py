@@ -12,6 +12,7 @@ from tremble.arrays import Ints
 from tremble.compiler.memory import aligned_zeros
 from tremble.engine import streams
 from tremble.engine.cpu.rule_kernels import Program, mover_program, rule_program, sensor_program
+from tremble.engine.cpu.windows import NODES
 from tremble.model.binding import Learners
 from tremble.model.measurement import Sensor
 from tremble.model.plan import Plan
@@ -23,7 +24,7 @@ SLOTS, OWN_LANE, OWN_STRIDE, SHARED_LANE, COUNT, PARAMETERS, PARAMETER_STRIDE, K
 #: The number of actions is compiled into a kernel if it is at most this, and few others occur.
 _MOST_UNROLLED_ACTIONS, _MOST_VARIANTS = 16, 4
 _MOST_MASKED_MOVERS = 4
-_FEWEST_PARAMETER_ROWS, _MOST_PARAMETER_VALUES = 16, 2**17
+_MOST_PARAMETER_VALUES = 2**17
 
 
 @dataclass(frozen=True)
@@ -164,9 +165,10 @@ class CohortState:
         #: The most steps that one `load_parameters` can cover, or None if there is no limit.
         self.most_steps = None
         if self._varying:
-            self.most_steps = max(_FEWEST_PARAMETER_ROWS, _MOST_PARAMETER_VALUES // (columns * len(values)))
-        #: (row, column, parameter)
-        self.parameters = np.empty((self.most_steps or 1, columns, len(values)))
+            self.most_steps = max(1, _MOST_PARAMETER_VALUES // (columns * len(values)))
+        rows = max(self.most_steps, NODES + 1) if self.most_steps else 1
+        #: (row, column, parameter), with room for a window of event skipping.
+        self.parameters = np.empty((rows, columns, len(values)))
         self._filled = 0
 
     def load_parameters(self, steps: Ints) -> None:

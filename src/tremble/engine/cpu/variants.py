@@ -64,8 +64,14 @@ def fuses(plan: Plan, cohorts: list[Cohort], threads: int) -> bool:
         and plan.runs <= _MOST_FUSED_RUNS_PER_THREAD * threads
         and plan.game.players <= _MOST_FUSED_PLAYERS
         and sum(len(cohort.segment_starts) for cohort in cohorts) <= _MOST_FUSED_SEGMENTS
-        and sum(cohort.bytes_per_run for cohort in cohorts) + 64 * max(plan.game.actions) <= _MOST_FUSED_BYTES
+        and _frame_bytes(plan, cohorts) <= _MOST_FUSED_BYTES
     )
+
+
+def _frame_bytes(plan: Plan, cohorts: list[Cohort]) -> int:
+    """About how much of the stack a run would take."""
+    code, observed = plan.game.code(), plan.game.players * max(plan.game.actions)
+    return sum(cohort.bytes_per_run for cohort in cohorts) + 8 * (2 * code.totals + code.values + observed)
 
 
 class _Segment(NamedTuple):
