@@ -276,3 +276,18 @@ print(len(started), len(set(counts)))
 """
     # Nothing is compiled here after the first rule has begun, and a second call needs no help.
     assert python(tmp_path, "-c", script, NUMBA_CACHE_DIR=str(tmp_path)).stdout.split() == ["1", "1"]
+
+
+def test_a_rule_may_reach_names_that_nothing_has_imported_yet(tmp_path):
+    script = """
+import tremble as tr
+from tremble.rules import Rule
+
+class Mine(Rule):
+    "Mine."
+    act = staticmethod(lambda me: int(tr.rules.flip(me, tr.rules.exp(0.0))))
+    learn = staticmethod(lambda me, action, payoff: None)
+
+print(tr.simulate(tr.load_game("stag-hunt"), Mine(), 3, 1, 1)["final_actions"].values.tolist())
+"""
+    assert python(tmp_path, "-c", script).stdout == "[[1, 1]]\n"

@@ -9,7 +9,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from tremble.compiler.decorated import Declared, is_overloaded, plain
-from tremble.compiler.libraries import is_known_to_numba
+from tremble.compiler.libraries import is_known_to_numba, is_tremble
 
 Function = Callable[..., Any]
 #: From a value, and the names that the code reading it uses, to what takes its place.
@@ -112,9 +112,11 @@ def inputs_of(function: Function) -> list[tuple[str, Any]]:
 
 def members(module: ModuleType, names: list[str]) -> Iterator[tuple[str, Any, list[str]]]:
     """The attributes that code using ``names`` may read, each with the names left to follow from it."""
+    # Tremble's packages import their names on first use, so not all are in the module yet.
+    present = dir(module) if is_tremble(home_of(module)) else ()
     for name in names:
-        if name in vars(module):
-            yield name, vars(module)[name], [other for other in names if other != name]
+        if name in vars(module) or name in present:
+            yield name, getattr(module, name), [other for other in names if other != name]
 
 
 def unbound_copy(function: Function, module: str) -> FunctionType:
