@@ -67,6 +67,11 @@ def exp_of_negative(x: float) -> float:
     return np.int64(np.float64(factor).view(np.int64) + (bits << 52)).view(np.float64)
 
 
+def inverse(temperature: float) -> float:
+    # One division for all lanes. It stays finite, so that a tie gives 0 and not NaN.
+    return min(1.0 / temperature, 1e308)
+
+
 def single_log(x: np.float32) -> Any:
     """In single precision, for a positive, normal ``x``."""
     bits = np.float32(x).view(np.int32)

@@ -99,13 +99,8 @@ def pick_weighted(me: Player, weights: Any) -> int:
     return chosen if total > 1e-300 else int(drawn * me.actions)
 
 
-def inverse(temperature: float) -> float:
-    # One division for all lanes. It stays finite, so that a tie gives 0 and not NaN.
-    return min(1.0 / temperature, 1e308)
-
-
 def pick_logit(me: Player, values: Any, temperature: float) -> int:
-    best, coldness = values[0], inverse(temperature)
+    best, coldness = values[0], elementary.inverse(temperature)
     for k in range(1, me.actions):
         best = max(best, values[k])
     total = 0.0
@@ -120,7 +115,7 @@ def pick_logit(me: Player, values: Any, temperature: float) -> int:
 
 def flip_logit(me: Player, gain: float, temperature: float) -> bool:
     # Drawing the less likely outcome keeps a tiny chance from rounding away against 1.
-    odds = elementary.exp(-abs(gain) * inverse(temperature))
+    odds = elementary.exp(-abs(gain) * elementary.inverse(temperature))
     return flip(me, odds / (1.0 + odds)) != (gain > 0)
 
 

@@ -58,11 +58,13 @@ class Batch:
                 )
             ]
         #: What each thread passes to the time loop. There are several only if they share the runs' players.
-        self._crew = [[Packed(each) for each in member] for member in crew]
+        self._crew: list[list[Packed]]
         if fused:
-            self._advance, self._crew[0] = variants.fused(plan, self.code, crew[0], self.states)
+            self._advance, packed = variants.fused(plan, self.code, crew[0], self.states)
+            self._crew = [packed]
         else:
             self._advance = variants.general(time_loop.advance, plan, self.code, crew[0][0])
+            self._crew = [[Packed(each) for each in member] for member in crew]
 
     def _loops(self) -> tuple[Any, Loops]:
         game, indexed = self.plan.game, "occupancy" in self.plan.recording.names

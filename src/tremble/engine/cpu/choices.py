@@ -34,7 +34,7 @@ def _flip(me: Player, probability: float) -> bool:
 
 
 def _flip_logit(me: Player, gain: float, temperature: float) -> bool:
-    odds = elementary.exp(-abs(gain) * streams.inverse(temperature))
+    odds = elementary.exp(-abs(gain) * elementary.inverse(temperature))
     return _flip(me, odds / (1.0 + odds)) != (gain > 0)
 
 
@@ -77,7 +77,7 @@ def _pick_weighted(me: Player, weights: Any) -> int:
 def _pick_logit(me: Player, values: Any, temperature: float) -> int:
     if me._target < 0:
         return streams.pick_logit(me, values, temperature)
-    return _pick_among(me, values, streams.inverse(temperature))
+    return _pick_among(me, values, elementary.inverse(temperature))
 
 
 REPLAYERS: dict[Callable[..., Any], Callable[..., Any]] = streams.SAMPLERS | {

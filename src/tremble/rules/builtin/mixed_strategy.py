@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tremble.compiler.elementary import exp_of_negative
+from tremble.compiler.elementary import exp_of_negative, inverse
 from tremble.rules.primitives import Player, flip, pick, pick_weighted
 
 # Smaller weights would be subnormal, where arithmetic is a hundred times slower. No draw can see them.
@@ -57,7 +57,7 @@ def largest(me: Player, values: Any) -> float:
 
 def set_softmax(me: Player, values: Any, temperature: float, floor: float) -> None:
     """Set the strategy to the softmax of ``values``, mixed with a share ``floor`` of the uniform one."""
-    best, total, coldness = largest(me, values), 0.0, min(1.0 / temperature, 1e308)
+    best, total, coldness = largest(me, values), 0.0, inverse(temperature)
     for k in range(me.actions):
         me.strategy[k] = exp_of_negative(max((values[k] - best) * coldness, -660.0))
         total += me.strategy[k]
