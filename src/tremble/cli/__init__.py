@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -54,12 +55,24 @@ def _tremble(
     """Payoff-based learning in games: where a rule settles, and how fast."""
 
 
+def reserve_stdout() -> None:
+    """Make ``sys.stdout`` the only way to stdout. What C code and child processes print goes to stderr.
+
+    It is never undone, since C empties its own buffers only as the process ends.
+    """
+    if sys.stdout and sys.stderr:
+        sys.stdout.flush()
+        sys.stdout = open(os.dup(1), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+        os.dup2(2, 1)
+
+
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         # The libraries make a great many objects that last, and searching those for cycles, during imports
         # and again at exit, would be a fifth of a short command's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        reserve_stdout()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected output on Windows is otherwise in a code page that has no arrows or Greek.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")

@@ -1,0 +1,24 @@
+"""Only a command's answer reaches stdout, whatever else prints."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+NOISY = """
+import ctypes, os, subprocess, sys
+
+os.write(1, b"descriptor\\n")
+subprocess.run([sys.executable, "-c", "print('child')"])
+ctypes.CDLL(None).printf(b"buffered by C\\n")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it calls the C library by POSIX's name")
+def test_json_is_alone_though_c_code_and_child_processes_print(tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    command = [sys.executable, "-m", "tremble", "rules", "--plugin", "noisy.py", "--json"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "thompson" in [rule["name"] for rule in json.loads(ended.stdout)]
+    assert ended.stderr.splitlines() == ["descriptor", "child", "buffered by C"]
