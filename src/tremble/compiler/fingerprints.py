@@ -223,6 +223,9 @@ class _Reader:
 
 def _is_defined(name: str, value: object) -> bool:
     """Whether a class's member is its author's, and not what Python keeps there for itself."""
+    # From Python 3.14 a function works out the annotations. It is named __annotate_func__ or __annotate__.
+    if name.startswith("__annotate"):
+        return False
     if name.startswith("__") and name.endswith("__"):
         return isinstance(value, FunctionType | staticmethod | classmethod)
     return name != "_abc_impl"

@@ -55,8 +55,9 @@ class Function(Computed):
         self.function = getattr(function, "py_func", function)
         if not isinstance(self.function, FunctionType):
             raise TrembleError(f"Expected a Python or Numba function, not {reprlib.repr(function)}.")
-        parameters = inspect.signature(self.function).parameters.values()
-        required = sum(parameter.default is parameter.empty for parameter in parameters)
+        # From Python 3.14, `inspect.signature` fails on an annotation that only a type checker can read.
+        written = inspect.unwrap(self.function)
+        required = written.__code__.co_argcount - len(written.__defaults__ or ())
         if required not in (1, 2):
             raise TrembleError(f"{self.function.__name__} must take (profile) or (profile, payoffs).")
         self.fills = required == 2
