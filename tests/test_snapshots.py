@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import sys
 import weakref
 from functools import partial
 from types import ModuleType
@@ -169,3 +170,21 @@ def test_equal_arrays_share_one_copy_for_as_long_as_it_is_used():
     del copy
     gc.collect()
     assert watch() is None
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_an_annotation_may_name_what_is_not_imported():
+    scope = {"__name__": "mine"}
+    exec("def pay(profile: Profile): return 1.0, 2.0", scope)
+    assert tr.games.Function(scope["pay"], [2, 2]).payoff((0, 0)).tolist() == [1, 2]
+
+
+def test_an_index_that_is_a_float_is_told_what_to_write():
+    table = np.array([0.0, 10, 20, 30])
+    with pytest.raises(tr.TrembleError, match=r"as in table\[int\(counts\[0\]\)\]"):
+        tr.games.Population(lambda action, counts: table[counts[0]], 3, actions=2).payoff((0, 0, 1))
+    advised = tr.games.Population(lambda action, counts: table[int(counts[0])], 3, actions=2)
+    assert advised.payoff((0, 0, 1)).tolist() == [20] * 3
+    listed = table.tolist()
+    with pytest.raises(tr.TrembleError, match="Make it a NumPy array or a tuple"):
+        tr.games.Population(lambda action, counts: listed[int(counts[0])], 3, actions=2).payoff((0, 0, 1))

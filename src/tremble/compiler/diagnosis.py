@@ -15,6 +15,16 @@ from tremble.errors import TrembleError
 
 _LIBRARIES = (Path(numba.__file__).parent, Path(__file__).parents[1])
 _NOISE = ("Failed in", "During:", "File ", "Internal error", "Enable logging")
+#: What to write, for a reason that Numba gives only as types.
+_ADVICE = {
+    r"getitem\(.*, (Tuple\(|UniTuple\()?[^()]*float\d+[^()]*\)+$": (
+        "An index must be an integer, and counts, loads and payoffs are floats. Wrap it in int(), as in "
+        "table[int(counts[0])]."
+    ),
+    r"reflected (list|set)|\bList\(.*, True\)|<class '(dict|list|set)'>": (
+        "Compiled code cannot read a list, set or dict from outside. Make it a NumPy array or a tuple."
+    ),
+}
 
 
 @contextmanager
@@ -39,9 +49,9 @@ def pointing_at_source(function: Callable[..., Any]) -> Iterator[None]:
         reasons = [row.strip() for row in text.splitlines() if row.strip() and not row.startswith(_NOISE)]
         reason = " ".join(reasons[:2]) if reasons[0].endswith(":") else reasons[0]
         name = getattr(function, "__qualname__", type(function).__name__)
-        raise TrembleError(
-            f"Numba cannot compile {name}.{shown}\n{reason.replace('>>> ', '')[:300]}"
-        ) from error
+        advice = [words for pattern, words in _ADVICE.items() if re.search(pattern, reason)]
+        lines = [f"Numba cannot compile {name}.{shown}", reason.replace(">>> ", "")[:300], *advice]
+        raise TrembleError("\n".join(lines)) from error
 
 
 def _in_library(file: str) -> bool:
