@@ -4,6 +4,8 @@ import glob
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +15,12 @@ from tremble.disk.guard import note_input, note_output
 from tremble.errors import TooLargeError, TrembleError
 
 MOST_TEXT_BYTES = 2**28
+#: How long a new file waits for the readers of the old one, on Windows.
+_SECONDS_FOR_READERS = 10.0
+
+
+class FileInUseError(TrembleError):
+    """Another program keeps a file open, so that it cannot be replaced just now."""
 
 
 @contextmanager
@@ -93,8 +101,8 @@ def replacing(path: FilePath) -> Iterator[Path]:
             shutil.copymode(target, partial)
         yield partial
         with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(target)
+            _sync(written.fileno())
+        _replace(partial, target)
         _sync_folder(target.parent)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
@@ -110,13 +118,40 @@ def replacing(path: FilePath) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def _replace(partial: Path, target: Path) -> None:
+    """Windows replaces no file that is open, and readers take no lock, so this waits for them."""
+    deadline = time.monotonic() + _SECONDS_FOR_READERS
+    while True:
+        try:
+            return os.replace(partial, target)
+        except PermissionError:
+            if sys.platform != "win32":
+                raise
+        if time.monotonic() > deadline:
+            raise FileInUseError(
+                f"Cannot write {target}: another program keeps it open. Close it there. The file is intact."
+            )
+        time.sleep(0.02)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There, fsync leaves the data in the drive's own cache. Network file systems offer nothing more.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 def _sync_folder(path: Path) -> None:
     """A new name survives a power cut only once its folder is on disk too."""
     # Windows and some network file systems cannot do this, and the file is in place all the same.
     with suppress(OSError):
         folder = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            _sync(folder)
         finally:
             os.close(folder)
 
