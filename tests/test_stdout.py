@@ -9,6 +9,7 @@ import pytest
 NOISY = """
 import ctypes, os, subprocess, sys
 
+print("Python")
 os.write(1, b"descriptor\\n")
 subprocess.run([sys.executable, "-c", "print('child')"])
 ctypes.CDLL(None).printf(b"buffered by C\\n")
@@ -16,9 +17,9 @@ ctypes.CDLL(None).printf(b"buffered by C\\n")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it calls the C library by POSIX's name")
-def test_json_is_alone_though_c_code_and_child_processes_print(tmp_path):
+def test_json_is_alone_though_plugins_c_code_and_child_processes_print(tmp_path):
     (tmp_path / "noisy.py").write_text(NOISY)
     command = [sys.executable, "-m", "tremble", "rules", "--plugin", "noisy.py", "--json"]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "thompson" in [rule["name"] for rule in json.loads(ended.stdout)]
-    assert ended.stderr.splitlines() == ["descriptor", "child", "buffered by C"]
+    assert ended.stderr.splitlines() == ["Python", "descriptor", "child", "buffered by C"]

@@ -15,6 +15,7 @@ import typer
 from typer import Option
 
 import tremble
+from tremble.cli.guarded import json_stream
 from tremble.disk import check_writable, write_text
 from tremble.errors import TrembleError, require_known
 from tremble.files.pictures import PICTURE_SUFFIXES
@@ -269,7 +270,8 @@ def emit(as_json: bool, data: Any, page: Page, *written: Path | None) -> None:
 
     if as_json:
         # JSON has no NaN or infinity.
-        print(json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), indent=2))
+        finite = json.loads(json.dumps(data), parse_constant=lambda _: None)
+        print(json.dumps(finite, indent=2), file=json_stream.get())
         return
     paths = [str(path) for path in written if path is not None]
     terminal.show([*page, f"Wrote {', '.join(paths)}."] if paths else page)
