@@ -24,17 +24,28 @@ class Payer(NamedTuple):
     totals: Floats
     values: Floats
     nobody: Any
+    #: (option,) What results report that it pays. It differs from the payoff only where that is designed.
+    reported: Floats
 
 
 def make_payer(crowd: Crowd) -> Payer:
     code, kind = crowd.code, crowd.kind_of
-    room = np.zeros(code.totals), np.zeros(code.values), np.zeros(0, np.int32)
+    room = np.zeros(code.totals), np.zeros(code.values), np.zeros(0, np.int32), np.zeros(len(kind))
     return Payer(code.data, crowd.examples[kind], crowd.action_of, crowd.actions[kind], *room)
 
 
 def replacements(code: GameCode) -> dict[Callable[..., Any], Callable[..., Any]]:
     """For a `Linker` that compiles `pay`."""
-    return {game.payoff: code.payoff, game.publish: code.publish, game.aggregate: code.aggregate}
+    own = {getattr(game, name): function for name, function in code.functions.items()}
+    return own | ({_reported: _true_payoff} if code.true_payoff else {})
+
+
+def _reported(data: Any, player: Any, played: Any, world: World, paid: float) -> float:
+    return paid
+
+
+def _true_payoff(data: Any, player: Any, played: Any, world: World, paid: float) -> float:
+    return game.true_payoff(data, player, played, played, world)
 
 
 def pay(payer: Payer, counts: Floats, step: int, deviations: bool, out: Floats) -> None:
@@ -55,6 +66,9 @@ def pay(payer: Payer, counts: Floats, step: int, deviations: bool, out: Floats) 
         for action in range(payer.actions[option] if counts[option] > 0 else 0):
             if deviations or action == played:
                 out[option, action] = game.payoff(payer.data, payer.player[option], action, played, world)
+        if counts[option] > 0:
+            paid = out[option, played]
+            payer.reported[option] = _reported(payer.data, payer.player[option], played, world, paid)
 
 
 def _pay_each(payer: Payer, counts: Floats, out: Floats) -> None:
