@@ -118,7 +118,7 @@ def test_what_is_recorded_changes_no_average():
     )
     assert thinned.sizes["step"] < 2600 and thinned["step"][-1] == 60_000
     assert thinned["load"].equals(full["load"].sel(step=thinned["step"]))
-    assert thinned["equilibrium_share"].attrs["method"] == "sampled every 25 steps"
+    assert thinned["equilibrium_share"].attrs["method"] == "sampled at one random step in every 25"
     assert "step" not in summary.dims and "equilibrium_share" not in summary
     for name in ("mean_load", "mean_welfare", "final_actions", "final_gain"):
         assert full[name].equals(thinned[name]) and full[name].equals(summary[name])

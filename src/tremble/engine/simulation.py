@@ -78,7 +78,8 @@ def simulate(
         time averages are always kept, and ``occupancy`` is if the game has at most 4,096 profiles or it is
         named. ``state`` keeps each field of the rule after the last step, as ``state_NAME``.
     every
-        Steps between the points of a series. By default, enough to keep it to about 2,500 points.
+        Steps between the points of a series. By default it has about 2,500, each at a random step of
+        its own stretch, so that they fall in with no cycle of the game or the rule.
     rescale
         Map the game's payoff range, or this (lowest, highest), onto [0, 1] before a rule sees it.
     clip

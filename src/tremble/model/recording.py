@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from tremble.limits import count_text, require_memory
 from tremble.model.binding import Learners
 from tremble.model.columns import Columns
 from tremble.model.player import Role
+from tremble.model.sampling import Steps, evenly, scattered
 from tremble.rules.contract import Vector
 from tremble.rules.groups import Group
 from tremble.rules.schedules import FLAT
@@ -35,6 +37,8 @@ _CHECK_BUDGET = 8
 _SAMPLED_POINTS = 64
 #: Recovery is timed after this many of a game's changes.
 _MOST_CHANGES = 100
+#: It is checked at this many steps after a change. Then the spacing doubles whenever the time does.
+_CLOSELY_WATCHED = 128
 #: The engine's own fields, which a rule only reads.
 _TOLD = ("revising", "signal", "unavailable")
 
@@ -47,11 +51,12 @@ class Recording:
     samples_welfare: bool
     #: The steps between points of a series, if the caller chose them.
     asked_every: int | None
-    #: The steps at which series have a point. The last step is always one.
-    points: NDArray[np.int64]
-    #: Whether each point is checked for equilibrium.
-    checked: NDArray[np.bool_]
-    #: Steps between equilibrium checks, or None if they are uneven or only the last step is checked.
+    #: The points, and the positions among them of those that are checked, before they are scattered.
+    even_points: Steps
+    even_checks: Steps
+    #: False if the caller chose the spacing, or for work that was begun by a release which never scattered.
+    scatters: bool
+    #: The mean steps between equilibrium checks, or None if they widen or only the last step is checked.
     check_every: int | None
     #: The steps at which the game changes. It may have one more than are timed, which ends the last of those.
     changes: NDArray[np.int64]
@@ -66,9 +71,28 @@ class Recording:
     #: Whether the loads are the counts, so that an engine need not count again.
     copies_counts: bool = False
 
+    @cached_property
+    def points(self) -> Steps:
+        """The steps at which series have a point. The last step is always one."""
+        return scattered(self.even_points) if self.scatters else self.even_points
+
+    @cached_property
+    def checked(self) -> NDArray[np.bool_]:
+        """Whether each point is checked for equilibrium."""
+        checked = np.zeros(len(self.even_points), dtype=np.bool_)
+        checked[scattered(self.even_checks) if self.scatters else self.even_checks] = True
+        return checked
+
     @property
     def times_recovery(self) -> bool:
         return "recovery_time" in self.extras
+
+    @property
+    def recovery_lags(self) -> Steps:
+        """The steps after a change at which a compiled game is checked, beside those of `checked`."""
+        doubling = np.arange(_CLOSELY_WATCHED // 2, _CLOSELY_WATCHED) << np.arange(45)[:, None]
+        lags = scattered(np.append(np.arange(_CLOSELY_WATCHED // 2), doubling))
+        return lags[lags < np.diff(self.changes, append=self.points[-1] + 1).max()]
 
     @property
     def asked(self) -> frozenset[str]:
@@ -122,20 +146,20 @@ def plan_recording(
     if widens:
         points = np.union1d(np.geomspace(1, steps, _MOST_POINTS).astype(np.int64)[:-1] - 1, steps - 1)
     elif has_series:
-        points = np.append(np.arange(0, steps - 1, spacing), steps - 1)
+        points = evenly(steps, spacing)
     else:
         points = burn_in - 1 + np.arange(1, count + 1) * (steps - burn_in) // count
-    checked = np.zeros(len(points), dtype=np.bool_)
+    checks = np.array([len(points) - 1] if judges_end else [], np.int64)
     check_every = None
     if counted or game.listed_gains is not None:
         check_every = 1
     elif "gain" in names and widens:
-        # Uneven checks give no averages over time.
-        checked[:: math.ceil(game.check_cost / _CHECK_BUDGET)] = True
+        # Checks that widen give no averages over time.
+        checks = evenly(len(points), math.ceil(game.check_cost / _CHECK_BUDGET))
     elif "gain" in names:
         skip = math.ceil(game.check_cost / (_CHECK_BUDGET * spacing)) if every is None else 1
-        checked[::skip], check_every = True, skip * spacing
-    checked[-1] = judges_end
+        checks = evenly(len(points), skip)
+        check_every = skip * spacing
     asked_every = None if every is None else spacing
     copies_counts = bool(columns) and "load" in names and game.is_society and not (counted or game.timed)
     return Recording(
@@ -143,7 +167,8 @@ def plan_recording(
         samples_welfare,
         asked_every,
         points,
-        checked,
+        checks,
+        every is None or not has_series,
         check_every,
         changes,
         extras,

@@ -108,10 +108,18 @@ def _counted_points(results: xr.Dataset) -> list[tuple[Ints, Ints]]:
     for profiles, last in zip(actions.values, np.fmin(stops, points[-1]).astype(np.int64), strict=True):
         # The first point that a run does not reach holds its last step.
         count = np.searchsorted(points, last) + 1
-        if len(set(np.diff(points[: count - 1]))) > 1:
+        if not _is_spread_evenly(points[: count - 1]):
             raise TrembleError("Regret needs actions at evenly spaced steps. Simulate with every=N.")
         runs.append((profiles[:count], np.minimum(points[:count], last)))
     return runs
+
+
+def _is_spread_evenly(steps: Ints) -> bool:
+    """Whether they are evenly spaced, or only scattered about such steps."""
+    if len(steps) < 2:
+        return True
+    even, spacing = np.linspace(steps[0], steps[-1], len(steps), retstep=True)
+    return bool(np.ptp(steps - even) <= 3 * spacing)
 
 
 def _from_actions(game: Game, runs: list[tuple[Ints, Ints]]) -> dict[str, xr.Variable]:

@@ -76,6 +76,15 @@ def _skips_between_samples(scenario: Described) -> bool:
     return bool(scenario["run"].get("method") == "events" and scenario["run"].get("record") == ["summary"])
 
 
+def _skips_between_scattered_steps(scenario: Described) -> bool:
+    run = scenario["run"]
+    if run.get("method") != "events":
+        return False
+    if set(run["record"]) - {"summary", "occupancy", "state"}:
+        return "every" not in run and run["steps"] > 2500
+    return "occupancy" not in run["record"]
+
+
 CHANGES = (
     Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
     Change(2, _sums_fractions, "a congestion game sums fractions in another way"),
@@ -83,6 +92,7 @@ CHANGES = (
     Change(2, _starts_otherwise, "start gives this rule another first state"),
     Change(3, _has_gaussian_noise, "Gaussian noise is drawn in another way"),
     Change(3, _skips_between_samples, "event skipping stops to sample a large game's welfare"),
+    Change(4, _skips_between_scattered_steps, "event skipping stops at other steps to take its samples"),
 )
 REVISION = max(change.revision for change in CHANGES)
 

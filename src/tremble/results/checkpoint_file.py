@@ -34,13 +34,16 @@ def damaged() -> TrembleError:
     return TrembleError("This is not a whole checkpoint. It is left as it is: move it away to start afresh.")
 
 
-def write(path: FilePath, identity: Mapping[str, Any], results: xr.Dataset, state: Stored) -> None:
+def write(
+    path: FilePath, identity: Mapping[str, Any], scatters: bool, results: xr.Dataset, state: Stored
+) -> None:
     header = {
         "format_version": FORMAT_VERSION,
         "tremble_version": __version__,
         "paths_revision": REVISION,
         "step": results.attrs["steps"],
         "identity": identity,
+        "scatters": scatters,
         "results": results.to_dict(data=False),
     }
     arrays: dict[str, Any] = {f"{RESULTS}{name}": each.values for name, each in results.variables.items()}

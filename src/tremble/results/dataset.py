@@ -48,7 +48,7 @@ VARIABLES = {
     "exploitability": ((), MEASURES["exploitability"]),
     "stop_step": ((), "step at which the run stopped"),
     "recovery_time": (("change",), "steps from a change to the first equilibrium found after it"),
-    "welfare_sample": (("sample",), "welfare at evenly spaced counted steps"),
+    "welfare_sample": (("sample",), "welfare at a sample of the counted steps"),
     "early_welfare": ((), "mean welfare over the first half of the counted steps"),
     "early_load": (("resource",), "mean load over the first half of the counted steps"),
 }
@@ -93,7 +93,7 @@ def as_dataset(plan: Plan, arrays: Arrays) -> xr.Dataset:
     if recording.samples_welfare:
         kept["welfare_sample"] = arrays["welfare"][:, np.searchsorted(recording.points, plan.burn_in) :]
     steps = recording.points if recording.asked & set(SERIES) else None
-    results = labelled(kept, game, steps, checks_text(recording.check_every))
+    results = labelled(kept, game, steps, checks_text(recording.check_every, recording.scatters))
     if recording.columns:
         results = results.assign_coords(action=list(recording.columns))
     if recording.counted:
@@ -144,11 +144,13 @@ def labelled(arrays: Arrays, game: Game | None, steps: Ints | None, checks: str)
     return xr.Dataset(variables, coords)
 
 
-def checks_text(every: int | None) -> str:
+def checks_text(every: int | None, scatters: bool = False) -> str:
     """How often equilibrium was checked. None is for a spacing that is not known."""
     if every is None:
         return "sampled"
-    return "every step" if every == 1 else f"sampled every {every:,} steps"
+    if every == 1:
+        return "every step"
+    return f"sampled at one random step in every {every:,}" if scatters else f"sampled every {every:,} steps"
 
 
 def cut_short(results: xr.Dataset, step: int) -> xr.Dataset:

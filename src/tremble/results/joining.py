@@ -77,13 +77,15 @@ def _by_profile(cell: xr.Dataset) -> xr.Dataset:
 
 
 def _places(cells: Iterable[xr.Dataset]) -> dict[Hashable, dict[Any, int]]:
-    """Each dimension's labels with their positions, in order of appearance. An outer join would sort them."""
+    """Each dimension's labels with their positions, in order of appearance. Only steps are sorted."""
     places: dict[Hashable, dict[Any, int]] = {}
     for cell in cells:
         for dim, index in cell.indexes.items():
             place = places.setdefault(dim, {})
             for label in index.tolist():
                 place.setdefault(label, len(place))
+    for dim in places.keys() & {"step", "change"}:
+        places[dim] = {step: place for place, step in enumerate(sorted(places[dim]))}
     return places
 
 

@@ -1,6 +1,7 @@
 """Whether a rule still tries other actions at the end of a run."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,12 +28,13 @@ def stopped_exploring(arena: Arena, plan: Plan) -> str | None:
     every = math.ceil(plan.steps / points)
     settings = {name: getattr(plan, name) for name in SETTINGS}
     settings |= {"runs": runs, "record": "actions", "every": every}
-    actions = arena.play_one(make_plan(game, plan.groups[0].rule, **settings))["actions"]
+    again = make_plan(game, plan.groups[0].rule, **settings)
+    actions = arena.play_one(replace(again, recording=replace(again.recording, scatters=True)))["actions"]
     late = actions.sel(step=slice(plan.steps - plan.steps // 4, None)).values
     still = (late == late[:, :1]).all(axis=1)[:, np.array(game.actions) > 1].mean()
     if still < _STILL_SHARE:
         return None
-    checked = f", checked every {every:,}" if every > 1 else ""
+    checked = f", checked at one in every {every:,}" if every > 1 else ""
     return (
         f"{plan.groups[0].rule.name} has stopped exploring: {still:.0%} of players tried no other action in "
         f"the last {plan.steps // 4:,} steps{checked}. It may not notice if another action becomes better."

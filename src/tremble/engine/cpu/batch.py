@@ -159,6 +159,8 @@ class Batch:
         # Counted apart from the result, where a neighbouring row may be another thread's.
         occupancy = aligned_zeros(self.out["occupancy"].shape)
         changes = np.append(0, plan.recording.changes)
+        watched = plan.recording.times_recovery and not game.in_python
+        lags = plan.recording.recovery_lags if watched else np.array([-1], np.int64)
         return time_loop.Tally(
             burn_in=plan.burn_in,
             tolerance=plan.tolerance,
@@ -175,7 +177,7 @@ class Batch:
             recovery=time_loop.Recovery(
                 Timeline(changes, changes, changes),
                 self.out.get("recovery_time", np.zeros((0, 0))),
-                not game.in_python,
+                Timeline(lags, lags, lags),
             ),
             tried=aligned_zeros((width,)),
         )

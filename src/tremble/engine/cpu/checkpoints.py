@@ -43,7 +43,8 @@ class Checkpoint:
             for name, array in self._filled(arrays, step).items()
             if name not in SERIES or name in LOADS or name not in results or self.plan.stop
         }
-        checkpoint_file.write(self.path, self.identity, cut_short(results, step), state)
+        results = cut_short(results, step)
+        checkpoint_file.write(self.path, self.identity, self.plan.recording.scatters, results, state)
 
     def restore(self, batches: list[Batch], arrays: Arrays) -> None:
         """Put the batches where the file left off, if there is one."""
@@ -99,6 +100,10 @@ def claimed(path: FilePath, seconds: float, plan: Plan, seeded: bool) -> Iterato
                 if not seeded:
                     plan = dataclasses.replace(plan, seed=int(saved["run"]["seed"]))
                     identity["run"]["seed"] = plan.seed
+                if not header.get("scatters"):
+                    # What it has recorded is at even steps, and so the rest must be.
+                    recording = dataclasses.replace(plan.recording, scatters=False)
+                    plan = dataclasses.replace(plan, recording=recording)
                 other_paths = why_paths_differ(header, saved)
             try:
                 require_same_paths(other_paths, path)

@@ -31,8 +31,6 @@ from tremble.results.totals import LAST_GAIN, judge
 FINISHED, STOPPED, GAME_FAILED, RULE_FAILED, CONDITION_FAILED = range(5)
 #: Which part of each step `advance` plays. A black box is evaluated between the two.
 DECIDE, RESPOND, WHOLE_STEP = 1, 2, 3
-#: Recovery is checked at this many steps after a change. Then the spacing doubles whenever the time does.
-_CLOSELY_WATCHED = 128
 
 
 class Control(NamedTuple):
@@ -77,8 +75,8 @@ class Recovery(NamedTuple):
     timeline: Timeline
     #: (run, change) The result's own array, which is NaN until a run has recovered.
     times: Floats
-    #: Whether the game can be checked between the points of the series.
-    anytime: bool
+    #: Its starts are the steps after a change at which the game is checked, beside the series' own checks.
+    lags: Timeline
 
 
 class Tally(NamedTuple):
@@ -258,10 +256,8 @@ def watch_recovery(
     change = position(recovery.timeline, step) - 1
     if not 0 <= change < recovery.times.shape[1]:
         return 0
-    since, spacing = step - recovery.timeline.starts[change + 1], 1
-    while spacing * _CLOSELY_WATCHED <= since:
-        spacing *= 2
-    due = (recovery.anytime and not since & (spacing - 1)) or (
+    since = step - recovery.timeline.starts[change + 1]
+    due = recovery.lags.starts[position(recovery.lags, since)] == since or (
         tally.checked[point] and step == tally.points[point]
     )
     waiting = False

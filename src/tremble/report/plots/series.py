@@ -1,6 +1,5 @@
 """Panels of a simulation's course in time."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from tremble.arrays import Floats
+from tremble.model.sampling import spread_over
 from tremble.report.plots.figures import MOST_LINES, OFF_AXIS, compress_if_wide, literal, side_legend
 from tremble.report.statistics.intervals import all_agree, largest
 
@@ -20,7 +20,7 @@ _MOST_POINTS, _MOST_ROWS = 4000, 1000
 
 def _thinned(series: xr.DataArray) -> xr.DataArray:
     series = series.dropna("step", how="all")
-    return series.isel(step=slice(None, None, math.ceil(series.sizes["step"] / _MOST_POINTS) or 1))
+    return series.isel(step=spread_over(series.sizes["step"], _MOST_POINTS))
 
 
 def band(axes: Axes, series: xr.DataArray, **style: Any) -> Line2D:
@@ -72,7 +72,7 @@ def first_run(axes: Axes, results: xr.Dataset) -> None:
 def actions(axes: Axes, results: xr.Dataset) -> None:
     """Each player's action in the first run, as a colour."""
     played = _thinned(results["actions"].isel(run=0))
-    played = played.isel(player=slice(None, None, math.ceil(played.sizes["player"] / _MOST_ROWS)))
+    played = played.isel(player=spread_over(played.sizes["player"], _MOST_ROWS))
     values, place, often = np.unique(played.values.T, return_inverse=True, return_counts=True)
     shown = largest(often, MOST_LINES)
     colours = np.full(len(values), "grey", dtype=object)

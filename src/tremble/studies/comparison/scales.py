@@ -13,6 +13,7 @@ from tremble.errors import TrembleError
 from tremble.games import Game
 from tremble.model.measurement import Rescale
 from tremble.model.plan import make_plan
+from tremble.model.sampling import spread_over
 from tremble.rules import Rule
 from tremble.rules.intervals import ANY
 from tremble.rules.schedules import Setting
@@ -71,7 +72,7 @@ class Scales:
             return self._arena.play_one(plan)["measurements"].values
         if game.has_at_most(_MOST_PROFILES) and not game.timed:
             return game.table().payoffs
-        moments = np.linspace(0, steps - 1, _MOMENTS if game.timed else 1).astype(np.int64).tolist()
+        moments = spread_over(steps, _MOMENTS).tolist() if game.timed else [0]
         count = max(1, min(_MOST_PROFILES, _MOST_PAYOFFS // game.players) // len(moments))
         random = np.random.default_rng(0)
         drawn = (random.integers(game.actions, size=(count, game.players)) for _ in moments)
