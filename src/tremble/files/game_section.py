@@ -15,6 +15,8 @@ from tremble.files.world_keys import listed_changes, with_world
 from tremble.games.routing.game import Routing
 
 Plugins = Mapping[str, Any]
+#: In ``plugins``, stands in for each black box that is missing. It is for callers that never play the game.
+ANY_BLACK_BOX = "<black box>"
 
 
 def _population(matrix: Any = None, function: Any = None, **keys: Any) -> games.Game:
@@ -73,7 +75,10 @@ def _plain_game(
     require_known("kind of game", [str(kind)], KINDS)
     model, build = _GAMES[kind]
     arguments = schema.checked(model, table, "[game]")
-    code = {key: _plugged_in(arguments[key], plugins) for key in ("function", "reset") if key in arguments}
+    names = {key: arguments[key] for key in ("function", "reset") if key in arguments}
+    if kind == "black-box":
+        plugins = {name: plugins.get(name, plugins.get(ANY_BLACK_BOX)) for name in names.values()}
+    code = {key: _plugged_in(name, plugins) for key, name in names.items()}
     return build(**arguments | code)
 
 
