@@ -180,7 +180,7 @@ def precise_gap(game, rule, log10_noise, digits):
             else noise
         )
         rates = {key: unit * value / max(given.values()) for key, value in given.items()}
-        values = np.array(list(map(Evaluator(rates, mpmath.mpf, mpmath.exp), process.formulas)))
+        values = np.array(list(map(Evaluator(rates, mpmath.mpf, mpmath.exp, np.clip), process.formulas)))
         chances = process.over_products(values, np.multiply)[process.weight]
         matrix = mpmath.zeros(process.size)
         for source, target, chance in zip(

@@ -18,7 +18,7 @@ from support import (
 
 import tremble as tr
 from tremble import exact
-from tremble.exact.chain.symbols import Evaluator
+from tremble.exact.chain.symbols import number_of
 from tremble.games import Table
 from tremble.rules import (
     BestOfTwo,
@@ -38,8 +38,7 @@ from tremble.rules import (
 def test_the_branches_of_each_founding_rule():
     def chances(rule, values, state):
         branches = branches_of(rule, 2, values, "act", state)
-        evaluate = Evaluator({}, float, math.exp)
-        return {branch.result: evaluate(branch.probability) for branch in branches}
+        return {branch.result: number_of(branch.probability) for branch in branches}
 
     assert chances(BestOfTwo(), {"exploration": 0.2}, (0, 1.0, 1, 2.0)) == pytest.approx({0: 0.1, 1: 0.9})
     assert chances(PerturbedAutomaton(), {"exploration": 0.1}, ((0.2, 0.8),)) == pytest.approx(

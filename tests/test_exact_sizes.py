@@ -199,7 +199,7 @@ def test_a_chain_too_large_for_a_law_still_has_a_stable_set():
 
 def test_a_chain_that_is_met_one_state_at_a_time_is_refused():
     with pytest.raises(tr.TooLargeError, match="still meeting new ones"):
-        exact.fixation(Population([[5, 1], [4, 3]], 10**8), "moran")
+        exact.fixation(Population([[5, 1], [4, 3]], 10**8), tr.rules.Moran(exploration=0))
 
 
 def test_advice_is_only_what_would_work():
@@ -208,12 +208,12 @@ def test_advice_is_only_what_would_work():
         (lambda: tr.mixed_nash(crowd), r"Table\.symmetric\(game\.matrix, action_names"),
         (lambda: tr.mixed_nash(tr.games.demand_market(slots=3)), "mean_dynamics"),
         (lambda: exact.mean_dynamics(crowd, "erev-roth"), "keeps propensities.*record='actions'"),
-        (lambda: exact.counts(MARKET, BestOfTwo(0.1)), "--rule best-of-two$"),
+        (lambda: exact.counts(MARKET, BestOfTwo(0.1)), r"same game, rule and settings\.$"),
         (lambda: exact.transitions(Population(np.eye(3), 900), "fermi"), "too many states.*exact.counts"),
-        (lambda: exact.counts(MARKET, "log-linear"), "--method counts$"),
+        (lambda: exact.counts(MARKET, "log-linear"), r"--method counts\)\.$"),
         (
             lambda: exact.counts(Population(crowd.matrix, 10**9), "trial-and-error"),
-            "at most 10,000,000 players$",
+            r"at most 10,000,000 players\.$",
         ),
         (lambda: exact.counts(crowd, get("fermi", exploration=0)), r"absorption gives the chance of each\.$"),
     ):

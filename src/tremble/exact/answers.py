@@ -13,7 +13,7 @@ from tremble.games.base import Profile
 #: The ``method`` of an answer that involves no limit.
 EXACT = "exact, up to rounding"
 #: The way out of a refusal.
-SIMULATE_INSTEAD = "Simulate it instead (tremble simulate)."
+SIMULATE_INSTEAD = "Simulate it instead: give simulate the same game, rule and settings."
 
 
 def over_profiles(game: Game, values: Any, name: str, method: str) -> xr.DataArray:

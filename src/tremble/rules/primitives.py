@@ -1,11 +1,14 @@
 """All the randomness that a rule may use.
 
 Engines replace these with samplers. Run uncompiled, they ask the player's ``chance``, which is how the
-analyser follows every branch.
+analyser follows every branch. What each says of its edges holds in all of these.
 """
 
 import math
 from typing import Any, Protocol
+
+#: Weights whose sum is no more than this have lost their digits, and count as all zero.
+LEAST_TOTAL_WEIGHT = 1e-300
 
 
 class Player(Protocol):
@@ -29,27 +32,34 @@ class Player(Protocol):
 
 
 def flip(me: Player, probability: float) -> bool:
-    """True with this probability."""
+    """True with this probability: always if it is over 1, and never if it is below 0 or NaN."""
     return bool(me.chance.flip(probability))
 
 
 def flip_logit(me: Player, gain: float, temperature: float) -> bool:
-    """True with probability 1 / (1 + exp(−gain / temperature))."""
+    """True with probability 1 / (1 + exp(−gain / temperature)). A temperature below 0 counts as 0."""
     return bool(me.chance.flip_logit(gain, temperature))
 
 
 def pick(me: Player, count: int) -> int:
-    """One of 0 to ``count`` − 1, uniformly."""
+    """One of 0 to ``count`` − 1, uniformly. With a count below 1, it is 0."""
     return int(me.chance.pick(count))
 
 
 def pick_weighted(me: Player, weights: Any) -> int:
-    """An action, in proportion to a state vector of non-negative weights. Uniform if they are all zero."""
+    """An action, in proportion to a state vector of finite weights.
+
+    One that is below 0, or NaN, counts as 0. If all are 0, the choice is uniform.
+    """
     return int(me.chance.pick_weighted(weights[: me.actions]))
 
 
 def pick_logit(me: Player, values: Any, temperature: float) -> int:
-    """An action, in proportion to exp(value / temperature), from a state vector of values."""
+    """An action, in proportion to exp(value / temperature), from a state vector of values.
+
+    The best value must be finite. One of −inf is never chosen, and at a temperature of 0 or less, only a best
+    one is.
+    """
     return int(me.chance.pick_logit(values[: me.actions], temperature))
 
 
@@ -91,11 +101,16 @@ def pick_best(me: Player, values: Any) -> int:
 
 
 def power(rate: float, exponent: float) -> float:
-    """``rate ** exponent`` for a positive rate, in a form that vectorises."""
+    """``rate ** exponent`` for a rate of at least 0, in a form that vectorises."""
     return rate**exponent  # type: ignore[no-any-return]
 
 
 def exp(x: float) -> float:
-    """``math.exp`` in a form that vectorises."""
+    """``math.exp`` in a form that vectorises. It overflows to inf."""
     # The analyser passes symbols, which have their own.
-    return x.exp() if hasattr(x, "exp") else math.exp(x)
+    if hasattr(x, "exp"):
+        return x.exp()  # type: ignore[no-any-return]
+    try:
+        return math.exp(x)
+    except OverflowError:
+        return math.inf

@@ -1,5 +1,7 @@
 """Run one of a rule's functions uncompiled, and follow every branch of its random choices."""
 
+import math
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,8 +9,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.answers import SIMULATE_INSTEAD
-from tremble.exact.chain.symbols import Formula, OpaqueUseError, complement, formula_of, product
+from tremble.exact.chain.symbols import Formula, OpaqueUseError, clipped, complement, formula_of, product
 from tremble.model.player import PlainPlayer, State
+from tremble.rules.primitives import LEAST_TOTAL_WEIGHT
 
 _MOST_CHOICES, _MOST_BRANCHES = 200, 100_000
 
@@ -62,26 +65,28 @@ class Chance:
         raise TooLargeError(f"{self._caller} {problem} in one call, too many to follow. {SIMULATE_INSTEAD}")
 
     def flip(self, probability: Any) -> int:
-        chance = formula_of(probability)
-        chance = min(max(chance, 0.0), 1.0) if isinstance(chance, float) else chance
+        chance = clipped(formula_of(probability))
         return self.choose(lambda: [complement(chance), chance])
 
     def pick(self, count: int) -> int:
         # One more than the limit is enough to be refused.
-        return self.choose(lambda: [1 / count] * min(count, _MOST_BRANCHES + 1))
+        return self.choose(lambda: [1 / count] * min(count, _MOST_BRANCHES + 1)) if count > 1 else 0
 
     def pick_weighted(self, weights: Sequence[float]) -> int:
+        weights = [max(0.0, weight) for weight in weights]
         total = sum(weights)
-        if not total > 0:
+        if total <= LEAST_TOTAL_WEIGHT:
             return self.pick(len(weights))
+        if total == math.inf:
+            raise TrembleError(f"{self._caller} gives pick_weighted an infinite weight. Scale them down.")
         return self.choose(lambda: [float(weight / total) for weight in weights])
 
     def pick_logit(self, values: Sequence[float], temperature: Any) -> int:
         def chances() -> list[Formula]:
-            best = max(values)
-            odds = [("exp", ("truediv", float(value - best), formula_of(temperature))) for value in values]
+            best, warmth = max(values), temperature_of(temperature)
+            odds = [1.0 if value == best else _odds(float(value - best), warmth) for value in values]
             total = ("sum", *odds)
-            return [("truediv", each, total) for each in odds]
+            return [0.0 if each == 0.0 else ("truediv", each, total) for each in odds]
 
         return self.choose(chances)
 
@@ -92,6 +97,15 @@ class Chance:
         raise TrembleError(f"{self._caller} draws a real number, so it has no finite chain.")
 
     normal = beta = uniform
+
+
+def temperature_of(value: Any) -> Formula:
+    return clipped(formula_of(value), sys.float_info.max)
+
+
+def _odds(gap: float, temperature: Formula) -> Formula:
+    """Of a value that falls short of the best, against the best."""
+    return ("exp", ("truediv", gap, temperature)) if gap > -math.inf and temperature != 0.0 else 0.0
 
 
 def outcomes(caller: str, function: Callable[[Any], Any]) -> Iterator[tuple[Formula, Any]]:

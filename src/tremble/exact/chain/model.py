@@ -9,6 +9,7 @@ import numpy as np
 
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
+from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.chain.known_shapes import shape_of
 from tremble.exact.chain.paths import Path, vanishing_path
 from tremble.exact.chain.series import Series
@@ -16,7 +17,7 @@ from tremble.exact.chain.symbols import Evaluator, Formula, Symbol
 from tremble.exact.outcomes import Profiles
 from tremble.games import Game, Table
 from tremble.games.base import require_game
-from tremble.limits import count_text
+from tremble.limits import count_text, require_memory
 from tremble.model.binding import Learners, bind, each_player, sensing_notes
 from tremble.model.measurement import Rescale, circles_of
 from tremble.model.player import PlayerSpec
@@ -24,7 +25,8 @@ from tremble.rules.groups import Group, Rules, as_groups, baseline_notes, groups
 from tremble.rules.schedules import FLAT, Constant
 
 MOST_STATES = 1_100_000
-_PRECISE = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+#: With no traps, overflow and division by zero give infinities, as in a simulation.
+_PRECISE = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 
 
 class BoundRules:
@@ -35,13 +37,11 @@ class BoundRules:
     notes: list[str]
     chain_words = "exact chain"
     most_states = MOST_STATES
+    #: The way out of a refusal.
+    advice = SIMULATE_INSTEAD
 
     def __init__(self, game: Game, groups: Sequence[Group]) -> None:
         self.name, self.rule_text = game.name, groups_text(groups)
-        # The name alone would not rebuild a game that has parameters of its own.
-        is_named = game.origin == {"name": game.name}
-        self._command = f"tremble simulate {game.name if is_named else 'GAME'}"
-        self._command += f" --rule {groups[0].rule.name}" if len(groups) == 1 else ""
         #: How many past profiles the joint state holds.
         self.history = min(group.rule.traits.history for group in groups)
 
@@ -57,9 +57,17 @@ class BoundRules:
 
     def too_large(self, problem: str) -> TooLargeError:
         return TooLargeError(
-            f"The {self.chain_words} of {self.rule_text} on {self.name} {problem}. Simulate it instead: "
-            f"{self._command}"
+            f"The {self.chain_words} of {self.rule_text} on {self.name} {problem}. {self.advice}"
         )
+
+    def building(self, states: int, transitions: float) -> str:
+        return (
+            f"Building the {self.chain_words}: {states:,} states so far, of at most {self.most_states:,}, "
+            f"and {transitions:,.0f} transitions"
+        )
+
+    def require_memory(self, needed: float) -> None:
+        require_memory(needed, f"The {self.chain_words} of {self.rule_text} on {self.name}", self.advice)
 
     def require_states(self, log10_count: float) -> None:
         if log10_count > math.log10(self.most_states):
@@ -101,9 +109,9 @@ class BoundRules:
             rates = {
                 key: decimal.Decimal(float(schedule.terms[FLAT])) for key, schedule in self.rates.items()
             }
-            evaluate = Evaluator(rates, decimal.Decimal, decimal.Decimal.exp)
+            evaluate = Evaluator(rates, decimal.Decimal, decimal.Decimal.exp, _clip)
             values = [evaluate(formula) for formula in formulas]
-            _require_probabilities(values)
+            self._require_numbers(np.array(values, dtype=np.float64))
             return np.array(
                 [float(value.ln(decimal.Context(prec=20))) if value > 0 else -np.inf for value in values]
             )
@@ -111,22 +119,39 @@ class BoundRules:
     def values_at(self, formulas: Iterable[Formula], steps: Any) -> Floats:
         """As (step, formula)."""
         evaluate = Evaluator(
-            {key: schedule(steps) for key, schedule in self.rates.items()}, np.float64, np.exp
+            {key: schedule(steps) for key, schedule in self.rates.items()}, np.float64, np.exp, np.clip
         )
-        return np.column_stack([np.broadcast_to(evaluate(formula), len(steps)) for formula in formulas])
+        with np.errstate(all="ignore"):
+            values = [np.broadcast_to(evaluate(formula), len(steps)) for formula in formulas]
+        return self._require_numbers(np.column_stack(values))
 
-    def scheduled_values(self, formulas: Iterable[Formula], steps: Any) -> Floats:
-        """Probabilities as (step, formula)."""
-        values = self.values_at(formulas, steps)
-        _require_probabilities([values.min(), values.max()])
+    def _require_numbers(self, values: Floats) -> Floats:
+        if np.isnan(values).any():
+            raise TrembleError(
+                f"{self.rule_text} computes a chance that is not a number, such as 0/0, from its rates."
+            )
         return values
 
     def series_of(self, formulas: Iterable[Formula]) -> list[Any]:
         """Each as ε vanishes: a `Series`, or for a temperature, a `Thermal`."""
-        return list(map(Evaluator(self.path().rates, Series.constant, lambda value: value.exp()), formulas))
+        evaluate = Evaluator(
+            self.path().rates,
+            Series.constant,
+            lambda value: value.exp(),
+            lambda value, *ends: value.clip(*ends),
+        )
+        try:
+            return list(map(evaluate, formulas))
+        except (TypeError, AttributeError):
+            raise self.no_power() from None
 
     def no_power(self) -> TrembleError:
-        return TrembleError(f"A probability of {self.rule_text} does not behave as a power of ε.")
+        names = sorted({name for name, _ in self.rates})
+        advice = f" If {' or '.join(names)} is a temperature, name that parameter temperature."
+        return TrembleError(
+            f"A probability of {self.rule_text} does not behave as a power of ε."
+            + ("" if "temperature" in names else advice)
+        )
 
     def opaque_use(self) -> TrembleError:
         return TrembleError(
@@ -136,11 +161,10 @@ class BoundRules:
 
     def leading_terms(self, formulas: Iterable[Formula]) -> tuple[Floats, Floats]:
         """The logarithm of c, and r, for each probability's leading term c·ε^r."""
-        try:
-            terms = np.array([(series.terms or [(np.inf, 0.0)])[0] for series in self.series_of(formulas)])
-        except (TypeError, AttributeError):
-            raise self.no_power() from None
-        _require_probabilities(np.where(terms[:, 0] < 0, np.inf, np.minimum(terms[:, 1], 1)))
+        found = self.series_of(formulas)
+        if not all(isinstance(each, Series) for each in found):
+            raise self.no_power()
+        terms = np.array([(series.terms or [(np.inf, 0.0)])[0] for series in found])
         with np.errstate(divide="ignore"):
             return np.log(terms[:, 1]), terms[:, 0]
 
@@ -170,9 +194,7 @@ class Model(BoundRules):
         for group in groups:
             if finite and (reason := PlayerSpec(group.rule).why_not_finite()):
                 instead = shape_of(group.rule).instead
-                raise TrembleError(
-                    f"{reason}, so it has no exact chain.{instead} Simulate it instead: {self._command}"
-                )
+                raise TrembleError(f"{reason}, so it has no exact chain.{instead} {self.advice}")
         self.require_states(
             game.log10_profiles * (1 if any(group.rule.moves for group in groups) else self.history)
         )
@@ -190,9 +212,5 @@ class Model(BoundRules):
         self._set_learners(each_player(bound))
 
 
-def _require_probabilities(values: Iterable[Any]) -> None:
-    for value in values:
-        if not -1e-15 <= value <= 1 + 1e-9:
-            raise TrembleError(
-                f"The rule computes a probability of {float(value):g} from its rates. It must be from 0 to 1."
-            )
+def _clip(value: decimal.Decimal, low: decimal.Decimal, high: decimal.Decimal) -> decimal.Decimal:
+    return value if value.is_nan() else min(max(low, value), high)

@@ -18,6 +18,7 @@ from tremble.exact.chain.numbering import Numbering, distinct, distinct_rows
 from tremble.exact.chain.responses import Fan, FieldMattersError, Responses
 from tremble.exact.chain.rule_chain import RuleChain, fields_text
 from tremble.exact.chain.symbols import Formula, OpaqueUseError
+from tremble.exact.progress import reporting
 from tremble.games.base import Profile
 
 #: Batches start small, so that a refusal comes early, and stop growing where they would leave the cache.
@@ -60,7 +61,8 @@ class Process(RuleChain):
         while True:
             try:
                 builder = _Builder(model, self.settled, self.symbolic, ignored)
-                made = builder.transitions()
+                with reporting(builder.status):
+                    made = builder.transitions()
                 break
             except FieldMattersError:
                 continue
@@ -82,7 +84,7 @@ class Process(RuleChain):
         )
 
     def probabilities(self, steps: Ints | Floats) -> Floats:
-        values = self.model.scheduled_values(self.formulas, steps)
+        values = self.model.values_at(self.formulas, steps)
         return np.ascontiguousarray(self.over_products(values, np.multiply))
 
     def log_probabilities(self) -> Floats:
@@ -122,6 +124,9 @@ class _Builder:
         #: A lower bound on the chain's transitions, which rises to their number.
         self._foreseen = 1.0 + len(settled) * max(1, len(self._movers))
         self._at_once = _FEWEST_ROWS
+
+    def status(self) -> str:
+        return self.model.building(len(self.states.items), self._foreseen)
 
     def transitions(self) -> list[NDArray[np.int32]]:
         """(source, target, profile, weight), in batches."""

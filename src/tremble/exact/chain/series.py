@@ -60,6 +60,16 @@ class Series:
         expanded = [(0.0, 1.0), *((p, k * c) for p, c in rest), *square]
         return Series((power * k + p, coefficient**k * c) for p, c in expanded)
 
+    def clip(self, low: Series, high: Series) -> Series:
+        """As it is for all small enough ε."""
+        if (self - low).is_negative:
+            return low
+        return high if (high - self).is_negative else self
+
+    @property
+    def is_negative(self) -> bool:
+        return bool(self.terms) and self.terms[0][1] < 0
+
     def exp(self) -> Series:
         if self.terms and self.terms[0][0] < 0:
             raise OpaqueUseError
@@ -87,6 +97,11 @@ class Thermal:
 
     def __rtruediv__(self, other: Series) -> Thermal:
         return Thermal(other.number / self.scale, -self.degree)
+
+    def clip(self, low: Series, high: Series) -> Thermal:
+        if self.scale <= 0 or self.degree < 0:
+            raise OpaqueUseError
+        return self
 
     def exp(self) -> Series:
         if self.degree != -1:

@@ -19,6 +19,8 @@ from tremble.exact.markov.reversible import balanced_law
 from tremble.games.table import unilateral_moves
 
 MOST_TRANSITIONS = 20_000_000
+#: What one takes at the peak, from being built until its chain is ready to be solved.
+TRANSITION_BYTES = 230
 MOST_CLASSES = 4000
 _LARGEST_TRANSIENT_COMPONENT = 5000
 
@@ -50,6 +52,7 @@ def known_transitions(model: Model) -> int:
 def require_transitions(model: Model, count: float) -> None:
     if count > MOST_TRANSITIONS:
         raise model.too_many_transitions(math.log10(count), MOST_TRANSITIONS)
+    model.require_memory(TRANSITION_BYTES * count)
 
 
 def require_buildable(model: Model) -> None:

@@ -11,6 +11,8 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 #: A number, ``("rate", name, player)``, or ``(operation, operand, ...)``. Equal formulas are equal tuples.
 Formula = float | tuple[Any, ...]
 
@@ -43,7 +45,9 @@ class Symbol:
     __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
     __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
     __truediv__, __rtruediv__ = _binary("truediv"), _binary("truediv", True)
-    __pow__ = _binary("pow")
+
+    def __pow__(self, exponent: Any) -> Symbol:
+        return Symbol(1.0) if formula_of(exponent) == 0.0 else _binary("pow")(self, exponent)
 
     def __neg__(self) -> Symbol:
         return Symbol(("mul", -1.0, self.formula))
@@ -58,11 +62,18 @@ class Symbol:
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __hash__ = _refuse
 
 
+def clipped(formula: Formula, most: float = 1.0) -> Formula:
+    """Kept from 0 to ``most``. A number that is NaN counts as 0."""
+    return min(max(0.0, formula), most) if isinstance(formula, float) else ("clip", formula, 0.0, most)
+
+
 def complement(formula: Formula) -> Formula:
     """One minus a probability, with no digits lost if it has the form 1 − x or a / (a + b)."""
     if isinstance(formula, float):
         return 1.0 - formula
     match formula:
+        case ("clip", chance, 0.0, 1.0):
+            return clipped(complement(chance))
         case ("sub", 1.0, tiny):
             return tiny  # type: ignore[no-any-return]
         case ("truediv", part, ("add", *parts) as whole) if part in parts:
@@ -79,10 +90,18 @@ class Evaluator:
     """Evaluates formulas in one kind of number, and each shared part once."""
 
     def __init__(
-        self, rates: Mapping[tuple[str, int], Any], number: Callable[[float], Any], exp: Callable[[Any], Any]
+        self,
+        rates: Mapping[tuple[str, int], Any],
+        number: Callable[[float], Any],
+        exp: Callable[[Any], Any],
+        clip: Callable[[Any, Any, Any], Any],
     ) -> None:
         self._number = number
-        self._operations: dict[str, Callable[..., Any]] = {**vars(operator), "exp": exp, "sum": _sum}
+        self._operations: dict[str, Callable[..., Any]] = vars(operator) | {
+            "exp": exp,
+            "clip": clip,
+            "sum": _sum,
+        }
         self._known: dict[Formula, Any] = {("rate", *key): value for key, value in rates.items()}
 
     def __call__(self, formula: Formula) -> Any:
@@ -99,4 +118,4 @@ def _sum(first: Any, *rest: Any) -> Any:
 
 def number_of(formula: Formula) -> float:
     """The value of a formula that has no rates in it."""
-    return formula if isinstance(formula, float) else float(Evaluator({}, float, math.exp)(formula))
+    return formula if isinstance(formula, float) else float(Evaluator({}, float, math.exp, np.clip)(formula))

@@ -4,6 +4,7 @@ A payoff is handed in as an array. Where the rule's code would take different wa
 situations are divided, and each part is run again.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tremble.arrays import Floats, Ints
-from tremble.exact.chain.branches import Chance
+from tremble.exact.chain.branches import Chance, temperature_of
 from tremble.exact.chain.symbols import Formula, Symbol
 from tremble.exact.markov.graph import members_by_label
 
@@ -89,9 +90,12 @@ class Logit:
 
 def log_logit(gaps: Floats, chosen_gaps: Floats, temperature: Any) -> Floats:
     """The log chance of a choice. Alternatives are on the last axis of ``gaps``, and the best has 0."""
-    with np.errstate(over="ignore", under="ignore"):
-        odds = np.exp(gaps / np.asarray(temperature)[..., None])
-        return np.asarray(chosen_gaps / temperature - np.log(odds.sum(axis=-1)))
+    with np.errstate(all="ignore"):
+        # The best keep their odds of 1 at temperature 0.
+        odds = np.exp(np.where(gaps == 0, 0.0, gaps / np.asarray(temperature)[..., None]))
+        return np.asarray(
+            np.where(chosen_gaps == 0, 0.0, chosen_gaps / temperature) - np.log(odds.sum(axis=-1))
+        )
 
 
 @dataclass(frozen=True)
@@ -124,12 +128,17 @@ class _TracedChance(Chance):
         return heads
 
     def pick_logit(self, values: Sequence[Any], temperature: Any) -> int:
+        if temperature_of(temperature) == 0.0 or any(
+            math.isinf(each) for each in values if not isinstance(each, Many)
+        ):
+            # Some choices then cannot happen, and comparing the values tells which.
+            return super().pick_logit(values, temperature)
         chosen, gaps = self.choose(lambda: [1.0] * len(values)), np.empty((self._situations, len(values)))
         for column, value in zip(gaps.T, values, strict=True):
             column[:] = value.values if isinstance(value, Many) else value
         gaps -= gaps.max(axis=1, keepdims=True)
         if isinstance(temperature, Symbol):
-            self.logits.append(Logit(temperature.formula, gaps, chosen))
+            self.logits.append(Logit(temperature_of(temperature), gaps, chosen))
         else:
             self.log += log_logit(gaps, gaps[:, chosen], float(temperature))
         return chosen

@@ -14,15 +14,13 @@ from tremble.exact.chain.model import Model
 from tremble.exact.chain.symbols import number_of
 from tremble.exact.chain.tracing import traces
 from tremble.exact.markov.graph import Graph
-from tremble.limits import require_memory
 from tremble.model.player import PlainPlayer
 
 
 def unilateral_chain(model: Model) -> Graph:
     """At the rule's fixed rates, for a model whose `Shape` is ``unilateral``."""
     actions, profiles = model.game.actions, len(model.payoffs)
-    remedy = "Use fewer players, or simulate it."
-    require_memory(150.0 * profiles * (sum(actions) - len(actions)), "This chain's law", remedy)
+    model.require_memory(150.0 * profiles * (sum(actions) - len(actions)))
     moves = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
     for number, learner in enumerate(model.learners):
         player = PlainPlayer(learner.spec, actions[number], learner.parameters_at(0))

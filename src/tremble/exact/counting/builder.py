@@ -9,12 +9,14 @@ from scipy import sparse, special
 
 from tremble.arrays import Floats, Ints
 from tremble.exact.chain.numbering import RowNumbering, distinct
-from tremble.exact.chain.sizes import MOST_TRANSITIONS
+from tremble.exact.chain.sizes import MOST_TRANSITIONS, TRANSITION_BYTES
 from tremble.exact.counting.fans import Fans
 from tremble.exact.counting.model import CountModel
 from tremble.exact.counting.splitting import Terms, divided, log_ways, pooled
 
 _TERMS_AT_ONCE = 2**16
+#: Mostly what is kept of its players' situations.
+_STATE_BYTES = 2800
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class Builder:
             ways = np.exp(logs)
             if phase == "start":
                 self.model.require_states(logs[0] / math.log(10))
+                self.require_room(ways[0], ways[0])
         batch = np.cumsum(ways) // _TERMS_AT_ONCE
         starts = np.flatnonzero(np.diff(batch, prepend=-1))
         for rows in map(slice, starts, [*starts[1:], len(fans)]):
@@ -122,6 +125,13 @@ class Builder:
                 self.excess[source] = min(self.excess.get(source, np.inf), least)
             yield after
 
+    def status(self) -> str:
+        return self.model.building(len(self.states), self.made)
+
+    def require_room(self, states: float, transitions: float) -> None:
+        """Refuse the chain unless memory holds it with this many more of each."""
+        self.model.require_memory(_STATE_BYTES * states + TRANSITION_BYTES * (self.made + transitions))
+
     def require(self, more: float) -> None:
         """Refuse the chain unless it has room for this many more transitions."""
         self._require_log(math.log(more))
@@ -130,6 +140,7 @@ class Builder:
         total = np.logaddexp(math.log(self.made or 1), log_more)
         if total > math.log(self.most_terms + 1.5):
             raise self.model.too_many_transitions(total / math.log(10), self.most_terms)
+        self.require_room(0, math.exp(log_more))
 
     def _finished(self, terms: Terms) -> Transitions:
         self.made += len(terms.source)

@@ -20,6 +20,7 @@ from tremble.exact.counting.builder import Builder, Transitions, joined
 from tremble.exact.counting.model import CountModel
 from tremble.exact.markov.graph import Graph
 from tremble.exact.outcomes import Counts, Outcome
+from tremble.exact.progress import reporting
 
 _FEWEST_STATES, _MOST_STATES = 256, 2**15
 #: A search that is still finding new states after this many rounds is given all the counts to start from.
@@ -40,7 +41,8 @@ class CountChain(RuleChain):
         while True:
             try:
                 builder = Builder(model, self.symbolic)
-                self._assemble(builder, _explored(builder, self.settled, fresh))
+                with reporting(builder.status):
+                    self._assemble(builder, _explored(builder, self.settled, fresh))
                 return
             except OpaqueUseError:
                 self._use_numbers()
@@ -123,13 +125,18 @@ def _explored(builder: Builder, settled: list[Outcome], fresh: bool) -> list[Tra
         done, rounds = done + len(states), rounds + 1
         each = (builder.made - before) / len(states)
         # Refuse early, supposing that the states which wait have a quarter as many transitions as these.
-        builder.require(1 + each * (len(builder.states) - done) / 4)
+        waiting = len(builder.states) - done
+        builder.require(1 + each * waiting / 4)
+        builder.require_room(waiting, each * waiting / 4)
         at_once = int(min(8 * at_once, _MOST_STATES))
         if rounds >= _PATIENCE and len(states) < _FEWEST_STATES and not seeded:
             # Finding a long path one state at a time would be slow. What cannot be reached is dropped later.
             seeded, before = True, builder.made
-            if len(seeds := _all_counts(builder)):
-                deque(builder.settling(np.full(len(seeds), -1), seeds), maxlen=0)
+            seeds = _all_counts(builder)
+            builder.require_room(len(seeds), each * len(seeds))
+            for first in range(0, len(seeds), _MOST_STATES):
+                batch = seeds[first : first + _MOST_STATES]
+                deque(builder.settling(np.full(len(batch), -1), batch), maxlen=0)
             builder.made, too_many = before, not len(seeds)
         if too_many and rounds > _MOST_ROUNDS:
             raise builder.model.too_large(

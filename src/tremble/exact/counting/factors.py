@@ -60,7 +60,7 @@ class Factors:
 
     def values(self, model: BoundRules, steps: Floats | Ints) -> Floats:
         """As (step, factor)."""
-        paths = model.scheduled_values(self.formulas.items, steps)[:, self._formula.values]
+        paths = model.values_at(self.formulas.items, steps)[:, self._formula.values]
         paths *= np.exp(self._log.values)
         if len(self._path):
             paths *= np.exp(self._logit_logs(model, steps) @ _gathering(self._path.values, len(self._log)))

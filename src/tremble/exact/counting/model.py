@@ -23,9 +23,9 @@ class CountModel(BoundRules):
         # Players who remember payoffs may spread over more states than a simulation can count.
         kinds = {kind for party in census.parties for kind in party.learner.spec.state.values()}
         if census.has_one_rule and kinds <= {int, bool}:
-            self._command += " --method counts"
+            self.advice += " For many players, add method='counts' (--method counts)."
         elif game.players > MOST_PLAYERS:
-            self._command += f", with at most {MOST_PLAYERS:,} players"
+            self.advice += f" It takes at most {MOST_PLAYERS:,} players."
         self.notes = [*baseline_notes(census.groups), *sensing_notes(census.groups)]
         self._set_learners([party.learner for party in census.parties])
 

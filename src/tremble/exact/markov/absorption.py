@@ -6,6 +6,7 @@ import numpy as np
 
 from tremble.arrays import Floats, Ints
 from tremble.display import Displayed
+from tremble.exact.markov.elimination import solving
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.logarithms import log_sum
 from tremble.exact.markov.reduction import Reduction
@@ -47,8 +48,10 @@ def log_absorption(graph: Graph, start: int, ends: Ints, count: int) -> Absorpti
     reached = chain.reached_from(entry)
     chain = chain.within(np.append(reached[reached < graph.size], new)).merged()
 
-    reduction, passing = Reduction(chain, len(new)), chain.size - len(new)
-    reduction.eliminate(backward=True)
+    passing = chain.size - len(new)
+    with solving(graph):
+        reduction = Reduction(chain, len(new))
+        reduction.eliminate(backward=True)
     only = np.where(np.eye(len(new)), 0.0, -np.inf)
     visits = reduction.extended(only[-1])
     arriving = log_sums(chain.target, visits[chain.source] + chain.log, chain.size)[passing:]

@@ -5,6 +5,8 @@ here is dense and blocked, in float64. A sparse chain, or one whose numbers leav
 `tremble.exact.markov.reduction`. A reversible one needs no elimination.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 
 from tremble.arrays import Bools, Floats
@@ -15,6 +17,7 @@ from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.logarithms import log_sum
 from tremble.exact.markov.reduction import Reduction
 from tremble.exact.markov.reversible import balanced_law
+from tremble.exact.progress import reporting
 from tremble.limits import require_memory
 
 #: So few are eliminated sooner than a better way could be found.
@@ -97,11 +100,19 @@ def dense_log_law(rates: Floats) -> Floats | None:
     return np.log(law / law.sum())  # type: ignore[no-any-return]
 
 
+def solving(graph: Graph) -> AbstractContextManager[None]:
+    """Reports on a chain that is large enough to take some time."""
+    if graph.size <= _FEW_STATES:
+        return nullcontext()
+    return reporting(lambda: f"Solving a chain of {graph.size:,} states")
+
+
 def log_law(graph: Graph) -> Floats:
     """The logarithm of an irreducible chain's stationary law."""
     if graph.size == 1:
         return np.zeros(1)
-    law = _log_weights(graph.where(graph.log > -np.inf).merged())
+    with solving(graph):
+        law = _log_weights(graph.where(graph.log > -np.inf).merged())
     law -= law.max()
     return law - log_sum(law)
 

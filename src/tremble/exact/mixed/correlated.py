@@ -1,6 +1,12 @@
 """Correlated and coarse correlated equilibria, by linear programming."""
 
 import math
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +16,17 @@ from scipy import optimize, sparse
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError, finite_array
 from tremble.exact.answers import over_profiles
+from tremble.exact.progress import reporting
 from tremble.games.base import Game, require_game
 
 _MOST_COEFFICIENTS = 2_000_000
+#: A program with no more than these is solved within about a second.
+_FEW_COEFFICIENTS = 40_000
+_SOLVER = """
+import pathlib, pickle, sys, scipy.optimize
+file = pathlib.Path(sys.argv[1])
+file.write_bytes(pickle.dumps(scipy.optimize.linprog(**pickle.loads(file.read_bytes()))))
+"""
 #: The share of what is at stake in a constraint by which an answer may miss it.
 _TOLERANCE = 1e-7
 
@@ -51,14 +65,20 @@ def correlated_equilibrium(
 
 
 def _cheapest(costs: Floats, gains: sparse.csr_array, game: Game) -> Floats:
-    solution = optimize.linprog(
-        costs / _unit(costs),
-        A_ub=gains,
-        b_ub=np.zeros(gains.shape[0]),
-        A_eq=np.ones((1, len(costs))),
-        b_eq=[1.0],
-        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-9},
-    )
+    program = {
+        "c": costs / _unit(costs),
+        "A_ub": gains,
+        "b_ub": np.zeros(gains.shape[0]),
+        "A_eq": np.ones((1, len(costs))),
+        "b_eq": [1.0],
+        "options": {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-9},
+    }
+    if gains.nnz <= _FEW_COEFFICIENTS:
+        solution = optimize.linprog(**program)
+    else:
+        with reporting(lambda: f"Solving a linear program in the shares of {len(costs):,} profiles"):
+            # The simplex method takes many times as long at this size.
+            solution = _solved_apart(program | {"method": "highs-ipm"})
     shares = np.maximum(solution.x, 0.0) if solution.success else None
     if shares is None or (gains @ shares > _TOLERANCE * (abs(gains) @ shares) + 1e-10).any():
         raise TrembleError(
@@ -66,6 +86,21 @@ def _cheapest(costs: Floats, gains: sparse.csr_array, game: Game) -> Floats:
             "the extreme ones closer to the rest."
         )
     return shares / shares.sum()  # type: ignore[no-any-return]
+
+
+def _solved_apart(program: dict[str, Any]) -> optimize.OptimizeResult:
+    """HiGHS does not hear Ctrl-C, so it runs in a process of its own, which an interruption ends."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "program")
+        file.write_bytes(pickle.dumps(program))
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", _SOLVER, file], env=environment, capture_output=True, check=False
+        )
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "it was killed"
+            raise TrembleError(f"The solver of the linear program failed: {cause}. Try a smaller game.")
+        return pickle.loads(file.read_bytes())
 
 
 def _deviation_gains(payoffs: Floats, player: int, coarse: bool) -> sparse.csr_array:

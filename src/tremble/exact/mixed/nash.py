@@ -16,6 +16,7 @@ from tremble.exact.answers import EXACT
 from tremble.exact.dynamics.rest_points import MOST_ACTIONS
 from tremble.exact.mixed.logit import fits_logit
 from tremble.exact.mixed.vertices import Tableau, most_vertices, vertices
+from tremble.exact.progress import reporting
 from tremble.games.base import Game, require_game
 from tremble.games.population import Population
 
@@ -68,8 +69,9 @@ def mixed_nash(game: Game) -> Equilibria:
     payoffs = payoffs[np.ix_(rows, columns)]
     # An action's bit stands for its probability on one side, and for its shortfall on the other.
     row_bits, column_bits = range(height), range(height, height + width)
-    first = vertices(_whole_numbers(payoffs[..., 1].T), row_bits, column_bits)
-    second = vertices(_whole_numbers(payoffs[..., 0]), column_bits, row_bits)
+    with reporting(lambda: f"Listing the best replies among {height} × {width} actions"):
+        first = vertices(_whole_numbers(payoffs[..., 1].T), row_bits, column_bits)
+        second = vertices(_whole_numbers(payoffs[..., 0]), column_bits, row_bits)
     mixed = {
         (x, y): (_strategy(first[x], rows, game.actions[0]), _strategy(second[y], columns, game.actions[1]))
         for x, y in _disjoint(list(first), list(second), height + width)

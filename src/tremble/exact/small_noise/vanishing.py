@@ -10,6 +10,7 @@ from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.fixed_chain import classes_from_start, not_unique, played_by
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.outcomes import Counts, distinguished
+from tremble.exact.progress import reporting
 from tremble.exact.small_noise.answer import Stability
 from tremble.exact.small_noise.collapse import Collapsed
 from tremble.exact.small_noise.weights import TIE_SHARE, limit_weights
@@ -23,6 +24,11 @@ class Limit:
     def __init__(self, process: RuleChain) -> None:
         self.process, self.outcomes = process, process.outcomes
         require_memory(150.0 * len(process.source), "This chain's stable set", SIMULATE_INSTEAD)
+        self._status = f"Finding where {process.size:,} states lead without noise"
+        with reporting(lambda: self._status):
+            self._solve(process)
+
+    def _solve(self, process: RuleChain) -> None:
         logs, powers = process.leading_terms()
         whole = Graph(process.size, process.source, process.target, logs)
         self.states, *others = classes_from_start(whole.where(logs > -np.inf))
@@ -36,6 +42,7 @@ class Limit:
         count = len(collapsed.classes)
         self.log_coefficients, self.resistances = np.empty((2, count, count))
         for origin in range(count):
+            self._status = f"Finding the cheapest ways out of class {origin + 1:,} of {count:,}"
             self.log_coefficients[origin], self.resistances[origin] = collapsed.moves(origin)
         self._trees, self.log_weights = limit_weights(self.resistances, self.log_coefficients)
         self.potentials = self._trees.potentials
