@@ -158,3 +158,40 @@ def test_a_small_game_that_cannot_be_listed_says_why():
     assert "size" not in changing.covers("log-linear").evidence
     plant = Structure(tr.games.BlackBox(lambda profile: [1.0, 2.0], (2, 2), deterministic=False))
     assert "other payoffs each time" in plant.potential.evidence
+
+
+def test_a_theorem_is_judged_on_what_players_see():
+    dilemma = Structure(tr.games.Table.symmetric([[3, 1.5], [4, 2]]))
+    clipped = dilemma.covers(tr.rules.Exp3(), rescale=(0, 1.5), clip=True)
+    assert clipped.holds is False and "clipping" in clipped.evidence
+    assert dilemma.covers(tr.rules.Exp3(), rescale=(0, 4), clip=True).holds
+
+    rule, hunt = tr.rules.PerturbedAutomaton(step_size=0.1), np.array([[5, 1], [2, 3]])
+    assert Structure(tr.games.Table.symmetric(hunt)).covers(rule).holds
+    assert Structure(tr.games.Table.symmetric(hunt - 10)).covers(rule, rescale=(-10, 0)).holds
+
+    # Each player's own range is mapped onto [0, 1], which leaves no common potential.
+    uneven = Structure(tr.games.Table.bimatrix([[2, 0], [0, 1]], [[12, 10], [0, 1]]))
+    rules = [tr.rules.LogLinear(1), tr.rules.LogLinear(2)]
+    assert uneven.potential and uneven.covers(rules, rescale=True).holds is False
+
+
+def test_no_theorem_covers_a_game_that_changes():
+    game = tr.games.Changing(
+        {0: tr.games.Table.symmetric(np.eye(2)), 5: tr.games.Table.symmetric(1 - np.eye(2))}
+    )
+    assert Structure(game).covers(tr.rules.Exp3()).holds is None
+
+
+def test_theorems_claim_what_their_sources_do():
+    # Here most runs end at a weak equilibrium, though (B, B) is strict.
+    weak = Structure(tr.games.Table.bimatrix([[0.9, 0.9], [0.01, 0.95]], [[0.9, 0.9], [0.3, 0.35]]))
+    assert weak.covers(tr.rules.Arthur()).holds and "strict" not in tr.rules.Arthur.traits.theorem.conclusion
+    pennies = Structure(tr.games.Table.bimatrix([[0.2, 0.1], [0.1, 0.2]], [[0.1, 0.2], [0.2, 0.1]]))
+    assert "needs a strict equilibrium" in pennies.covers(tr.rules.Arthur()).evidence
+    three = np.ones((2, 2, 2, 3))
+    three[0, 0, 0] = 2
+    assert (
+        "needs two players"
+        in Structure(tr.games.Table(three)).covers(tr.rules.AspirationAutomaton()).evidence
+    )

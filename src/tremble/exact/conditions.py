@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tremble.errors import TrembleError
-from tremble.games import Game
+from tremble.games import Game, Table
 from tremble.model.binding import bind_group
 from tremble.model.measurement import Rescale, checked_rescale
 from tremble.rules.groups import Group
@@ -42,6 +42,11 @@ def judge_conditions(
         cause = str(error).partition(". ")[0].removesuffix(".")
         return f"settings that the rule takes, but {cause}", []
     unchecked = []
+    if any(case.clipped for case in cases):
+        # The theorem may hold of the game that players see, but it then says nothing of this one.
+        if isinstance(game, Table):
+            return "payoffs that clipping leaves as they are, since players otherwise see another game", []
+        unchecked.append("that clipping leaves the game's payoffs as they are")
     for condition in theorem.conditions:
         verdicts = {condition.holds and condition.holds(case) for case in cases}
         if False in verdicts:
@@ -55,6 +60,17 @@ def judge_conditions(
     return None, unchecked
 
 
+def seen_table(groups: list[Group], table: Table, rescale: Rescale, clip: bool) -> Table:
+    """The payoffs that players see, for settings that their rules take."""
+    payoffs = table.payoffs.copy()
+    whole = Setting.of(table.actions)
+    for group in groups:
+        setting = dataclasses.replace(whole, actions=whole.actions[group.players])
+        sensor = bind_group(group, setting, 1, table, rescale=checked_rescale(rescale), clip=clip).sensor
+        payoffs[..., group.players] = sensor.scaled(payoffs[..., group.players])
+    return Table(payoffs, action_names=[table.labels(player) for player in range(table.players)])
+
+
 def _cases(groups: list[Group], game: Game, rescale: Rescale, clip: bool) -> Iterator[Case]:
     """One for each stretch of players with the same values."""
     whole = Setting.of(game.actions)
@@ -65,12 +81,13 @@ def _cases(groups: list[Group], game: Game, rescale: Rescale, clip: bool) -> Ite
         if rule.moves:
             setting = dataclasses.replace(setting, diameter=rule.moves.diameter)
         low, high = (each[group.players] for each in game.payoff_bounds)
-        seen = np.clip(sensor.scaled(np.array([low.min(), high.max()])), sensor.least, sensor.most).tolist()
+        scaled = sensor.scaled(np.array([low.min(), high.max()]))
+        seen = np.clip(scaled, sensor.least, sensor.most)
         differs = np.zeros(len(group.players) - 1, dtype=np.bool_)
         for schedule in values.values():
             differs |= schedule.changes()
         for position in np.flatnonzero(np.append(True, differs)).tolist():
-            yield Case(bound.member(position).values, setting, *seen)
+            yield Case(bound.member(position).values, setting, seen[0], seen[1], bool((seen != scaled).any()))
 
 
 def _alike(first: Case, second: Case, vanishing: tuple[str, ...]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from tremble.arrays import Bools, Floats
 from tremble.display import Displayed
 from tremble.errors import require_known
-from tremble.exact.conditions import judge_conditions
+from tremble.exact.conditions import judge_conditions, seen_table
 from tremble.games import Game, Table
 from tremble.games.base import Profile, require_game
 from tremble.games.equilibria import profiles_where
@@ -26,6 +26,7 @@ _MOST_GROUP_WORK = 5e8
 
 PROPERTIES = {
     "has_equilibrium": "a pure equilibrium",
+    "has_strict_equilibrium": "a strict equilibrium",
     "potential": "an exact potential",
     "weakly_acyclic": "weak acyclicity (better replies)",
     "best_reply_acyclic": "weak acyclicity (best replies)",
@@ -168,6 +169,13 @@ class Structure(Displayed):
         if not self.equilibria:
             return Finding(False, f"at every profile someone can gain {self.table.gains.min():g} or more")
         return Finding(True, self._name(self.equilibria[0]), self.equilibria[0])
+
+    @_listed
+    def has_strict_equilibrium(self) -> Finding:
+        """The witness is the first."""
+        if not self.strict_equilibria:
+            return Finding(False, "at every profile someone can deviate and lose nothing")
+        return Finding(True, self._name(self.strict_equilibria[0]), self.strict_equilibria[0])
 
     @_listed
     def potential(self) -> Finding:
@@ -346,33 +354,41 @@ class Structure(Displayed):
         theorem = kinds.pop().traits.theorem
         if theorem is None:
             return Finding(False, "there is no convergence theorem for games")
-        found = self._has(theorem.needs)
-        if found.holds is False:
-            return found
         if not groups:
-            return Finding(found.holds, f"{found.evidence}; not checked: the parameters")
+            found = self._has(theorem.needs, self)
+            unsure = f"{found.evidence}; not checked: the parameters"
+            return found if found.holds is False else Finding(found.holds, unsure)
         game = self.table if self.listed else self.game
         failed, unchecked = judge_conditions(theorem, groups, game, noisy, rescale, clip, freezes)
+        seen = self
+        if rescale and self.listed and not failed:
+            seen = Structure(seen_table(groups, self.table, rescale, clip))
+        # One scale for all changes only which payoffs are positive, and its rounding should decide nothing.
+        found = (seen if len(groups) > 1 else self)._has(theorem.needs, seen)
+        if found.holds is False:
+            return found
         if failed:
             return Finding(False, f"it needs {failed}")
         return Finding(None, f"{found.evidence}; not checked: {'; '.join(unchecked)}") if unchecked else found
 
-    def _has(self, needs: tuple[str, ...]) -> Finding:
-        """Whether the game has all these properties. ``a|b`` needs either."""
+    def _has(self, needs: tuple[str, ...], seen: "Structure") -> Finding:
+        """Whether the game, ``seen`` on the players' scale, has all these. ``a|b`` needs either."""
         undecided: list[str] = []
         met: list[str] = []
         for need in needs:
             names = need.split("|")
             require_known("property of games", names, PROPERTIES)
-            findings = [getattr(self, name) for name in names]
+            findings = [getattr(seen if name == "coordination" else self, name) for name in names]
             words = " or ".join(PROPERTIES[name] for name in names)
             if all(finding.holds is False for finding in findings):
                 return Finding(False, f"it needs {words}, but {findings[0].evidence}")
             if any(findings):
-                met.append(next(PROPERTIES[name] for name in names if getattr(self, name)))
+                met.append(next(PROPERTIES[name] for name in itertools.compress(names, findings)))
             else:
                 undecided.append(words)
         if undecided:
             where = "in this game" if self.game.timed or not self.game.can_be_probed else "at this size"
             return Finding(None, f"it needs {' and '.join(undecided)}, which cannot be checked {where}")
+        if self.game.timed or not self.game.can_be_probed:
+            return Finding(None, f"it is proved for a fixed game, but {self.why_not_listed}")
         return Finding(True, f"the game has {' and '.join(met)}" if met else "it holds in any game")

@@ -17,6 +17,8 @@ class Case(NamedTuple):
     #: Bounds on the payoffs that it sees, after any rescaling.
     lowest: float
     highest: float
+    #: Whether clipping narrows those bounds.
+    clipped: bool = False
 
     def fixed(self, name: str) -> float | None:
         """A parameter's value, if that never changes."""

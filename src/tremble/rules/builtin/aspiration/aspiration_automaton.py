@@ -35,7 +35,7 @@ class AspirationAutomaton(PerturbedAutomaton):
         checked=UNCHECKED,
         theorem=Theorem(
             "Only payoff-dominant equilibria are stable",
-            ("coordination", "dominant_profile"),
+            ("two_players", "coordination", "dominant_profile"),
             (
                 positive("exploration"),
                 positive("disappointment"),

@@ -25,10 +25,10 @@ class Arthur(Rule):
         payoffs=NON_NEGATIVE,
         family="reinforcement",
         source="Arthur 1993; Posch 1997",
-        checked="restatement in Chasparis 2019",
+        checked="restatement in Chasparis 2019; Posch's abstract",
         theorem=Theorem(
-            "Converges to a strict equilibrium if there is one",
-            ("two_by_two",),
+            "Converges to the set of equilibria",
+            ("two_by_two", "has_strict_equilibrium"),
             (
                 Condition("decay = 1", lambda case: case.fixed("decay") == 1),
                 Condition(
