@@ -9,7 +9,7 @@ import pytest
 from imitation_rule import Imitation
 from own_game import Cournot
 from scipy import special, stats
-from support import FINITE, MARKET, STAG, best_of_two_matrix, noisy
+from support import FINITE, MARKET, STAG, assert_mean, best_of_two_matrix, noisy
 
 import tremble as tr
 from tremble import exact
@@ -17,6 +17,7 @@ from tremble.exact.chain.model import Model
 from tremble.exact.chain.process import Process
 from tremble.exact.counting.chain import CountChain
 from tremble.exact.counting.model import CountModel
+from tremble.exact.counting.potential import potential_stability
 from tremble.exact.counting.search import searched_stability
 from tremble.exact.fixed_chain import FixedChain
 from tremble.exact.small_noise.vanishing import Limit
@@ -34,9 +35,24 @@ def means(law):
 @pytest.mark.parametrize(
     ("matrix", "players", "rule", "values"),
     [
-        ([[2, 5], [1, 3]], 10, get("moran", selection=1), (0.8900021453, 33.41167145, 37.23153804)),
-        ([[2, 5], [1, 3]], 10, get("fermi", temperature=1), (0.8900021453, 62.29425023, 68.49116569)),
-        ([[5, 1], [4, 3]], 100, get("moran", selection=0.1), (2.6209789e-5, 216.81571, 5217.0259)),
+        (
+            [[2, 5], [1, 3]],
+            10,
+            get("moran", selection=1, exploration=0),
+            (0.8900021453, 33.41167145, 37.23153804),
+        ),
+        (
+            [[2, 5], [1, 3]],
+            10,
+            get("fermi", temperature=1, exploration=0),
+            (0.8900021453, 62.29425023, 68.49116569),
+        ),
+        (
+            [[5, 1], [4, 3]],
+            100,
+            get("moran", selection=0.1, exploration=0),
+            (2.6209789e-5, 216.81571, 5217.0259),
+        ),
     ],
 )
 def test_fixation(matrix, players, rule, values):
@@ -45,16 +61,36 @@ def test_fixation(matrix, players, rule, values):
     assert (found.probability, found.time, found.conditional_time) == pytest.approx(values, rel=3e-8)
 
 
+@pytest.mark.parametrize("name", ["moran", "fermi", "imitate-best", "noisy-best-reply"])
+def test_fixation_does_not_change_a_rule(name):
+    game = Population([[2, 1.5], [1, 1.2]], 5)
+    with pytest.warns(tr.TrembleWarning, match="exploration=0 "):
+        found = exact.fixation(game, name)
+    wait = exact.waiting_time(game, name, start=[1, 4], until="consensus")
+    assert found.time == pytest.approx(wait, rel=1e-9)
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:This includes moran's default exploration")
+@pytest.mark.parametrize("values", [{}, {"exploration": 0}])
+def test_fixation_is_what_a_simulation_finds(values):
+    game, rule = Population([[2, 5], [1, 3]], 10), get("moran", selection=0.1, **values)
+    runs = tr.simulate(game, rule, 10**4, 20_000, 1, start=[1, 9], until="consensus", record="summary")
+    assert_mean(runs["final_actions"].values[:, 0] == 0, exact.fixation(game, rule).probability)
+
+
 def test_fixation_far_below_the_range_of_floats():
     players, k = 1000, np.arange(1, 1000)
     lead = (2 * (k - 1) - (players - k - 1)) / (players - 1) / 0.01
     expected = -special.logsumexp(np.append(0, -np.cumsum(lead)))
-    found = exact.fixation(Population(COORDINATION, players), get("fermi", temperature=0.01), "A", "B")
+    found = exact.fixation(
+        Population(COORDINATION, players), get("fermi", temperature=0.01, exploration=0), "A", "B"
+    )
     assert expected < -10_000 and found.log_probability == pytest.approx(expected, rel=1e-11)
 
 
 def test_fixation_on_graphs():
-    matrix, rule = np.array([[2, 5], [1, 3]]), get("moran", selection=1)
+    matrix, rule = np.array([[2, 5], [1, 3]]), get("moran", selection=1, exploration=0)
     complete = exact.fixation(Graphical(nx.complete_graph(5), matrix, weights=1 / 4), rule)
     mixed = exact.fixation(Population(matrix, 5), rule)
     assert (complete.probability, complete.time) == pytest.approx((mixed.probability, mixed.time), rel=1e-12)
@@ -256,7 +292,10 @@ def test_the_search_finds_what_the_whole_chain_does(seed):
         seed % 2 :
     ]:
         model = CountModel(game, rule)
-        found, expected = searched_stability(model, tr.TooLargeError()), Limit(CountChain(model)).answer()
+        found, expected = (
+            searched_stability(model, tr.TooLargeError(), local=True),
+            Limit(CountChain(model)).answer(),
+        )
         assert found.stable_counts == expected.stable_counts
         np.testing.assert_allclose(found.count_weights, expected.count_weights, rtol=1e-9)
         assert (
@@ -267,7 +306,59 @@ def test_the_search_finds_what_the_whole_chain_does(seed):
 
 def test_a_search_does_not_choose_between_closed_sets():
     with pytest.raises(tr.TooLargeError, match=r"2 sets closed.*all [AB]"):
-        exact.stability(Population(COORDINATION, 10**7), "noisy-best-reply")
+        exact.stability(Population(COORDINATION, 10**7), "noisy-best-reply", local=True)
+
+
+def hidden_peak(players):
+    """Nearly every start leads to all A, but all E has five times its potential."""
+    matrix = np.eye(5)[0] + np.eye(5)[:, :1]
+    matrix[4] = matrix[:, 4] = -20
+    matrix[4, 4] = 10
+    return Population(matrix, players)
+
+
+def test_a_stable_set_that_few_starts_lead_to():
+    found = exact.stability(hidden_peak(100), "log-linear")
+    assert found.proved and found.stable_counts == [(0, 0, 0, 0, 100)]
+
+
+def test_a_set_that_is_only_closed_must_be_asked_for(cli):
+    game = Population([[3, 2], [1, 0]], 10**7)
+    for ask in (exact.stability, tr.analyze):
+        with pytest.raises(tr.TooLargeError, match="local=True"):
+            ask(game, "noisy-best-reply")
+    found = exact.stability(game, "noisy-best-reply", local=True)
+    assert not found.proved and found.stable_counts == [(10**7, 0)]
+    assert "sets closed" in cli(
+        "analyze",
+        "convention",
+        "--game-set",
+        "players=10000000",
+        "--rule",
+        "noisy-best-reply",
+        "--local",
+        fails=True,
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_highest_potential_is_the_whole_chains_stable_set(seed):
+    random = np.random.default_rng(seed)
+    half = random.integers(0, 2, (3, 3))
+    game = Population((half + half.T + random.integers(0, 9, 3)) / 10, 7)
+    rule = "log-linear" if seed % 2 else {range(3): "log-linear", range(3, 7): "binary-log-linear"}
+    if seed % 3 == 0:
+        game = demand_market(7, 3, costs=random.integers(0, 3, 3))
+    model = CountModel(game, rule)
+    found, expected = potential_stability(model), Limit(CountChain(model)).answer()
+    assert found.stable_counts == expected.stable_counts
+    np.testing.assert_allclose(found.count_weights, expected.count_weights, rtol=1e-9)
+    assert {each.label for each in found.classes} == {each.label for each in expected.classes if each.weight}
+
+
+def test_a_potential_decides_nothing_for_players_of_different_temperatures():
+    rule = get("log-linear", temperature=[1, 1, 2, 2])
+    assert potential_stability(CountModel(Population(COORDINATION, 4), rule)) is None
 
 
 def test_refusals_name_what_would_work():

@@ -36,6 +36,9 @@ def analyze(
     alpha_rank: Annotated[
         float | None, Option(metavar="ALPHA", help="Also show α-Rank at this selection strength.")
     ] = None,
+    local: Annotated[
+        bool, Option("--local", help="If the chain is too large, accept a set that is only locally stable.")
+    ] = False,
     picture: Picture = None,
     report: Report = None,
     as_json: Json = False,
@@ -47,7 +50,9 @@ def analyze(
     with progress_bar("Analysing", waiting="Analysing"):
         from tremble.studies.scoring import is_noisy
 
-        found = tremble.analyze(scenario.game, scenario.rule, noisy=is_noisy(scenario.noise), **settings)
+        found = tremble.analyze(
+            scenario.game, scenario.rule, noisy=is_noisy(scenario.noise), local=local, **settings
+        )
         if alpha_rank is not None:
             found.alpha_rank = exact.alpha_rank(scenario.game, alpha_rank)
     found.notes += notes

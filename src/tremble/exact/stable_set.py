@@ -15,13 +15,13 @@ from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules
 
 
-def stability(game: Game, rule: Rules, *, rescale: Rescale = False) -> Stability:
+def stability(game: Game, rule: Rules, *, rescale: Rescale = False, local: bool = False) -> Stability:
     """The stochastically stable outcomes of a finite rule, or of the perturbed automaton.
 
     The rule's vanishing parameter is sent to zero. Its value matters only through the ratios between
     players, or for a schedule, the ratios that it tends to. Many interchangeable players are counted. If
-    even their chain is too large, only its cheapest moves are followed, and the answer says whether it is
-    ``proved``.
+    even their chain is too large, the game's potential may still prove the answer. Otherwise it is refused,
+    unless ``local`` asks for a set that the cheapest moves do not leave. That one is not ``proved`` stable.
     """
     if own := analyses_of(game, rule).stability:
         return own(game, rule, rescale)
@@ -34,4 +34,4 @@ def stability(game: Game, rule: Rules, *, rescale: Rescale = False) -> Stability
     try:
         return Limit(CountChain(model)).answer()
     except TooLargeError as refusal:
-        return searched_stability(model, refusal)
+        return searched_stability(model, refusal, local)

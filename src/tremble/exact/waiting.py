@@ -1,5 +1,6 @@
 """How long a finite rule with fixed rates takes to get somewhere, and where it gets first."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import xarray as xr
 
 from tremble.arrays import Bools, Ints
 from tremble.display import Displayed
-from tremble.errors import TrembleError
+from tremble.errors import TrembleError, TrembleWarning
 from tremble.exact.answers import EXACT
 from tremble.exact.chain.model import Model
 from tremble.exact.chain_for import chain_of, model_for, settled_at
@@ -20,8 +21,7 @@ from tremble.exact.outcomes import Outcome, Outcomes, distinguished
 from tremble.games import Game, pure_nash
 from tremble.model.measurement import Rescale
 from tremble.model.stopping import Stop, as_stop
-from tremble.rules.contract import Rule
-from tremble.rules.groups import Rules, rules_in, with_values
+from tremble.rules.groups import Rules, rules_in
 
 
 def _chain(model: Model | CountModel, settled: list[Outcome]) -> FixedChain:
@@ -132,10 +132,10 @@ def fixation(
 ) -> Fixation:
     """What becomes of one player, drawn uniformly, that takes the action ``mutant`` among ``resident``s.
 
-    An ``exploration`` that is left at its default is turned off, if the rule allows that.
+    The rule is followed as `simulate` follows it. For the classical processes, give it ``exploration=0``.
     """
-    if all(_explores_unasked(each) for each in rules_in(rule)):
-        rule = with_values(rule, {"exploration": 0})
+    for note in exploration_notes(rule):
+        warnings.warn(note, TrembleWarning, stacklevel=2)
     model = model_for(game, rule, rescale, counted=True)
     settled, sizes, columns = _invasions(model, mutant, resident)
     chain = _chain(model, settled)
@@ -164,9 +164,17 @@ def fixation(
     )
 
 
-def _explores_unasked(rule: Rule) -> bool:
-    parameter = rule.parameters.get("exploration")
-    return bool(parameter and "exploration" not in rule.given and parameter.allowed.holds(0))
+def exploration_notes(rules: Rules) -> list[str]:
+    """Fixation is usually defined without exploration, so one that is left at its default may be a slip."""
+    return [
+        f"This includes {rule.name}'s default exploration of {parameter.default}, as a simulation would. For "
+        "the classical chance of fixation, give it exploration=0 (--set exploration=0)."
+        for rule in dict.fromkeys(rules_in(rules))
+        if (parameter := rule.parameters.get("exploration"))
+        and "exploration" not in rule.given
+        and parameter.default != 0
+        and parameter.allowed.holds(0)
+    ]
 
 
 def _invasions(

@@ -28,10 +28,13 @@ from tremble.rules.groups import Rules, as_groups, groups_text
 _MOST_TIMED_STATES = 2500
 
 
-def analyze(game: Game, rule: Rules, *, rescale: Rescale = False, noisy: bool = False) -> Analysis:
+def analyze(
+    game: Game, rule: Rules, *, rescale: Rescale = False, noisy: bool = False, local: bool = False
+) -> Analysis:
     """The stable set and why, the law and waiting times at fixed rates, and which theorems apply.
 
     ``noisy`` judges the theorems for payoffs that are measured with noise. All else is for true payoffs.
+    ``local`` is as for `tremble.exact.stability`.
     """
     groups = as_groups(rule, len(require_game(game).actions))
     text, kinds = groups_text(groups, defaults=True), [type(group.rule) for group in groups]
@@ -64,7 +67,7 @@ def analyze(game: Game, rule: Rules, *, rescale: Rescale = False, noisy: bool = 
     except TooLargeError as refusal:
         if not isinstance(model, CountModel) or not model.has_noise:
             raise
-        found = searched_stability(model, refusal)
+        found = searched_stability(model, refusal, local)
         unknown = "The law at this rate" if model.constant else "Whether this schedule gets there"
         result = begun(game, found.outcomes, [*found.notes, f"{unknown} is not known. {refusal}"])
         return dataclasses.replace(result, stability=found)

@@ -1,4 +1,4 @@
-"""The shapes of some rules' chains. They serve only to refuse early what would be refused anyway."""
+"""The shapes of some rules' chains, which refuse one early, or spare building one that is too large."""
 
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ class Shape(NamedTuple):
     unilateral: bool = False
     #: Without noise it then makes any move that loses nothing, and not only a best one.
     better_replies: bool = False
+    #: In a potential game, its law is in proportion to exp(potential / temperature).
+    gibbs: bool = False
     #: What to do if it has no chain.
     instead: str = ""
 
@@ -31,9 +33,9 @@ class Shape(NamedTuple):
 _SHAPES = {
     BestOfTwo: Shape(pairs=True),
     PayoffLogLinear: Shape(remembers_pairs=True),
-    LogLinear: Shape(unilateral=True),
+    LogLinear: Shape(unilateral=True, gibbs=True),
     NoisyBestReply: Shape(unilateral=True),
-    BinaryLogLinear: Shape(unilateral=True, better_replies=True),
+    BinaryLogLinear: Shape(unilateral=True, better_replies=True, gibbs=True),
     PerturbedAutomaton: Shape(instead=" exact.stability gives its law at small exploration."),
 }
 

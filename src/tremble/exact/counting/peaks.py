@@ -28,14 +28,12 @@ def is_single_peaked(game: Game) -> bool:
 
 
 def equilibria_from_starts(census: Census, starts: int) -> list[Ints]:
-    """Where better replies end, from all taking one action and from seeded random counts."""
+    """Where better replies end, from all taking each action in turn, and then from seeded random counts."""
     random, paymaster, found = np.random.default_rng(0), Paymaster(census.crowd), []
     for start in range(starts):
         parts = []
         for party, width in zip(census.parties, np.diff(census.first), strict=True):
-            shares = (
-                np.eye(width)[start] if start < min(width, starts / 2) else random.dirichlet(np.ones(width))
-            )
+            shares = np.eye(width)[start] if start < width else random.dirichlet(np.ones(width))
             parts.append(random.multinomial(party.size, shares))
         found.append(_improved(census, paymaster, np.concatenate(parts)))
     return list(np.unique(found, axis=0))

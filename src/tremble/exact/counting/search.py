@@ -18,13 +18,16 @@ from tremble.exact.counting.builder import Builder, Transitions, joined
 from tremble.exact.counting.chain import CountChain
 from tremble.exact.counting.model import CountModel
 from tremble.exact.counting.peaks import equilibria_from_starts, is_single_peaked
+from tremble.exact.counting.potential import potential_stability
 from tremble.exact.markov.graph import Graph
+from tremble.exact.progress import reporting
 from tremble.exact.small_noise.answer import Stability
 from tremble.exact.small_noise.vanishing import Limit
 from tremble.exact.small_noise.weights import TIE_SHARE
 
 #: The work allowed in all, which is some seconds, and for one class's ways out.
 _MOST_ROUNDS, _MOST_ROUNDS_EACH, _MOST_TERMS, _MOST_TERMS_EACH = 1200, 120, 2_000_000, 200_000
+_RANDOM_STARTS = 4
 _PROOF = (
     "no other set is closed, because the cheapest moves never lower this game's potential, which has one peak"
 )
@@ -43,16 +46,27 @@ class _Exits:
     others: list[int]
 
 
-def searched_stability(model: CountModel, refusal: TooLargeError) -> Stability:
-    """``refusal`` is that of the whole chain. It stands if the search settles nothing."""
+def searched_stability(model: CountModel, refusal: TooLargeError, local: bool = False) -> Stability:
+    """``refusal`` is that of the whole chain. It stands unless the answer is proved, or may be ``local``."""
     shape = shape_of(model.learners[0].rule)
     proved = len(model.learners) == 1 and (shape.pairs or shape.unilateral) and is_single_peaked(model.game)
-    search, starts = _Search(model), equilibria_from_starts(model.census, 1 if proved else 8)
+    if not proved and (found := potential_stability(model)):
+        return found
+    if not proved and not local:
+        raise TooLargeError(
+            f"{refusal} Or pass local=True (--local) to search for a set that the cheapest moves do not "
+            "leave, which need not be the stable one."
+        )
+    search = _Search(model)
+    starts = equilibria_from_starts(
+        model.census, 1 if proved else _RANDOM_STARTS + model.census.crowd.actions.max()
+    )
     try:
         # Under such a rule, the one class without noise is already the whole answer.
-        closed = {
-            found for start in starts for found in search.closed_from(start, proved and shape.unilateral)
-        }
+        with reporting(lambda: "Following the cheapest moves"):
+            closed = {
+                each for start in starts for each in search.closed_from(start, proved and shape.unilateral)
+            }
     except (_TooFarError, TooLargeError):
         raise refusal from None
     except OpaqueUseError:
@@ -61,7 +75,7 @@ def searched_stability(model: CountModel, refusal: TooLargeError) -> Stability:
     if len(answers) > 1:
         names = "; ".join(each.outcomes.text(each.stable_outcomes) for each in answers[:4])
         raise TooLargeError(
-            f"{refusal}. Its cheapest moves leave {len(answers)} sets closed, which only the whole chain "
+            f"{refusal} Its cheapest moves leave {len(answers)} sets closed, which only the whole chain "
             f"could compare: {names}."
         )
     [found] = answers

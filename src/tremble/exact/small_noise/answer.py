@@ -94,9 +94,7 @@ class Stability(Printed):
         import pandas as pd
 
         if not self.whole:
-            raise TrembleError(
-                "Only the cheapest moves of this chain were followed, so it has no whole matrix."
-            )
+            raise TrembleError("This chain is too large to build, so it has no whole matrix of resistances.")
         labels = [each.label for each in self.classes]
         return pd.DataFrame(self.class_resistances, labels, labels)
 
@@ -159,7 +157,7 @@ class Stability(Printed):
         if not self.tree.steps:
             if self.whole:
                 return [f"Without noise, play always ends up in the one recurrent class: {root}."]
-            return [f"Without noise, play stays in this class: {root}."]
+            return [f"Without noise, play stays in this class: {label}." for label in labels[:8]]
         others = "every other class" if self.whole else "the other classes that were found"
         lines = [f"The cheapest way to lead {others} to {root} has resistance {self.tree.resistance:.6g}:"]
         for step in self.tree.steps:
