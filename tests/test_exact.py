@@ -233,7 +233,7 @@ def test_users_own_formulas():
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
-        (lambda: exact.counts(MARKET, BestOfTwo(0.1)), r"10\^58 states.*tremble simulate demand-market"),
+        (lambda: exact.counts(MARKET, BestOfTwo(0.1)), r"10\^58 states.*Simulate it instead"),
         (lambda: exact.stability(Table(np.zeros((33, 33, 2))), BestOfTwo()), "1,185,921 states"),
         (lambda: exact.stationary(STAG, BestOfTwo()), "needs a fixed exploration"),
         (lambda: exact.stationary(STAG, PerturbedAutomaton()), "infinitely many states"),
