@@ -15,6 +15,11 @@ def checked_tolerance(tolerance: float) -> float:
     return finite_number("tolerance", tolerance, 0)
 
 
+def largest_gain(tolerance: float) -> float:
+    """The most that counts as equilibrium. In floats 0.8 − 0.7 is over 0.1, so this allows for rounding."""
+    return checked_tolerance(tolerance) * (1 + 2.0**-30)
+
+
 def profiles_where(mask: Bools) -> list[Profile]:
     """The profiles at which a mask with an axis per player is true, sorted."""
     return [tuple(profile) for profile in np.argwhere(mask).tolist()]
@@ -28,7 +33,7 @@ def shortfalls(payoffs: Floats, player: int) -> Floats:
 
 def pure_nash(game: Game, tolerance: float = 0.0) -> list[Profile]:
     """The profiles at which no player gains more than ``tolerance`` by deviating, sorted. Ties count."""
-    return profiles_where(require_game(game).table().gains <= checked_tolerance(tolerance))
+    return profiles_where(require_game(game).table().gains <= largest_gain(tolerance))
 
 
 def best_deviation(game: Game, profile: Sequence[int | str] | NDArray[Any]) -> tuple[int, int, float]:
@@ -43,4 +48,4 @@ def best_deviation(game: Game, profile: Sequence[int | str] | NDArray[Any]) -> t
 
 def is_equilibrium(game: Game, profile: Sequence[int | str] | NDArray[Any], tolerance: float = 0.0) -> bool:
     """Whether one profile is a pure equilibrium, in a game of any size."""
-    return best_deviation(game, profile)[2] <= checked_tolerance(tolerance)
+    return best_deviation(game, profile)[2] <= largest_gain(tolerance)
