@@ -9,8 +9,9 @@ from support import DATA
 import tremble as tr
 from tremble.applications import demand_response
 from tremble.cli.options import assignments, toml_value
+from tremble.files.questions import answered
 from tremble.files.table_games import _read
-from tremble.files.tables.settings import Settings, answered
+from tremble.files.tables.settings import Settings
 from tremble.files.tables.sheets import open_sheets
 
 EXPORTS = DATA / "exports"

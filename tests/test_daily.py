@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from random_studies import assert_plays_as_the_reference
 from support import assert_survives_a_checkpoint
+from table_support import offered
 
 import tremble as tr
 from tremble.applications import demand_response
@@ -82,20 +83,22 @@ def test_a_day_in_each_row(tmp_path, footer):
     rows = pd.DataFrame(np.arange(72.0).reshape(3, 24) * 1.5 % 7, columns=LOADS.index)
     rows.insert(0, "date", ["2024-05-03", "2024-05-01", "2024-05-02"])
     (tmp_path / "prices.csv").write_text(rows.to_csv(index=False, lineterminator="\n") + footer)
-    game = demand_response.load(LOADS, tmp_path / "prices.csv", days="all")
+    keys = {"skip": [footer.partition(",")[0]]} if footer else {}
+    assert not keys or keys in offered(demand_response.load, LOADS, tmp_path / "prices.csv", days="all")
+    game = demand_response.load(LOADS, tmp_path / "prices.csv", days="all", **keys)
     np.testing.assert_array_equal(game.daily_prices, rows.iloc[[1, 2, 0], 1:])
-    game = demand_response.load(LOADS, tmp_path / "prices.csv", day="2024-05-02")
+    game = demand_response.load(LOADS, tmp_path / "prices.csv", day="2024-05-02", **keys)
     np.testing.assert_array_equal(game.base_prices, rows.iloc[2, 1:])
 
 
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [
-        (range(72), {"days": 4}, "end early: from 2024-06-01 they have 3 of the 4 days"),
+        (range(72), {"days": 4}, "2024-06-04.*have none for it.*use days=3"),
         (range(60), {"days": "all"}, "prices for 2024-06-03 are not one whole day"),
-        ([*range(24), *range(48, 72)], {"days": 3}, "skip 2024-06-02"),
+        ([*range(24), *range(48, 72)], {"days": 3}, "2024-06-02.*have none for it.*use days=1"),
         ([*range(30), *range(31, 72)], {"days": 3}, "prices for 2024-06-02 are not one whole day"),
-        (range(72), {"days": 1, "day": "2024-06-09"}, "no prices for 2024-06-09"),
+        (range(72), {"days": 1, "day": "2024-06-09"}, "2024-06-09.*have none for it"),
         (range(72), {"days": 0}, "days must be at least 1"),
         (range(24), {"capacity": 0}, "capacity must be above 0"),
         (range(24), {"capacity": [1, 2]}, "one for each period"),
@@ -150,5 +153,5 @@ def test_daily_prices_say_how_to_leave_out_part_days_and_end_where_the_prices_do
     prices = pd.Series(np.arange(96) + 0.5, pd.date_range("2024-06-01", periods=96, freq="h"), name="price")
     for rows, advice in ((prices[1:], "use day=2024-06-02"), (prices[:-1], "use days=3")):
         with pytest.raises(tr.TrembleError, match=advice):
-            demand_response.load(LOADS, rows, days="all")
+            demand_response.load(LOADS, rows, days="all", prices_stamps="start")
     assert demand_response.load(LOADS, prices.where(prices < 72), days="all").horizon == 3

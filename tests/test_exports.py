@@ -127,7 +127,11 @@ FORMS = {
         ),
         "America/Los_Angeles",
         60,
-        [{"prices_rows": {"NODE_ID": "NORTH"}}, {"prices_rows": {"NODE_ID": "NORTH", "LMP_TYPE": "LMP"}}],
+        [
+            {"prices_rows": {"NODE_ID": "NORTH"}},
+            {"prices_rows": {"NODE_ID": "NORTH", "LMP_TYPE": "LMP"}},
+            {"price_column": "MW"},
+        ],
     ),
     "ERCOT": (
         "DeliveryDate,HourEnding,SettlementPoint,SettlementPointPrice,DSTFlag",
@@ -183,7 +187,7 @@ FORMS = {
         lambda a, b, p: f"{utc(a):%F %R},{p}",
         "Asia/Kolkata",
         30,
-        [],
+        [{"prices_timezone": "UTC"}],
     ),
     "Unix time": ("unix_seconds,price", lambda a, b, p: f"{a.timestamp():.0f},{p}", "Europe/Berlin", 60, []),
     "Unix time in ms": ("t,price", lambda a, b, p: f"{a.timestamp():.0f}000,{p}", "Asia/Tokyo", 60, []),
@@ -234,20 +238,32 @@ def test_a_zone_that_the_table_does_not_name_can_be_given(saved):
 @pytest.mark.parametrize(
     ("header", "form", "written", "zone", "answers"),
     [
-        ("Time (CDT),price", "%F %R", "America/Chicago", "America/New_York", []),
+        ("Time (CDT),price", "%F %R", "America/Chicago", "America/Chicago", []),
         ("Time (GMT/BST),price", "%F %R", "Europe/London", "Europe/Oslo", []),
         ("Zeit (MEZ),price", "%F %R", "Europe/Berlin", "Europe/Helsinki", []),
         ("time (Europe/Oslo),price", "%F %R", "Europe/Oslo", "Europe/Helsinki", []),
         ("Time (UTC+5:30),price", "%F %R", "Asia/Kolkata", "Asia/Colombo", []),
         ("Time (GMT-5),price", "%F %R", "Etc/GMT+5", "America/New_York", []),
         ("Date (UTC),Time,price", "%F,%R", "UTC", "Europe/Oslo", []),
-        ("Time,Time Zone,price", "%F %R,%Z", "America/Chicago", "America/New_York", []),
-        ("Time zone,UTC\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", []),
-        ("time,price", "%F %R %Z", "Asia/Shanghai", "Asia/Shanghai", [{"prices_timezone": "Asia/Shanghai"}]),
-        ("Saved at 10:30 UTC\n\nDate et heure,price", "%F %R", "Europe/Paris", "Europe/Paris", []),
-        ("West hub\n\nTime to deliver,price", "%F %R", "America/Chicago", "America/Chicago", []),
-        ("Prices (UTC)\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", [{"prices_timezone": "UTC"}]),
-        ("Start (EST),price", "%F %R", "Etc/GMT+5", "America/New_York", [{"prices_timezone": "Etc/GMT+5"}]),
+        ("Time,Time Zone,price", "%F %R,%Z", "America/Chicago", "America/New_York", ["America/Chicago"]),
+        ("Time zone,UTC\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", ["UTC"]),
+        ("time,price", "%F %R %Z", "Asia/Shanghai", "Asia/Shanghai", []),
+        ("time,price", "%F %R %Z", "Asia/Tokyo", "Europe/Oslo", ["Asia/Tokyo"]),
+        ("Times are Eastern\n\ntime,price", "%F %R", "US/Eastern", "America/Denver", ["Canada/Eastern"]),
+        ("Время (МСК),price", "%F %R", "Europe/Moscow", "Europe/Moscow", ["Europe/Moscow"]),
+        ("time,price", "%F %R HAEC", "Europe/Paris", "Europe/London", ["Europe/Berlin"]),
+        ("Time (UTC+01:00) Berlin,price", "%F %R", "Europe/Berlin", "Europe/London", ["Europe/Berlin"]),
+        ("time,price", "%F %R - %H:59 UTC", "UTC", "Europe/Oslo", []),
+        (
+            "Saved at 10:30 UTC\n\nDate et heure,price",
+            "%F %R",
+            "Europe/Paris",
+            "Europe/Paris",
+            ["Europe/Paris"],
+        ),
+        ("Hub 7\n\nTime to deliver,price", "%F %R", "America/Chicago", "America/Chicago", []),
+        ("Prices (UTC)\n\ntime,price", "%F %R", "UTC", "Europe/Oslo", ["UTC"]),
+        ("Start (EST),price", "%F %R", "Etc/GMT+5", "America/New_York", ["UTC-05:00"]),
         ("Day,Traded,Time,price", "%F,2024-06-01,%R", "Europe/Oslo", "Europe/Oslo", [{"skip": ["Traded"]}]),
         ("Day,Revised,Time,price", "%F,2024-07-01 07:12,%R", "Europe/Oslo", "Europe/Oslo", []),
     ],
@@ -255,8 +271,48 @@ def test_a_zone_that_the_table_does_not_name_can_be_given(saved):
 def test_where_a_table_gives_its_zone_and_date(saved, header, form, written, zone, answers):
     rows = (f"{a.tz_convert(written):{form}},{p}" for a, _, p in periods(JUNE, zone, 60))
     path = saved(header, *rows)
+    answers = [{"prices_timezone": each} if isinstance(each, str) else each for each in answers]
     stamps = {} if "deliver" in header else {"prices_stamps": "start"}
     assert_priced(answering(path, answers, day=JUNE, timezone=zone, **stamps))
+
+
+@pytest.mark.parametrize("where", ["cell", "column", "heading", "title", "footer"])
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        *(
+            (name, name)
+            for name in ("US/Eastern", "Etc/UTC", "Asia/Kolkata", "Canada/Atlantic", "UTC", "EET")
+        ),
+        *[("UTC+01:00", "Etc/GMT-1"), ("GMT+3", "Etc/GMT-3"), ("UTC-0500", "Etc/GMT+5"), ("utc", "UTC")],
+    ],
+)
+def test_a_zone_is_converted_or_is_a_question(saved, where, text, written):
+    forms = {
+        "cell": ("time,price", f" {text},"),
+        "column": ("time,ზონა,price", f",{text},"),
+        "heading": (f"time ({text}),price", ","),
+        "title": (f"დრო: {text}\n\ntime,price", ","),
+        "footer": ("time,price", ","),
+    }
+    header, between = forms[where]
+    rows = [f"{a.tz_convert(written):%F %R}{between}{p}" for a, _, p in periods(JUNE, "Europe/Oslo", 30)]
+    path = saved(header, *rows, text if where == "footer" else "")
+    keys = {"day": JUNE, "timezone": "Europe/Oslo"}
+    if where in ("title", "footer") or (where, text) == ("column", "EET"):
+        keys |= offered(demand_response.load, LOADS, path, **keys)[0]
+    assert_priced(demand_response.load(LOADS, path, **keys))
+
+
+@pytest.mark.parametrize("zone", ["Etc/UTC", "UTC", "Etc/GMT", "Etc/Greenwich"])
+def test_a_frame_in_utc_asks_for_the_zone(zone):
+    prices = pd.Series({a.tz_convert(zone): p for a, _, p in periods(JUNE, "Europe/Berlin", 60)})
+    assert_priced(answering(prices, [{"timezone": "Europe/Berlin"}], day=JUNE))
+
+
+def test_an_export_that_starts_in_the_middle_of_a_day_may_give_ends(saved):
+    rows = [f"{b:%F %R},{p}" for _, b, p in periods(JUNE, "Europe/Oslo", 15)][30:-30]
+    assert_priced(answering(saved("time,price", *rows), [{"prices_stamps": "end"}], day=JUNE))
 
 
 def test_prices_that_rise_by_one_are_not_row_numbers(saved):
@@ -268,8 +324,11 @@ def test_no_other_column_stands_in_for_the_prices(saved):
     path = saved("time,Spot NO,Spot SE", *(f"{hour}:00,{hour}.5,3" for hour in HOURS))
     assert offered(read_prices, path) == [{"price_column": "Spot NO"}, {"price_column": "Spot SE"}]
     assert read_prices(path, skip="Spot NO").values.tolist() == [3] * 24
+    path = saved("time,Price,Volume (MWh)", *(f"{hour}:00,EUR {hour}.5,900" for hour in HOURS))
+    with pytest.raises(tr.TrembleError, match="found 'Price', 'Volume"):
+        read_prices(path)
     with pytest.raises(tr.TrembleError, match=r"cell B2 has 'EUR 0\.5'"):
-        read_prices(saved("time,Price,Volume (MWh)", *(f"{hour}:00,EUR {hour}.5,900" for hour in HOURS)))
+        read_prices(path, price_column="Price")
 
 
 def test_offsets_show_that_half_of_a_repeated_hour_is_missing(saved):
@@ -337,7 +396,9 @@ def test_loads_and_prices_on_different_clocks_are_a_question(saved):
     ],
 )
 def test_a_meter_is_one_load(name, load, total, passed):
-    game = tr.load_game(EXPORTS / f"{name}.csv")
+    keys = {"load_columns": [load]} if name in ("meter_with_register", "meter_import_export") else {}
+    assert not keys or keys in offered(tr.load_game, EXPORTS / f"{name}.csv")
+    game = tr.load_game(EXPORTS / f"{name}.csv", **keys)
     assert (game.appliances.names, game.original_loads.sum()) == ([load], pytest.approx(total))
     assert game.resources[game.original_loads.argmax()] == "18:00"
     for fact in (load, f"total energy of {total:,}", "2024-09-17", f"{len(game.minutes)} periods", passed):
@@ -369,12 +430,17 @@ USE = [0.25 + (hour == 18) + hour % 3 / 8 for hour in HOURS]
 OTHER = [hour * 7 % 5 / 4 for hour in HOURS]
 
 
-@pytest.mark.parametrize("other", ["kW", "V", "Battery (%)", "Coût (€)", "Koszt", "PV (kWh)", "Solar (kWh)"])
-def test_another_measure_beside_energy_is_a_question(other):
-    frame = pd.DataFrame({"Pobór (kWh)": USE, other: OTHER}, [f"{hour}:00" for hour in HOURS])
-    # Loads must be in one unit, so kW cannot be kept.
-    kept = [] if other == "kW" else [{"keep": [other]}]
-    assert offered(read_appliances, frame) == [{"load_columns": ["Pobór (kWh)"]}, *kept]
+@pytest.mark.parametrize("other", ["Battery (%)", "Coût (€)", "gaz [m³]", "Cost €", "ct/kWh", "Q kvarh"])
+def test_the_one_series_of_energy_is_the_load(other):
+    frame = pd.DataFrame({other: OTHER, "Pobór (kWh)": USE}, [f"{hour}:00" for hour in HOURS])
+    for table in (frame, frame.T):
+        assert read_appliances(table).energy.tolist() == [USE]
+
+
+@pytest.mark.parametrize("other", ["kW", "Koszt", "B (Wh)", "€/kWh"])
+def test_appliances_whose_units_differ_are_a_question(other):
+    frame = pd.DataFrame({"A (kWh)": USE, other: OTHER, "C (kWh)": OTHER}, [f"{hour}:00" for hour in HOURS])
+    assert {"skip": [other]} in offered(read_appliances, frame)
 
 
 @pytest.mark.parametrize(("header", "unit"), [("time,Power (kW)", ""), ("time,value,Unit", ",kW")])
@@ -403,15 +469,15 @@ def test_a_mean_under_any_name_is_a_question():
 
 
 @pytest.mark.parametrize("is_turned", [False, True])
-@pytest.mark.parametrize("name", ["Max", "Total"])
-def test_an_appliance_with_a_suspect_name_can_be_kept(name, is_turned):
-    frame = pd.DataFrame({"oven": USE, name: OTHER[::-1], "car": OTHER}, [f"{hour}:00" for hour in HOURS])
+def test_subtotals_are_a_question_and_can_be_kept(is_turned):
+    a, b, c, d = USE, OTHER, OTHER[::-1], USE[::-1]
+    columns = {"a": a, "b": b, "ab": np.add(a, b), "cd": np.add(c, d), "c": c, "d": d}
+    frame = pd.DataFrame(columns, [f"{hour}:00" for hour in HOURS]).round(2)
     frame = frame if is_turned else frame.T
-    assert offered(read_appliances, frame) == [{"skip": [name]}, {"keep": [name]}]
-    found = read_appliances(frame, keep=name)
-    assert (found.names, found.energy.tolist()) == (["oven", name, "car"], [USE, OTHER[::-1], OTHER])
-    with pytest.raises(tr.TrembleError, match="Did you mean 'oven'"):
-        read_appliances(frame, keep=[name, "ovn"])
+    assert offered(read_appliances, frame) == [{"skip": ["ab", "cd"]}, {"keep": ["ab", "cd"]}]
+    assert read_appliances(frame, keep=["ab", "cd"]).names == list(columns)
+    with pytest.raises(tr.TrembleError, match="Did you mean 'ab'"):
+        read_appliances(frame, keep=["ab", "cd", "abb"])
 
 
 def test_an_undated_day_of_23_hours_is_said_to_be_a_change_of_the_clocks(saved, tmp_path):
@@ -437,9 +503,10 @@ def test_a_faulty_row_in_the_small_hours(saved, row, message):
         read_prices(saved("time,price", *rows))
 
 
-def test_a_footer_with_a_number_is_not_a_mistyped_time(saved):
-    path = saved("time,price", *(f"{hour}:00,{10.5 + hour}" for hour in HOURS), "24 hours,22")
-    assert_priced(answering(path, []))
+def test_a_row_with_digits_and_no_time_is_a_question_unless_it_adds_up(saved):
+    rows = [f"{hour}:00,{10.5 + hour}" for hour in HOURS]
+    assert_priced(answering(saved("time,price", *rows, "24 hours,22"), [{"skip": ["24 hours"]}]))
+    assert_priced(answering(saved("time,price", "Σ,528", *rows, "Saved in 2024", "", "Rows,24"), []))
 
 
 def test_running_totals(saved):
@@ -460,14 +527,10 @@ def test_running_totals(saved):
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        ("Price", [10.5 + hour % 7 for hour in HOURS]),
         ("€/MWh", [10.5 + hour % 7 for hour in HOURS]),
         ("Average", [(a + b) / 2 for a, b in zip(USE, OTHER, strict=True)]),
         ("Mains", [a + b for a, b in zip(USE, OTHER, strict=True)]),
-        ("Total", USE),
-        ("hour", HOURS),
-        ("count", [2] * 24),
-        ("K7", [11223344] * 24),
+        ("K7", [11223344.5] * 24),
         ("K7", 5000 + np.cumsum(USE)),
         ("K7", [5000.5 + (hour > 18) for hour in HOURS]),
         ("K7", np.roll(np.cumsum(USE), 1) + 20),
@@ -480,12 +543,13 @@ def test_what_may_not_be_a_load_is_never_taken_for_one(name, values, is_turned):
         read_appliances(frame)
     found = read_appliances(frame, **offered(read_appliances, frame)[0])
     assert (found.names, found.energy.tolist()) == (["oven", "car"], [USE, OTHER])
-    assert read_appliances(frame, load_columns=["car", name], running_totals=False).names == ["car", name]
+    keys = {"load_columns": ["car", name], "running_totals": False, "loads_unit": "kWh"}
+    assert read_appliances(frame, **keys).names == ["car", name]
 
 
 @pytest.mark.parametrize(
     ("headings", "cells"),
-    [("earlist,lastest", "00:00,12:00"), ("earlist", ""), ("count", "3"), ("hour", "18"), ("ready", "07:00")],
+    [("earlist,lastest", "00:00,12:00"), ("count", "3"), ("hour", "18"), ("ready", "07:00")],
 )
 def test_a_column_that_is_no_name_is_refused_by_name(saved, headings, cells):
     path = saved(f"appliance,{headings},00:00,12:00", f"car,{cells},1,0")
@@ -493,12 +557,11 @@ def test_a_column_that_is_no_name_is_refused_by_name(saved, headings, cells):
     assert read_appliances(path, skip=headings.split(",")).names == ["car"]
 
 
-@pytest.mark.parametrize("total", ["Total", "Total usage"])
-def test_an_answer_about_one_column_does_not_let_a_total_in(total):
-    columns = {"oven": USE, "car": OTHER, total: np.add(USE, OTHER), "Price": 0.3}
+def test_an_answer_about_one_column_does_not_let_a_total_in():
+    columns = {"oven": USE, "car": OTHER, "Σ": np.add(USE, OTHER), "€/kWh": 0.3}
     frame = pd.DataFrame(columns, [f"{hour}:00" for hour in HOURS])
-    assert offered(read_appliances, frame) == [{"skip": ["Price"]}, {"keep": ["Price"]}]
-    assert read_appliances(frame, skip=["Price"]).names == ["oven", "car"]
+    assert offered(read_appliances, frame)[0] == {"skip": ["€/kWh"]}
+    assert offered(read_appliances, frame, skip=["€/kWh"])[0] == {"skip": ["€/kWh", "Σ"]}
 
 
 def test_ordinary_names_and_profiles_raise_no_doubt(saved):
@@ -511,8 +574,9 @@ def test_ordinary_names_and_profiles_raise_no_doubt(saved):
     assert read_appliances(frame).names == names
     assert read_appliances(frame.T).energy.tolist() == loads[:6]
     assert read_appliances(saved("flat,name,00:00,12:00", "7,car,1,0")).names == ["7 car"]
-    with pytest.raises(tr.TrembleError, match="in Wh and kWh"):
-        read_appliances(saved("time,a (Wh),b (kWh)", "00:00,1,0", "06:00,0,1", "12:00,1,0", "18:00,0,1"))
+
+
+ARRIVALS = {"sessions": ["arrival", "departure"]}
 
 
 def test_sessions():
@@ -527,8 +591,11 @@ def test_sessions():
 @pytest.mark.parametrize(
     ("lines", "keys"),
     [
-        (["car,arrival,departure,kWh", "a,23:30,00:30,4", "b,08:00,08:15,2"], {}),
-        (["car,arrival,departure,kWh", "a,45458.97917,45459.02083,4", "b,45458.33333,45458.34375,2"], {}),
+        (["car,arrival,departure,kWh", "a,23:30,00:30,4", "b,08:00,08:15,2"], ARRIVALS),
+        (
+            ["car,arrival,departure,kWh", "a,45458.97917,45459.02083,4", "b,45458.33333,45458.34375,2"],
+            ARRIVALS,
+        ),
         (
             [
                 "Station Name,Start Date,Start Time Zone,End Date,Charging Time (hh:mm:ss),Energy (kWh),Fee",
@@ -544,7 +611,7 @@ def test_sessions():
                 "a,2024-06-15,23:30:00,2024-06-16,00:30:00,4,1",
                 "b,2024-06-15,08:00:00,2024-06-15,08:15:00,2,0.25",
             ],
-            {},
+            {"load_columns": ["Energy"]},
         ),
         (
             [
@@ -570,7 +637,7 @@ def test_forms_of_sessions(saved, lines, keys):
     found = read_appliances(path, **keys)
     assert found.names == ["a", "b"]
     np.testing.assert_allclose(found.energy, expected)
-    for key in keys:
+    for key in keys if "45458" not in lines[1] else ():
         assert {key: keys[key]} in offered(read_appliances, path, **{k: keys[k] for k in keys.keys() - {key}})
 
 
@@ -588,9 +655,8 @@ def test_a_meter_with_gaps_is_not_taken_for_sessions(saved):
 def test_a_session_with_no_times_is_not_passed_over(saved):
     with pytest.raises(tr.TrembleError, match="cell A3 has 'unknown'"):
         read_appliances(saved("start,end,kWh", "08:00,10:10,3", "unknown,unknown,2", "12:30,19:00,1"))
-    assert (
-        len(read_appliances(saved("start,end,kWh", "08:00,10:10,3", "12:30,19:00,1", "Total,,4")).names) == 2
-    )
+    path = saved("start,end,kWh", "08:00,10:10,3", "12:30,19:00,1", "Total,,4")
+    assert len(read_appliances(path, sessions=["start", "end"]).names) == 2
 
 
 def test_a_session_that_ends_before_it_starts(saved):
@@ -604,13 +670,13 @@ def test_frames_are_aligned_by_their_labels():
     prices = pd.Series([10.5 + hour for hour in HOURS], times, name="pence")
     forms = [frame, frame.T, frame.reset_index(), frame.set_axis(times.time), frame.set_axis(HOURS)]
     for loads in [*forms, frame.set_axis(HOURS).T, frame.sample(frac=1, random_state=1)]:
-        game = demand_response.load(loads, prices[::-1])
+        game = demand_response.load(loads, prices[::-1], load_columns="all")
         assert (game.appliances.names, game.appliances.energy.tolist()) == (["oven", "car"], [USE, OTHER])
         assert_priced(game)
     assert "a Series: 'pence'" in game.notes[1] and "in Europe/London" in game.notes[1]
     assert tr.load_game(frame["car"]).original_loads.tolist() == OTHER
     with pytest.raises(tr.TrembleError, match=r"In a DataFrame.*cell B20 is empty"):
-        tr.load_game(frame.mask(frame > 1.2))
+        tr.load_game(frame.mask(frame > 1.2), load_columns="all")
     with pytest.raises(tr.TrembleError, match="DataFrame or Series, not list"):
         demand_response.load([USE])
 

@@ -103,7 +103,12 @@ def test_24_actions_are_not_hours(load, is_labelled):
         (",A,A\nA,1,2\nB,3,4", "a label of its own"),
         (",A,B\nA,1,2\nB,3,4\n\n,A,C\nA,1,2\nB,3,4", "labels differ"),
         ("3,0\n5,1\n\n3,5,1\n0,1,1", "shapes .2, 2. and .2, 3."),
-        (",A,B,Total\nA,1,2,3\nB,3,4,7", "'Total' may sum up"),
+        (",A,B,Σ\nA,1,2,3\nB,3,4,7\nΣ,4,6,10", "'Σ' may sum up"),
+        (",A,B,x̄\nA,1,2,1.5\nB,3,4,3.5\nx̄,2,3,2.5", "'x̄' may sum up"),
+        (',L,R\nU,"(1,2)","(3,4)"\nM,"(1,0)","(0,4)"\nD,"(9/2,2)","(7,1/4)"', "cell B4 has '.9/2,2.'"),
+        (",L,R\nU,(9/2,2),(7,1/4)\nM,(1,0),(0,4)\nD,(1,2),(3,4)", "cell B2 has '.9/2,2.'"),
+        (",L,R\nU,1,2\nM,3,4\nD,5 pts,6 pts", "cell B4 has '5 pts'"),
+        (",L,M,R\nU,1,2,1/2\nD,3,4,1/3", "cell D2 has '1/2'"),
         (f"{2**53},0\n{2**53 + 1},1", "cell A2.*exactly"),
     ],
 )

@@ -37,7 +37,6 @@ def saved(tmp_path, content, name="table.csv"):
         "sep=;\n" + EUROPEAN,
         CLEAN.replace("Appliance", "APPLIANCE ").replace(",", " , "),
         CLEAN.replace("00:00,06:00,12:00,18:00", "12:00 AM,6:00 AM,12:00 PM,6:00 PM"),
-        CLEAN + "Total,1200.5,1.5,0.25,3\n",
         "time,Geschirrspüler,Café's oven €\n00:00,0,1200.5\n06:00,1.5,0\n12:00,0.25,0\n18:00,0,3\n",
     ],
 )
@@ -78,18 +77,18 @@ def test_xlsx(tmp_path):
         (CLEAN.replace("1.5", "1.5 kWh"), "cell C2 has '1.5 kWh'"),
         (CLEAN.replace("1.5", "-1"), "cell C2.*negative"),
         (CLEAN.replace("1.5", "nan"), "cell C2"),
-        (CLEAN.replace("1.5", "1,5"), "no heading"),
+        (CLEAN.replace("1.5", "1,5"), "cell F2.*If a comma is the decimal mark"),
         (EUROPEAN.replace("0,25", "0.25"), "cell D2.*as the others are"),
         ("a;00:00;12:00\nx;1.234;2\n", "could be 1.234 or 1234"),
         (CLEAN.replace("18:00", "17:00"), "cell D1"),
         ("a,00:00,01:00,02:00\nx,1,2,3\n", "one whole day"),
-        (CLEAN + "Total,1,1,1,1\n", "looks like a total"),
+        (CLEAN + "Yhteensä,1200.5,1.5,0.25,3\n", ": 'Yhteensä' may be the sum"),
         ("name,a,b\nx,1,2\n", "no times of day"),
         ("", "no times of day"),
     ],
 )
 def test_bad_loads_name_the_cell(tmp_path, content, message):
-    with pytest.raises(tr.TrembleError, match=f"table.csv: .*{message}"):
+    with pytest.raises(tr.TrembleError, match=f"table.csv.*{message}"):
         read_appliances(saved(tmp_path, content))
 
 

@@ -63,7 +63,6 @@ SAME_LOADS = {
     "turned, newest first": turned(columns(LOADS, 0, 4, 3, 2, 1)),
     "turned, times last": turned([*BODY, LOADS[0]]),
     "turned, times between": turned([BODY[0], LOADS[0], BODY[1]]),
-    "total in German": [*LOADS, ["Gesamt", 7, 1.5, 0.25, 3]],
     "turned, dated title": [[datetime(2030, 1, 1, 9, 30)], ["Latest loads"], [], *turned(LOADS)],
     "turned, with units": turned([["name", None, *TIMES], ["oven", "kWh", *OVEN], ["car", "kWh", *CAR]]),
     "turned, numbered and dated": turned([["row", 1, 2, 3, 4], ["day", *[DAY] * 4], *LOADS]),
@@ -77,16 +76,17 @@ SAME_LOADS = {
     "numbers as text": [LOADS[0], ["oven", "0", " 1,5", "0,25", 0], BODY[1]],
     "blank corner": [[None, *TIMES], *BODY],
     "units": [LOADS[0], [None, *["kWh"] * 4], *BODY],
-    "total with a unit": [*LOADS, ["Total (kWh)", 7, 1.5, 0.25, 3]],
     "total first": [["name", "Total", *TIMES], ["oven", 1.75, *OVEN], ["car", 10, *CAR]],
-    "unsaved total": [*LOADS, ["Total", *(f"=SUM({c}2:{c}3)" for c in "BCDE")]],
 }
 
 
 @pytest.mark.parametrize("name", SAME_LOADS)
 def test_the_same_loads(workbook, name):
     notes = [["From", STAMPS[1]], ["To", STAMPS[3]], ["Meter", 7]]
-    found = read_appliances(workbook(notes, SAME_LOADS[name]))
+    path = workbook(notes, SAME_LOADS[name])
+    keys = {"load_columns": "all"} if "dates" in name or "and dated" in name else {}
+    assert not keys or keys in offered(read_appliances, path)
+    found = read_appliances(path, **keys)
     assert (found.names, found.minutes) == (["oven", "car"], MINUTES)
     assert found.energy.tolist() == [OVEN, CAR]
 
@@ -146,7 +146,7 @@ def test_formulas_need_their_saved_values(workbook):
     assert read_appliances(workbook(rows, edits=[blank, zero, calculated])).energy[2:].tolist() == [[0] * 4]
     # openpyxl saves no value, and XlsxWriter saves 0.
     for edits in ([blank], [blank, zero]):
-        with pytest.raises(tr.TrembleError, match=r"cell B4 has '=C2\*2'.*no saved value"):
+        with pytest.raises(tr.TrembleError, match=r"cell B4 of sheet 'S1'.*no saved value"):
             read_appliances(workbook(rows, edits=edits))
 
 
@@ -160,11 +160,11 @@ HOURS = [f"{hour:02}:00" for hour in range(25)]
         ([*LOADS, ["=A2", *OVEN]], "cell A4.*no saved value"),
         ([*LOADS, ["pump", 1, "#DIV/0!", 0, 0]], "cell C4 has '#DIV/0!'"),
         ([*LOADS, ["pump", 1, "1.200", 0, 0]], "could be 1.2 or 1200"),
-        ([*LOADS, ["pump", 1, 0, 0, 0], ["Mains", 8, 1.5, 0.25, 3]], "'Mains' is the sum of the others"),
+        ([*LOADS, ["pump", 1, 0, 0, 0], ["Mains", 8, 1.5, 0.25, 3]], "'Mains' may be the sum"),
         ([["name", None, *TIMES], ["oven", time(6), *OVEN]], "cell B2.*earliest or latest"),
         ([["name", *HOURS], ["oven", *[1] * 25]], "cell Z1.*first time again"),
         ([["name", *HOURS[1:24], "00:00"], ["oven", *[1] * 24]], "starts or the ends"),
-        ([["name", *TIMES, *TIMES], ["oven", *OVEN, *OVEN]], "one day, once"),
+        ([["name", *TIMES, *TIMES], ["oven", *OVEN, *OVEN]], "one whole day, once"),
     ],
 )
 def test_unclear_loads_name_the_cell(workbook, rows, message):

@@ -11,7 +11,7 @@ from tremble.arrays import Progress
 from tremble.disk import FilePath, read_text, reading
 from tremble.errors import TrembleError, unknown_name
 from tremble.files import nfg, schema
-from tremble.files.graphs import GRAPH_SUFFIXES, graph_game
+from tremble.files.graphs import GRAPH_SUFFIXES, load_graph
 from tremble.files.table_games import SHEET_SUFFIXES, table_game
 from tremble.files.tntp import load_routing
 from tremble.files.world_keys import with_world
@@ -38,7 +38,7 @@ def read_game(path: FilePath, keys: Mapping[str, Any], progress: Progress | None
     if suffix in SHEET_SUFFIXES:
         return table_game(path, **keys)
     if suffix in GRAPH_SUFFIXES:
-        return graph_game(path, **schema.checked(schema.GraphFile, schema.given(keys), "a graph's settings"))
+        return load_graph(path, keys)
     if suffix == ".tntp":
         settings = schema.checked(schema.RoutingFile, schema.given(keys), "a road network's settings")
         return load_routing(path, **settings, progress=progress)

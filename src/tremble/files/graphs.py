@@ -1,187 +1,207 @@
-"""Games on a graph that an edge list or a GraphML file gives."""
+"""Games on a graph that a file or a table gives."""
 
-import ast
-import math
+import io
+import itertools
 import re
-import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from xml.etree import ElementTree
 
-from tremble.disk import FilePath, read_text, reading
+import numpy as np
+
+from tremble.arrays import Floats, Ints
+from tremble.disk import MOST_TEXT_BYTES, FilePath, reading
 from tremble.errors import TrembleError, whole_number
-from tremble.games import Graphical
-from tremble.limits import MOST_PLAYERS
-
-GRAPH_SUFFIXES = (".edges", ".edgelist", ".graphml")
-_COORDINATION = [[1, 0], [0, 1]]
-#: A quoted name, a tuple or attributes as NetworkX writes them, a comment, or a word.
-_WORD = re.compile(r'"[^"]*"|\([^()]*\)|\{.*|[#%].*|[^\s,;#]+')
-_WHOLE = re.compile(r"[-+]?\d{1,30}(\.\d{0,30})?([eE]\+?\d{1,2})?", re.ASCII)
-_HEADING = re.compile(
-    r"(source|src|from|start|tail)\w* (target|dst|dest|to|end|head)\w*|(node|vertex|id)_?[1a] \3_?[2b]", re.I
+from tremble.files import schema
+from tremble.files.edge_lists import (
+    NUMBER,
+    Edges,
+    GraphSettings,
+    as_weights,
+    read_edges,
+    text_rows,
+    weights_among,
 )
+from tremble.files.questions import Question, answered
+from tremble.files.tables.sheets import plain_text
+from tremble.games import Graphical
+from tremble.limits import MOST_PLAYERS, require_memory
+
+GRAPH_SUFFIXES = (".edges", ".edgelist", ".txt", ".graphml", ".gml", ".mtx")
+_COORDINATION = [[1, 0], [0, 1]]
+Reader = Callable[[GraphSettings], Edges]
 
 
-class _Edge(NamedTuple):
-    source: str
-    target: str
-    weight: float | None
-    #: Where it is in the file, to begin a message.
-    place: str = ""
-
-
-def graph_game(path: FilePath, **keys: Any) -> Graphical:
-    """The game in which neighbours play ``matrix``. ``keys`` are those of `Graphical`."""
+def load_graph(path: FilePath, keys: Mapping[str, Any]) -> Graphical:
     with reading(path):
-        weighted, titles = "weights" not in keys, dict[str, str]()
-        if Path(path).suffix.lower() == ".graphml":
-            titles, edges, directed = _read_graphml(read_text(path), weighted)
-            if keys.setdefault("directed", directed) and not directed:
-                raise TrembleError("Its edges have no direction, so leave directed out.")
+        text = plain_text(path, MOST_TEXT_BYTES)
+        require_memory(400.0 * text.count("\n"), "This graph", "Use fewer edges.")
+        suffix = Path(path).suffix.lower()
+        if suffix == ".mtx":
+            reader = _matrix_market(text)
+        elif suffix in (".graphml", ".gml"):
+            reader = _networkx(text, suffix)
         else:
-            edges = _read_edge_list(read_text(path), weighted)
-        nodes = {*titles, *(node for edge in edges for node in edge[:2])}
-        if not nodes:
-            raise TrembleError(
-                "It has no edges. Write one on each line, as two nodes and an optional weight."
-            )
-        index, names = _numbered(nodes, keys.pop("players", None))
-        for node, title in titles.items():
-            names[index[node]] = title or names[index[node]]
-        pairs, remarks = _distinct(edges, index, keys.get("directed"))
-        if any(weight is not None for weight in pairs.values()):
-            keys["weights"] = [1.0 if weight is None else weight for weight in pairs.values()]
-            remarks.append(
-                f"Its weights, {min(keys['weights']):g} to {max(keys['weights']):g}, scale the payoffs."
-            )
-        if names != [str(player) for player in range(len(names))]:
-            remarks.append(f"Players count from 0 in the nodes' sorted order, so player 0 is {names[0]!r}.")
-        if "matrix" not in keys:
-            remarks.append(
-                f"With no matrix given, neighbours play {_COORDINATION}: each is paid for choosing alike."
-            )
-        defaults: dict[str, Any] = {"matrix": _COORDINATION, "name": Path(path).stem, "player_names": names}
-        game = Graphical(list(pairs), players=len(names), **defaults | keys)
+            reader = _edge_list(text, suffix)
+        return graph_game(reader, Path(path).name, keys)
+
+
+def graph_game(reader: Reader, source: str, keys: Mapping[str, Any]) -> Graphical:
+    """The game in which neighbours play ``matrix``."""
+    keys = schema.checked(GraphSettings, schema.given(keys), "a graph's settings")
+    if "weights" in keys and "weight_column" in keys:
+        raise TrembleError("weights replaces the weights of weight_column. Give only one of them.")
+
+    def read(keys: schema.Keys) -> tuple[Edges, list[str], Ints]:
+        settings = GraphSettings(**keys)
+        edges = reader(settings)
+        if settings.directed and edges.directed is False:
+            raise TrembleError("Its edges have no direction, so leave directed out.")
+        pairs, names = _numbered(edges, settings.players)
+        return edges, names, _distinct(edges, pairs, len(names), settings)
+
+    edges, names, pairs = answered(read, keys)
+    own: schema.Keys = {"matrix": _COORDINATION, "name": Path(source).stem, "player_names": names}
+    if edges.weights is not None and len(pairs):
+        own["weights"] = edges.weights
+        edges.remarks.append(
+            f"Its weights, {edges.weights.min():g} to {edges.weights.max():g}, scale the payoffs."
+        )
+    if names != [str(player) for player in range(len(names))]:
+        edges.remarks.append(f"Players count from 0 in the nodes' sorted order, so player 0 is {names[0]!r}.")
+    if "matrix" not in keys:
+        edges.remarks.append(
+            f"With no matrix given, neighbours play {_COORDINATION}: each is paid for choosing alike."
+        )
+    given = {key: value for key, value in keys.items() if key in schema.GraphFile.model_fields}
+    game = Graphical(pairs, **own | given | {"players": len(names), "directed": bool(edges.directed)})
     kind = "a directed graph, whose edges pay their first node," if game.directed else "an undirected graph"
     size = f"Nodes: {game.players:,}. Edges: {len(pairs):,}."
-    game.notes = (" ".join([f"Read {kind} from {Path(path).name}.", size, *remarks]),)
+    game.notes = (" ".join([f"Read {kind} from {source}.", size, *edges.remarks]),)
     return game
 
 
-def _fields(line: str) -> list[str]:
-    """A line's cells, if tabs, semicolons or commas part them, and otherwise its words."""
-    words = [word for word in _WORD.findall(line) if word[0] not in "#%"]
-    content = re.split(r"#|\s%", line)[0].strip().rstrip(",; ")
-    delimiter = next((mark for mark in "\t;," if mark in content), None)
-    if words and delimiter and not re.search(r'["{(]', content):
-        cells = [cell.strip() for cell in content.split(delimiter)]
-        # Spaces part the nodes after all in "0 1\t2.5", and in "a b 2,5" with its decimal comma.
-        spaced = any(re.fullmatch(r"[\d.]+\s[\d.\s]+", cell) for cell in cells)
-        if not spaced and not re.fullmatch(r"[^\s,]+ +[^\s,]+ +[-+]?\d+,\d+", content):
-            return cells
-    return [word.strip('"') for word in words]
+def _edge_list(text: str, suffix: str) -> Reader:
+    if text.startswith("%%MatrixMarket"):
+        return _matrix_market(text)
+    rows = text_rows(text)
+    comments = "\n".join(text.split("\n", next(iter(rows), 1) - 1)[:-1])
 
-
-def _rows(text: str, weighted: bool) -> dict[str, list[str]]:
-    """The fields of each line that is no comment or heading, by its place."""
-    lines = enumerate(map(_fields, text.split("\n")), 1)
-    rows = {f"line {number}: ": fields for number, fields in lines if fields}
-    place, first = next(iter(rows.items()), ("", []))
-    if _HEADING.fullmatch(" ".join(first[:2])):
-        if weighted and first[2:] and first[2].lower() not in ("weight", "w", "value"):
-            raise TrembleError(
-                f"{place}the third column is {reprlib.repr(first[2])}. Head it 'weight', or set weights=1 to "
-                "ignore it."
+    def read(settings: GraphSettings) -> Edges:
+        is_square = len(rows) > 1 and all(len(cells) == len(rows) for cells in rows.values())
+        if suffix == ".txt" and is_square and not comments and not settings.edge_columns:
+            raise Question(
+                "It may be a matrix of payoffs, whose name must end in .csv.", edge_columns=[[1, 2]]
             )
-        del rows[place]
-    elif len({field.lower() for field in first} & {"source", "target", "from", "to", "weight"}) > 1:
-        raise TrembleError(f"{place}the columns must be source, target and any weight, in that order.")
-    return rows
+        return read_edges(rows, settings, comments)
+
+    return read
 
 
-def _read_edge_list(text: str, weighted: bool) -> list[_Edge]:
-    edges, width = [], None
-    for place, fields in _rows(text, weighted).items():
-        width = width or len(fields)
-        if len(fields) < 2 or not all(fields[:2]) or len(fields) != width or (len(fields) > 3 and weighted):
-            raise TrembleError(
-                f"{place}every line needs two nodes, then all or none a weight, but this has "
-                f"{reprlib.repr(fields)}. Put names with spaces in double quotes, and # before a comment. "
-                "Set weights=1 to ignore all columns after the nodes."
-            )
-        weight = _weight(place, _attributes(place, fields[2])) if weighted and fields[2:] else None
-        edges.append(_Edge(fields[0], fields[1], weight, place))
-    words = [edge for edge in edges if _whole(edge.source) is None and _whole(edge.target) is None]
-    if len(edges) > 1 and len(words) == 1 and words[0] in (edges[0], edges[-1]):
-        others = [node for edge in edges if edge is not words[0] for node in edge[:2]]
-        if None not in map(_whole, others):
-            raise TrembleError(
-                f"{words[0].place}only this line has no numbered nodes. Put # before a heading."
-            )
-    return edges
-
-
-def _attributes(place: str, field: str) -> Mapping[Any, Any]:
-    if not field.startswith("{"):
-        return {"weight": field}
-    try:
-        # NumPy's numbers print as calls.
-        return dict(ast.literal_eval(re.sub(r"np\.\w+\(([^()]*)\)", r"\1", field)))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        raise TrembleError(
-            f"{place}cannot read the attributes {reprlib.repr(field)}. Set weights=1 to ignore them."
-        ) from None
-
-
-def _weight(place: str, attributes: Mapping[Any, Any]) -> float | None:
-    given = attributes.get("weight", attributes.get("Weight"))
-    try:
-        if given is None or math.isfinite(float(given)):
-            return None if given is None else float(given)
-    except (ValueError, TypeError, OverflowError):
-        pass
-    raise TrembleError(
-        f"{place}a weight must be a number, not {reprlib.repr(given)}. Put names with spaces in double "
-        "quotes, and # before a comment. Set weights=1 to ignore weights."
-    )
-
-
-def _read_graphml(text: str, weighted: bool) -> tuple[dict[str, str], list[_Edge], bool]:
-    """Each node's own name if it has one, the edges, and whether they are directed."""
+def _networkx(text: str, suffix: str) -> Reader:
     import networkx as nx
 
+    form = "GML" if suffix == ".gml" else "GraphML"
     try:
-        graph = nx.parse_graphml(text.lstrip())
+        if suffix == ".gml":
+            # NetworkX takes only ASCII, and repeated edges only in a multigraph.
+            if "multigraph" not in text:
+                text = re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1 ", text, count=1)
+            graph = nx.parse_gml(text.encode("ascii", "xmlcharrefreplace").decode(), label=None)
+        else:
+            graph = nx.parse_graphml(text.lstrip(), force_multigraph=True)
     except (
         SyntaxError,
         nx.NetworkXError,
         ValueError,
-        KeyError,
+        LookupError,
         TypeError,
         AttributeError,
         RecursionError,
     ) as error:
-        raise TrembleError(f"This is not GraphML that NetworkX can read ({error}).") from None
-    defaults = graph.graph.get("edge_default", {})
-    edges = [
-        _Edge(source, target, _weight("", defaults | data) if weighted else None)
-        for source, target, data in graph.edges(data=True)
-    ]
-    titles = {node: str(data.get("name", data.get("label", ""))) for node, data in graph.nodes(data=True)}
-    return titles, edges, graph.is_directed()
+        raise TrembleError(f"This is not {form} that NetworkX can read ({error!s:.200}).") from None
+    if suffix == ".graphml":
+        _require_whole(text, graph)
+    nodes = {str(node): str(data.get("name", data.get("label", ""))) for node, data in graph.nodes(data=True)}
+    ends = np.array([(str(source), str(target)) for source, target in graph.edges()], object).reshape(-1, 2)
+    defaults = graph.graph.get("edge_default", {}) if suffix == ".graphml" else {}
+    attributes = [defaults | data for *_, data in graph.edges(data=True)]
+
+    def read(settings: GraphSettings) -> Edges:
+        edges = Edges(ends, None, nodes=nodes, directed=graph.is_directed())
+        edges.weights = as_weights(edges, weights_among(attributes, settings))
+        return edges
+
+    return read
+
+
+def _require_whole(text: str, graph: Any) -> None:
+    """NetworkX reads only the first graph of a GraphML file, and not those that nodes hold."""
+    root = ElementTree.fromstring(text.lstrip())
+    nodes = {node.get("id") for node in root.iterfind(".//{*}graph/{*}node")}
+    edges = len(root.findall(".//{*}graph/{*}edge"))
+    if nodes - set(graph) or edges != graph.number_of_edges():
+        raise TrembleError(
+            f"It has {len(nodes):,} nodes and {edges:,} edges, of which NetworkX reads "
+            f"{len(nodes & set(graph)):,} and {graph.number_of_edges():,}. Save it as one graph, with no "
+            "groups, and with an id of its own for each edge."
+        )
+
+
+def _matrix_market(text: str) -> Reader:
+    from scipy import sparse
+    from scipy.io import mminfo, mmread
+
+    try:
+        data = (text.strip() + "\n").encode()
+        size, columns, entries, layout, field, symmetry = mminfo(io.BytesIO(data))
+        if size != columns or field == "complex" or entries > 2 * len(text):
+            raise ValueError(f"it declares {entries:,} {field} entries of a {size:,} by {columns:,} matrix")
+        # SciPy reads the start of each line, and drops the rest.
+        value = {"pattern": [], "integer": [r"[-+]?\d+"]}.get(
+            field, [r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"]
+        )
+        entry = r"[ \t]+".join([r"\d+", r"\d+"] * (layout == "coordinate") + value)
+        unread = [
+            found[0]
+            for found in itertools.islice(re.finditer(rf"(?m)^(?![ \t]*(%.*|{entry})?[ \t]*$).+", text), 2)
+        ]
+        if unread := [line for line in unread if line.split()[:2] != [str(size)] * 2 or line != unread[0]]:
+            raise ValueError(f"{unread[0]!r:.60} is not an entry of a {field} matrix")
+        matrix = sparse.coo_array(mmread(io.BytesIO(data)))
+    except (ValueError, OverflowError, RuntimeError) as error:
+        raise TrembleError(
+            f"This is not a whole, square Matrix Market file of real numbers: {error}."
+        ) from None
+    nodes = [str(node + 1) for node in range(whole_number("The number of players", size, 1, MOST_PLAYERS))]
+    if symmetry == "symmetric":
+        matrix = sparse.tril(matrix, format="coo")
+    ends = np.array(nodes, object)[np.column_stack([matrix.row, matrix.col])]
+
+    def read(settings: GraphSettings) -> Edges:
+        edges = Edges(ends, None, nodes=dict.fromkeys(nodes, ""), may_be_directed=symmetry != "symmetric")
+        edges.directed = False if symmetry == "symmetric" else None
+        if field != "pattern" and settings.weights is None:
+            edges.weights = as_weights(edges, matrix.data.tolist())
+        return edges
+
+    return read
 
 
 def _whole(node: str) -> int | None:
     """The number of a node, also as ``1.0`` or ``1.000e+00``."""
-    if _WHOLE.fullmatch(node) and (value := Decimal(node)) == int(value):
+    if NUMBER.fullmatch(node) and (value := Decimal(node)) == int(value):
         return int(value)
     return None
 
 
-def _numbered(nodes: set[str], players: int | None) -> tuple[dict[str, int], list[str]]:
-    """Each node's player, and each player's name."""
+def _numbered(edges: Edges, players: int | None) -> tuple[Ints, list[str]]:
+    """The players at the ends of each edge, and each player's name."""
+    ends = edges.ends.ravel().tolist()
+    if not (nodes := {*edges.nodes, *ends}):
+        raise TrembleError("It has no nodes.")
     numbers = {node: number for node in nodes if (number := _whole(node)) is not None}
     keys: Mapping[str, Any] = numbers if len(numbers) == len(nodes) else {node: node for node in nodes}
     order = sorted(set(keys.values()))
@@ -192,39 +212,51 @@ def _numbered(nodes: set[str], players: int | None) -> tuple[dict[str, int], lis
             )
         order = list(range(whole_number("players", players, order[-1] + 1, MOST_PLAYERS)))
     position = {key: player for player, key in enumerate(order)}
-    return {node: position[key] for node, key in keys.items()}, [str(key) for key in order]
+    index = {node: position[key] for node, key in keys.items()}
+    names = [str(key) for key in order]
+    for node, title in edges.nodes.items():
+        names[index[node]] = title or names[index[node]]
+    return np.fromiter(map(index.__getitem__, ends), np.int64).reshape(-1, 2), names
 
 
-def _distinct(
-    edges: list[_Edge], index: Mapping[str, int], directed: bool | None
-) -> tuple[dict[tuple[int, int], float | None], list[str]]:
-    """Each edge once, with its weight, and remarks on those left out."""
-    pairs: dict[tuple[int, int], float | None] = {}
-    listed, loops = set(), 0
-    for source, target, weight, place in edges:
-        pair = index[source], index[target]
-        if pair[0] == pair[1]:
-            loops += 1
-            continue
-        if pair in listed:
-            raise TrembleError(
-                f"{place}the edge from {source} to {target} is listed twice. List it once, with a weight if "
-                "it counts double."
+def _distinct(edges: Edges, pairs: Ints, players: int, settings: GraphSettings) -> Ints:
+    """Each edge once, in the file's order. ``edges`` is given their weights, their direction and remarks."""
+    directed = edges.directed if settings.directed is None else settings.directed
+    rows = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
+    loops = len(pairs) - len(rows)
+    arcs = np.sort(pairs[rows], axis=1) if edges.directed is False else pairs[rows]
+    codes, firsts, inverse = np.unique(arcs @ [players, 1], return_index=True, return_inverse=True)
+    given: Floats = np.ones(len(rows)) if edges.weights is None else edges.weights[rows]
+    weights = given[firsts]
+    if repeats := len(rows) - len(codes):
+        again = rows[np.flatnonzero(firsts[inverse] != np.arange(len(rows)))[0]]
+        problem = f"{edges.place(again)}the edge from {' to '.join(edges.ends[again])} is listed twice."
+        if settings.repeated is None or (settings.repeated == "once" and (weights[inverse] != given).any()):
+            raise Question(
+                f"{problem} It may count once, or its weights may add up.", repeated=["once", "add"]
             )
-        listed.add(pair)
-        if directed or pair[::-1] not in pairs:
-            pairs[pair] = weight
-        elif pairs[pair[::-1]] != weight:
-            raise TrembleError(
-                f"{place}{source} and {target} are joined both ways with different weights. Set "
-                "directed=true, so that an edge pays only its first node."
-            )
-    both_ways = len(listed) - len(pairs)
-    # If every edge is listed both ways, the two readings give the same game.
-    if directed is None and 0 < both_ways < len(pairs):
-        raise TrembleError(
-            "Only some edges are listed both ways. Set directed=true if an edge pays only its first node, or "
-            "directed=false if it pays both, once."
+        if settings.repeated == "add":
+            weights = np.bincount(inverse, given).astype(float)
+    backward = arcs[firsts] @ [1, players]
+    twins = np.searchsorted(codes, backward).clip(max=len(codes) - 1)
+    is_second = (codes[twins] == backward) & (firsts[twins] < firsts) & (not directed)
+    if settings.repeated == "add" and settings.directed is False:
+        weights[twins[is_second]] += weights[is_second]
+    elif (unequal := rows[firsts[is_second & (weights[twins] != weights)]]).size:
+        problem = f"{' and '.join(edges.ends[unequal[0]])} are joined both ways with different weights."
+        raise Question(
+            edges.place(unequal[0]) + problem, {"directed": True}, {"directed": False, "repeated": "add"}
         )
-    counts = {"Edges listed both ways, and counted once": both_ways, "Loops left out": loops}
-    return pairs, [f"{what}: {count:,}." for what, count in counts.items() if count]
+    # If every edge is listed both ways, the two readings give the same game.
+    both_ways = int(is_second.sum())
+    if directed is None and (both_ways or edges.may_be_directed) and 2 * both_ways < len(codes):
+        problem = "Not every edge is listed both ways. Set directed=true if an edge pays only its first node"
+        raise Question(f"{problem}, or directed=false if it pays both.", directed=[True, False])
+    kept = np.flatnonzero(~is_second)
+    kept = kept[np.argsort(firsts[kept])]
+    is_weighted = edges.weights is not None or (weights != 1).any()
+    edges.weights = weights[kept] if is_weighted else None
+    edges.directed = directed
+    counts = {"Edges listed both ways": both_ways, "Edges listed again": repeats, "Loops left out": loops}
+    edges.remarks += [f"{what}: {count:,}." for what, count in counts.items() if count]
+    return pairs[rows[firsts[kept]]]

@@ -23,7 +23,7 @@ from tremble.limits import require_memory, require_table_size
 def load_game(source: Any, /, *, plugins: Mapping[str, Any] | None = None, **parameters: Any) -> Game:
     """A game from a catalogue name, a file, or a DataFrame or Series.
 
-    The file may be ``.nfg`` or ``.npy``, a scenario, results, a spreadsheet, an edge list, GraphML or a TNTP
+    The file may be ``.nfg`` or ``.npy``, a scenario, results, a spreadsheet, a graph or a TNTP
     network. ``parameters`` are those of the catalogue game, or the keys of that kind of file. ``plugins``
     maps names to the functions that a scenario may refer to.
     """

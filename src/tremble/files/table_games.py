@@ -1,6 +1,8 @@
 """The games that tables describe."""
 
 import datetime
+import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,13 +11,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tremble.disk import FilePath
+from tremble.disk import FilePath, reading
 from tremble.errors import TrembleError
 from tremble.files import schema
-from tremble.files.tables.layout import find, has_times, lay_out
+from tremble.files.edge_lists import GraphSettings, Rows, csv_lines, heading_line, read_edges, table_rows
+from tremble.files.graphs import graph_game
+from tremble.files.questions import Question, answered, listing
+from tremble.files.tables.cells import matching
+from tremble.files.tables.layout import Table, find, has_times
 from tremble.files.tables.payoffs import MatrixSettings, holds_payoffs, read_matrix
-from tremble.files.tables.settings import Question, Settings, answered, labels_in, listing, parse_day
-from tremble.files.tables.sheets import Sheet, open_sheets
+from tremble.files.tables.settings import Settings, labels_in, parse_day
+from tremble.files.tables.sheets import Sheet, open_sheets, plain_text
 from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games import Game
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -30,27 +36,78 @@ Sheets = dict[str, Sheet]
 
 
 def table_game(source: Source, /, **keys: Any) -> Game:
-    """The game in a table that was passed as GAME: of loads if it has times of day, and else of payoffs."""
+    """The game in a table that was passed as GAME: of loads if it has times, or else of edges or payoffs."""
     keys = schema.given(keys)
     if keys.keys() & (Settings.model_fields.keys() - MatrixSettings.model_fields.keys()):
         return load_demand_response(**{"loads": source} | keys)
+    if _is_file(source) and Path(source).suffix.lower() != ".xlsx":
+        # A long edge list is read without asking what each cell could be.
+        with reading(source):
+            text = plain_text(source)
+            if _is_edge_list(table_rows(itertools.islice(csv_lines(text), 40)), keys):
+                return _edge_game(table_rows(csv_lines(text)), source, keys)
     sheets = open_sheets(source, keys.get("sheet"))
-    # Times with no numbers at all are loads that need mending.
-    is_timed = any(
-        has_times(s) or s.cells["stamp"].sum() > holds_payoffs(s.cells).sum() for s in sheets.values()
-    )
-    if is_timed and not keys.keys() & {"matrix", "sheet"}:
-        return _demand_response({"loads": (source, sheets)}, keys)
 
     def read(keys: dict[str, Any]) -> Game:
-        settings = MatrixSettings(**schema.checked(MatrixSettings, keys, "[game]"))
         with _naming(source):
-            _, sheet = _chosen(sheets, "sheet", settings.sheet, lambda s: holds_payoffs(s.cells).sum() > 3)
+            _, sheet = _chosen(sheets, "sheet", keys.get("sheet"), lambda s: holds_payoffs(s.cells).sum() > 3)
+            if _is_edge_list(_rows(sheet, 40), keys):
+                return _edge_game(_rows(sheet), source, keys)
+            settings = MatrixSettings(**schema.checked(MatrixSettings, keys, "[game]"))
+            if settings.matrix is None:
+                _require_no_edges(sheet)
             game, meaning = read_matrix(sheet, settings, Path(source).stem if _is_file(source) else "table")
         game.notes = (f"Read {_name(source)} as {meaning}: {game.actions[0]} by {game.actions[1]} actions.",)
         return game
 
+    timed = [sheet for sheet in sheets.values() if has_times(sheet) or _needs_times(sheet)]
+    if timed and not keys.keys() & {"matrix", "sheet"} and not _is_edge_list(_rows(timed[0], 40), keys):
+        return _demand_response({"loads": (source, sheets)}, keys)
     return answered(read, keys)
+
+
+def _needs_times(sheet: Sheet) -> bool:
+    """Times with no numbers, or a column of dates with no times, are loads that need mending."""
+    dated = sheet.cells["date"] != ""
+    has_dates = dated.sum(axis=0).max() > len(dated) / 2 and not dated[0].any()
+    return bool(has_dates or sheet.cells["stamp"].sum() > holds_payoffs(sheet.cells).sum())
+
+
+def _rows(sheet: Sheet, most: int | None = None) -> Rows:
+    cells = sheet.cells[:most]
+    return {
+        row[0] + 1: list(map(str, values))
+        for row, values in zip(cells["row"].tolist(), cells["value"], strict=True)
+    }
+
+
+def _is_edge_list(top: Rows, keys: dict[str, Any]) -> bool:
+    if isinstance(keys.get("matrix"), str):
+        return False
+    return bool(keys.keys() & GraphSettings.model_fields.keys() or heading_line(top))
+
+
+def _edge_game(rows: Rows, source: Source, keys: dict[str, Any]) -> Game:
+    keys = {key: value for key, value in keys.items() if key != "sheet"}
+    return graph_game(functools.partial(read_edges, rows), _name(source), keys)
+
+
+def _require_no_edges(sheet: Sheet) -> None:
+    """Two columns of names, or of whole numbers, may be an edge list. A bare square of numbers is not."""
+    cells = sheet.cells[:, (sheet.cells["value"][-1:] != "").any(axis=0)]
+    if cells.shape[1] < 2:
+        return
+    # The rows from the first that is full.
+    cells = cells[(cells["value"] != "").all(axis=1).argmax() :]
+    is_headed = not cells["number"][0].any()
+    ends = cells[int(is_headed) :, :2]
+    are_numbers = len(ends) > 2 and len(cells.T) < 4 and ((ends["."] >= 0) & (ends["."] % 1 == 0)).all()
+    are_names = len(cells) > 1 and not matching(r"$|\W*\d[\W\d]*$", cells[:, :2]).any()
+    is_matrix = len(ends) == len(cells.T) and not is_headed
+    if (are_numbers and not is_matrix and (np.diff(ends["row"][:, 0]) == 1).all()) or are_names:
+        names = cells["value"][0, :2].tolist() if is_headed and are_numbers else [1, 2]
+        problem = "It could be a list of edges, or a matrix of payoffs."
+        raise Question(problem, edge_columns=[names], matrix=["symmetric", "zero-sum", "common", "bimatrix"])
 
 
 def demand_response_game(table: dict[str, Any], folder: Path) -> Game:
@@ -114,26 +171,33 @@ def _read(
 ) -> tuple[Appliances, Prices | None, tuple[str, ...]]:
     # These import pandas, which would slow the start of every command.
     from tremble.files.tables.loads import read_loads
-    from tremble.files.tables.prices import read_daily_prices, read_prices
-    from tremble.files.tables.sessions import read_sessions, session_columns
+    from tremble.files.tables.prices import read_prices
+    from tremble.files.tables.sessions import read_sessions
+    from tremble.files.tables.times import find_times
 
-    prices, days, notes, labels = None, [], [], set()
+    settings.prices = "prices" in opened
+    prices = None
+    days = []
+    notes = []
+    labels: set[str] = set()
     for role, (source, sheets) in opened.items():
         with _naming(source):
             title, sheet = _chosen(sheets, f"{role}_sheet", getattr(settings, f"{role}_sheet"), has_times)
-            table = lay_out(role, sheet, settings)
-            table.priced = "prices" in opened
+            table = Table(role, sheet, settings)
+            times = find_times(table)
             if role == "prices":
-                prices, day = read_prices(table) if settings.days is None else read_daily_prices(table)
-            elif columns := session_columns(table):
-                appliances, day = read_sessions(table, columns)
+                prices, day = read_prices(table, *times)
             else:
-                appliances, day = read_loads(table)
+                appliances, day = (read_sessions if len(times) == 2 else read_loads)(table, *times)
         days.append(day)
-        labels |= {*table.labels, *map(str, sheet.cells["value"][:200].flat)}
+        if settings.skip or settings.keep:
+            labels |= {*table.labels(), *map(str, sheet.cells["value"].flat)}
+        passed = [f"passing over {listing(table.passed)}"] if table.passed else []
         rows = [f"in rows where {key} is {value}" for key, value in (table.own("rows") or {}).items()]
         where = f"sheet {title!r} of {_name(source)}" if title else _name(source)
-        notes.append(f"Read {role} from {where}: {'; '.join([*table.remarks, *rows, day.description])}.")
+        notes.append(
+            f"Read {role} from {where}: {'; '.join([table.summary, *passed, *rows, day.description])}."
+        )
     find(settings.skipped() + labels_in(settings.keep), list(labels))
     if settings.day is not None and parse_day(settings.day) not in [day.date for day in days]:
         raise TrembleError(f"day is {settings.day}, but no table has that date. Leave it out.")

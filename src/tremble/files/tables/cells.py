@@ -9,55 +9,55 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from tremble.arrays import Floats
+from tremble.arrays import Bools, Floats
 from tremble.errors import TrembleError
-from tremble.files.tables.settings import Question
-from tremble.files.tables.zones import LETTERS
+from tremble.files.questions import Question
 
 DAY = 1440
 #: A value, and what it could be: a number with either decimal mark, or a stamp. A stamp is a date, a minute
-#: of the day, or both. What it cannot be is NaN.
-_READING = [("value", "O"), (".", "f8"), (",", "f8"), ("minute", "f4")]
-_READING += [("number", "?"), ("stamp", "?"), ("dated", "?")]
+#: of the day, or both, and may have a zone or begin a range. What it cannot be is NaN or empty.
+_READING = [("value", "O"), (".", "f8"), (",", "f8"), ("number", "?"), ("stamp", "?")]
+_READING += [("minute", "f4"), ("date", "O"), ("zone", "O"), ("range", "?")]
 CELL = np.dtype([*_READING, ("row", "i4"), ("column", "i4")])
 Cells = NDArray[np.void]
 
 _DIGITS = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
 _NUMBER = {mark: re.compile(_DIGITS.format(mark=mark, group=group), re.ASCII) for mark, group in (".,", ",.")}
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-STAMP = re.compile(
+_STAMP = re.compile(
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<date>(?:19|2[01])\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?(?:[-/.]\d{4}|[/.]\d\d)"
     rf"|(?:\d\d?\.?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d\d(?:\d\d)?)?"
     r"(?:(?(date),?[T ]+)(?P<hour>[01]?\d|2[0-4])"
-    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?|(?= ?[ap])) ?(?:(?P<half>[ap])\.?m\.?)?"
-    rf" ?\(?(?P<zone>{LETTERS})?(?P<offset>Z|[-+](?:0\d|1[0-4]):?(?:[03]0|45)?)?\)?"
-    r"(?P<range> ?(?:[-–]|to) ?(?:\d\S{5,9},?[T ])?\d\d?:\d\d.{0,16})?)?$",
+    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?|(?= ?[ap]\.?m\b))"
+    r" ?(?:(?P<half>[ap])\.?m\b\.?)?"
+    r" ?\(?(?P<zone>(?:UTC|GMT) ?[-+][\d:]{1,5}|[-+](?:0\d|1[0-4]):?(?:[03]0|45)?|Z|[a-z][a-z_/]{1,30})?\)?"
+    r"(?P<range> ?(?:[-–]|to) ?(?:\d\S{5,9},?[T ])?\d\d?:[\d:.]{2,9} ?(?:[ap]m)? ?(?P<last>.{0,32}))?)?$",
     re.IGNORECASE | re.ASCII,
 )
 #: Two players' payoffs in one cell.
-PAIR = re.compile(r"[(\[]? ?([-−+\d.eE]+) ?[,;] ?([-−+\d.eE]+) ?[)\]]?")
+PAIR = r"[(\[]? ?([-−+\d.eE]+) ?[,;] ?([-−+\d.eE]+) ?[)\]]?$"
 
 
-class Formula(str):
-    """A workbook's formula that has no saved value. It counts as a number, since it may be one."""
-
-
-def fill(cells: Cells, values: Iterable[str | float]) -> None:
+def filled(cells: Cells, values: Iterable[str | float]) -> Cells:
+    """``cells``, which keep their places and are given these values."""
     cells[[name for name, _ in _READING]] = np.fromiter(map(_reading, values), _READING).reshape(cells.shape)
+    return cells
 
 
 @functools.lru_cache(2**16, typed=True)
 def _reading(value: str | float) -> tuple[str | float, ...]:
-    point, comma = _number(value, "."), _number(value, ",")
-    is_number = not (math.isnan(point) and math.isnan(comma)) or isinstance(value, Formula)
-    if is_number or not (found := STAMP.match(str(value))):
-        return value, point, comma, math.nan, is_number, False, False
+    point = _number(value, ".")
+    comma = _number(value, ",")
+    is_number = not (math.isnan(point) and math.isnan(comma))
+    if is_number or not (found := _STAMP.match(str(value))):
+        return value, point, comma, is_number, False, math.nan, "", "", False
     hour = float(found["hour"] or math.nan)
     if found["half"]:
         hour = hour % 12 + (12 if found["half"] in "pP" else 0)
     minute = 60 * hour + int(found["minute"] or 0) + float(found["second"] or 0) / 60
-    return value, point, comma, minute, False, bool(found["date"] or found["hour"]), bool(found["date"])
+    zone = found["zone"] or (found["last"] or "").strip("()")
+    return value, point, comma, False, bool(value), minute, found["date"] or "", zone, bool(found["range"])
 
 
 def _number(value: str | float, mark: str) -> float:
@@ -67,6 +67,15 @@ def _number(value: str | float, mark: str) -> float:
             return math.nan
         value = float(re.sub(f"[^-+eE0-9{mark}]", "", text).replace(",", "."))
     return float(value) if abs(value) < 1e308 else math.nan
+
+
+def either(cells: Cells) -> Floats:
+    """The numbers, with whichever decimal mark fits each. That is enough to judge a column by."""
+    return np.fmin(cells["."], cells[","])
+
+
+def matching(pattern: str, cells: Cells) -> Bools:
+    return np.array([re.match(pattern, str(each)) for each in cells["value"].flat], bool).reshape(cells.shape)
 
 
 def count_times(cells: Cells) -> int:
@@ -82,18 +91,15 @@ def place(cell: np.void) -> str:
     return f"{get_column_letter(column) if column <= 18278 else f'#{column}:'}{cell['row'] + 1}"
 
 
+def shown(cell: np.void) -> str:
+    text = str(cell["value"])
+    return f"cell {place(cell)} has {reprlib.repr(text)}" if text else f"cell {place(cell)} is empty"
+
+
 def refuse(cells: Cells, problem: str) -> None:
     """Refuse the first of ``cells``, if there are any."""
     if cells.size:
-        value = cells.flat[0]["value"]
-        found = "is empty" if value == "" else f"has {reprlib.repr(str(value))}"
-        if isinstance(value, Formula):
-            problem = "this formula has no saved value. Open the workbook in a spreadsheet, and save it."
-        raise TrembleError(f"cell {place(cells.flat[0])} {found}: {problem}")
-
-
-def are_formulas(cells: Cells) -> NDArray[np.bool_]:
-    return np.array(cells["number"] & np.isnan(cells["."]) & np.isnan(cells[","]))
+        raise TrembleError(f"{shown(cells.flat[0])}: {problem}")
 
 
 def numbers(cells: Cells, decimal: str | None, delimiter: str, column: Cells | None = None) -> Floats:

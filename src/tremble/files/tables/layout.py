@@ -1,285 +1,288 @@
-"""Finding the times, headings and rows of a sheet, whichever way it is turned."""
+"""Finding the times, headings and series of a sheet, whichever way it is turned."""
 
-import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tremble.arrays import Floats
-from tremble.errors import TrembleError, unknown_name
-from tremble.files.tables.cells import DAY, Cells, are_formulas, count_times, fill, place, refuse
-from tremble.files.tables.headings import suggests
-from tremble.files.tables.settings import Label, Question, Settings, labels_in, listing
+from tremble.errors import TrembleError, require_known, unknown_name
+from tremble.files.questions import Question, listing
+from tremble.files.schema import Keys
+from tremble.files.tables.cells import DAY, Cells, count_times, either, filled, matching, place, refuse, shown
+from tremble.files.tables.settings import Label, Settings, labels_in
 from tremble.files.tables.sheets import Sheet, plain
+from tremble.files.tables.units import is_known, unit_in
 
 WINDOW = ("earliest", "latest")
-COMMA_ADVICE = "If a comma is the decimal mark, put semicolons between cells."
 #: The columns of times in a schedule that Tremble wrote.
-_EXPORTED = {"was", "starts"}
+_SCHEDULE = ("was", "starts")
+COMMA_ADVICE = "If a comma is the decimal mark, put semicolons between cells."
+NO_TIMES = """Found no times of day with numbers beside or under them. Write times such as 09:00 or \
+2024-03-31T09:00, or reshape the table with pandas. For half hours numbered from 1:
+  table = pd.read_csv(FILE)  # if they are columns: .melt("day", var_name="period", value_name="kWh")
+  starts = pd.to_datetime(table["day"]) + (table["period"].astype(int) - 1) * pd.Timedelta("30min")
+  game = tr.load_game(table["kWh"].set_axis(starts))"""
 #: The range, unit in seconds, origin and zone of a spreadsheet's serial dates, and of Unix time.
-_COUNTS_OF_TIME = [
-    (3e4, 8e4, 86400, "1899-12-30", ""),
-    (1e9, 4e9, 1, "1970", "Z"),
-    (1e12, 4e12, 1e-3, "1970", "Z"),
-]
+_COUNTS = [(3e4, 8e4, 86400, "1899-12-30", ""), (1e9, 4e9, 1, "1970", "Z"), (1e12, 4e12, 1e-3, "1970", "Z")]
 
 
-@dataclass
 class Table:
-    """Loads or prices, turned so that time runs down."""
+    """Loads or prices, turned so that ``cells`` has a row for each time."""
 
-    role: str
-    sheet: Sheet
-    settings: Settings
-    #: (row, column)
-    cells: Cells
-    #: Each column's name, and all that stands over it, such as its unit.
-    names: list[str]
-    headings: list[str]
-    #: The text of each row above the headings.
-    titles: list[str] = field(default_factory=list)
-    #: Whether time ran across the sheet. If so, the first column has the times, and the rest were rows.
-    across: bool = False
-    #: For each of those rows, the cell with its earliest or latest start, or with its date.
-    extras: dict[str, Cells] = field(default_factory=dict)
-    #: What was chosen or passed over, for the notes.
-    remarks: list[str] = field(default_factory=list)
-    #: Whether there are prices, whose day may differ from that of the loads.
-    priced: bool = False
+    def __init__(self, role: str, sheet: Sheet, settings: Settings) -> None:
+        self.role = role
+        self.sheet = sheet
+        self.settings = settings
+        #: The columns of numbers, each with the unit that it states.
+        self.series: dict[int, str] = {}
+        #: Where series ran across the sheet, the cell of each with its earliest or latest start, or its date.
+        self.extras: dict[str, Cells] = {}
+        #: What was read and what was passed over, for the notes.
+        self.summary = ""
+        self.passed: list[str] = []
+        cells = _with_times(sheet.cells, labels_in(settings.sessions))
+        # Times across a sheet stand over numbers, unlike a period's start and end.
+        over_numbers = cells["number"].sum(axis=0) >= np.maximum(cells["stamp"].sum(axis=0), 1)
+        counts = [count_times(row[over_numbers]) for row in cells[:200]] or [0]
+        self.across = max(counts) > 2 or (max(counts) == 2 and max(map(count_times, cells.T)) < 3)
+        header, self.cells, rest = (
+            self._turned(cells, np.argmax(counts)) if self.across else self._down(cells)
+        )
+        #: The text around the table, and all that stands over each column.
+        self.titles = [str(value) for value in rest["value"].flat if value]
+        self.headings = [_joined(column) for column in header.T]
+        amounts = _amounts(self.cells)
+        are_units = np.array([len(header) > 1 and holds_units(row) for row in header], bool)
+        self.names = [_joined(column) for column in header[~are_units].T]
+        if not self.across:
+            if len(header) and len(set(header["value"][0, amounts])) == len(amounts):
+                self.names = [str(header["value"][0, k]) or name for k, name in enumerate(self.names)]
+            self.cells = self._wanted(self.cells, self.labels())
+        are_names = self.across or not self.cells["date"].any()
+        for k in amounts:
+            stated = _joined(header[are_units, k])
+            unit = unit_in(stated or self.headings[k], are_names)
+            self.series[k] = unit or stated or unit_in(_joined(self.cells[:1, k]))
+        if not self.across and (labelling := [k for k in amounts if self._is_label(k)]) != amounts:
+            self.drop(labelling)
+        self.drop_skipped()
+        if (dates := self.extras.get("date")) is not None:
+            self.doubt([k for k in self.series if dates["value"][k] and not dates["date"][k]], "has no date")
 
-    def __post_init__(self) -> None:
-        self.labels = _labels(self.names, self.cells[0])
+    def _down(self, cells: Cells) -> tuple[Cells, Cells, Cells]:
+        """The header, the rows with times, and the rest."""
+        timed = np.isfinite(cells["minute"])
+        clock = timed.sum(axis=0).argmax()
+        stamped = cells["stamp"][:, clock]
+        adjoins = np.diff(cells["row"][:, 0], prepend=-2) == 1
+        # A time with no number is a gap in the data if it is in a run of other times, and otherwise a note.
+        runs = np.cumsum(~(adjoins & stamped & np.roll(stamped, 1)))
+        rows = np.flatnonzero(np.isin(runs, runs[stamped & cells["number"].any(axis=1)]))
+        if not timed[rows].any():
+            beside = cells[timed[:, clock, None] & ~cells["stamp"]]
+            refuse(beside[matching(r".*\d", beside)], "expected a plain number.")
+            raise TrembleError(NO_TIMES)
+        index = np.arange(len(cells))
+        in_body = stamped & (rows[0] <= index) & (index <= rows[-1])
+        series = _amounts(cells[in_body])
+        # Headings stand right over the numbers, or over their units. A title does not span them.
+        full = cells["value"] != ""
+        is_header = full[:, series].all(axis=1) & ~(cells["number"] | cells["stamp"]).any(axis=1)
+        end = rows[0]
+        if end > 1 and is_header[end - 2] and cells["number"][end - 1, series].any():
+            end -= 1
+        top = max(end - 1, 0)
+        while top and adjoins[top] and is_header[top - 1] and full[top - 1, 1:].any():
+            top -= 1
+        if full[top:end, series].any() and not full[top:end, series[-1] :].any():
+            refuse(cells[rows, series[-1]], f"this number has no heading. {COMMA_ADVICE}")
+        others = (index >= end) & ~in_body
+        blocks = np.cumsum(~adjoins)
+        touching = (blocks[others] <= blocks[rows[-1]]) | matching(r"\W*\d", cells[others, clock])
+        self._pass_over(cells[others][touching], cells[in_body], series, "")
+        return cells[top:end], cells[in_body], cells[others | (index < top)]
+
+    def _turned(self, cells: Cells, top: np.intp) -> tuple[Cells, Cells, Cells]:
+        """The same, of a sheet whose times are in row ``top``. Its columns of names become the header."""
+        # A header may take two rows.
+        first = cells[top].copy()
+        first[first["value"] == ""] = cells[max(top - 1, 0), first["value"] == ""]
+        below = cells[top + 1 :]
+        lines = np.vstack([first, self._wanted(below, first["value"].tolist())]).T
+        timed = cells["stamp"][top].copy()
+        # A date in the corner is a title.
+        timed[0] &= bool(first["date"][1]) or not first["date"][0]
+        series = _amounts(lines[timed])
+        header: list[int] = []
+        strays = []
+        for k in np.flatnonzero(~timed).tolist():
+            full = lines[k, series][lines["value"][k, series] != ""]
+            is_numbering = k == 0 and len(set(full["value"])) == len(series)
+            if ends := [end for end in WINDOW if end in str(first["value"][k]).lower()]:
+                self.extras[ends[0]] = lines[k]
+            elif first["value"][k] in [*self.settings.skipped(), *_SCHEDULE]:
+                self.passed.append(first["value"][k])
+            elif (full["date"] != "").sum() * 2 >= len(series):
+                self.extras["date"] = lines[k]
+                header.append(k)
+            elif full["stamp"].any() or (full["number"].all() and not is_numbering):
+                strays.append(k)
+            elif not (header and timed[:k].any()) or holds_units(full):
+                header.append(k)
+        advice = f" If they limit the start, head them earliest or latest. {COMMA_ADVICE}"
+        self._pass_over(lines[strays], lines[timed], series, advice)
+        return lines[header], lines[timed], np.vstack([cells[:top], below[~below["number"].any(axis=1)]])
+
+    def _wanted(self, rows: Cells, labels: list[str]) -> Cells:
+        for heading, value in (self.own("rows") or {}).items():
+            texts = rows["value"][:, find(heading, labels)[0]].astype(str)
+            if not (matches := texts == str(plain(value))).any():
+                raise unknown_name(heading, value, texts.tolist())
+            rows = rows[matches]
+        return rows
+
+    def _pass_over(self, lines: Cells, body: Cells, series: list[int], advice: str) -> None:
+        """Lines that have digits and no time must add up the others, or else be named in ``skip``."""
+        lines = lines[matching(r"\W*\d", lines[:, series]).any(axis=1)]
+        adds_up = np.isclose(either(lines[:, series]), np.nansum(either(body[:, series]), axis=0), 0.01)
+        are_totals = (adds_up | (lines["value"][:, series] == "")).all(axis=1) & (len(body) > 1)
+        firsts = np.array([line[line["value"] != ""][0] for line in lines], body.dtype)
+        labels = firsts["value"].astype(str)
+        self.passed += labels.tolist()
+        if (unread := ~are_totals & ~np.isin(labels, self.settings.skipped())).any():
+            skip = self.settings.skipped() + list(dict.fromkeys(labels[unread].tolist()))
+            problem = f"{shown(firsts[unread][0])}: expected a time such as 09:30 with these numbers."
+            raise Question(problem + advice, skip=[skip])
+
+    def _is_label(self, column: int) -> bool:
+        """Whether a column only chooses or numbers the rows, or has one long number throughout."""
+        values = self.cells["."][self.cells["value"][:, column] != "", column]
+        if self.series[column] or not values.size:
+            return False
+        is_first = not self.cells["stamp"][0, :column].any()
+        counts = is_first and values.min() in (0, 1) and set(np.diff(values)) in ({1}, {-1})
+        is_identifier = values.min() == values.max() >= 1e5 and values[0] % 1 == 0
+        return counts or is_identifier or self.names[column] in (self.own("rows") or ())
+
+    def labels(self) -> list[str]:
+        """What settings call the columns: their names, or failing that their first cells."""
+        counts = Counter(self.names)
+        pairs = zip(self.names, self.cells[0], strict=True)
+        return [name if name and counts[name] == 1 else f"{name} {place(at)}".strip() for name, at in pairs]
 
     def own(self, key: str) -> Any:
         """This table's setting, such as ``prices_time`` for ``time``."""
         return getattr(self.settings, f"{self.role}_{key}")
 
-    def ask(self, problem: str, key: str, values: Sequence[Any]) -> Question:
+    def ask(self, problem: str, key: str, values: Iterable[Any]) -> Question:
         return Question(problem, **{f"{self.role}_{key}": values})
 
-    def amounts(self) -> list[int]:
-        """The columns of numbers, or of mistyped numbers, without any that number the rows."""
-        if self.across:
-            return list(range(1, len(self.names)))
-        found = [k for k, column in enumerate(self.cells.T) if _has_amounts(column)]
-        when = self.cells["stamp"].sum(axis=0).argmax()
-        counting = [k for k in found if k < when and _counts(self.cells["."][:, k])]
-        counting = [k for k in counting if not suggests(self.headings[k], "money", "energy", "metered")]
-        return [k for k in found if k not in counting] or found
+    def doubt(self, columns: list[int], problem: str, **answers: list[bool]) -> None:
+        """Refuse any of these series that the user has not kept."""
+        labels = self.labels()
+        kept = labels_in(self.settings.keep)
+        if doubted := [labels[k] for k in columns if labels[k] not in kept]:
+            choices: Keys = answers or {"keep": [kept + doubted]}
+            raise Question(
+                f"{listing(doubted)} {problem}.", skip=[self.settings.skipped() + doubted], **choices
+            )
 
-    def naming_columns(self) -> list[int]:
-        """The columns of text, and then those of identifiers."""
-        texts = np.flatnonzero(~(self.cells["number"] | self.cells["stamp"]).any(axis=0)).tolist()
-        return [*texts, *(k for k, text in enumerate(self.headings) if suggests(text, "identifier", "place"))]
+    def texts(self) -> list[int]:
+        """The columns that hold neither times nor a series, and that no setting has spoken for."""
+        said = {*self.settings.skipped(), *(self.own("rows") or ())}
+        others = np.flatnonzero(~self.cells["stamp"].any(axis=0)).tolist()
+        return [k for k in others if k not in self.series and self.names[k] not in said]
+
+    def shared_unit(self, rows: Cells) -> str:
+        """The unit that a column of units gives these rows, or else that the corner or a title states."""
+        columns = [k for k in self.texts() if holds_units(self.cells[:, k])]
+        units = {unit_in(text) or text for text in rows["value"][:, columns].astype(str).flat if text}
+        if not units and not any(map(is_known, self.series.values())):
+            stated = filter(is_known, (unit_in(title, is_name=True) for title in self.titles))
+            # A power in a title may be that of the connection.
+            units = {unit if unit.endswith("h") else f"{unit}, by a title" for unit in stated}
+            corner = unit_in(self.headings[0], is_name=True)
+            units = {corner} if self.across and is_known(corner) else units
+        return " and ".join(sorted(units))
+
+    def drop(self, columns: Iterable[int]) -> None:
+        labels = self.labels()
+        for k in columns:
+            self.passed.append(labels[k])
+            del self.series[k]
+
+    def drop_skipped(self) -> None:
+        skipped = set(self.settings.skipped())
+        self.drop([k for k, label in enumerate(self.labels()) if k in self.series and label in skipped])
 
 
-def _labels(names: list[str], first: Cells) -> list[str]:
-    """What settings call the columns: their names, or failing that their first cells."""
-    counts = Counter(names)
-    return [
-        name if name and counts[name] == 1 else f"{name} {place(cell)}".strip()
-        for name, cell in zip(names, first, strict=True)
-    ]
-
-
-def find(wanted: Sequence[Label] | Label, labels: Sequence[str]) -> list[int]:
+def find(wanted: Sequence[Label] | Label | None, labels: Sequence[str]) -> list[int]:
     """Where one label, or each of a list, is."""
     places = {label: k for k, label in enumerate(labels)}
     texts = [str(plain(each)) for each in labels_in(wanted)]
-    if unknown := [text for text in texts if text not in places]:
-        raise unknown_name("heading", unknown[0], labels)
+    require_known("heading", texts, places)
     return [places[text] for text in dict.fromkeys(texts)]
-
-
-def _has_amounts(column: Cells) -> bool:
-    texts = set(column["value"][~column["stamp"] & ~column["number"]])
-    mistyped = len(texts) > 1 and all(re.match(r"\W*\d[\d.,]* ?\D*$", str(text)) for text in texts)
-    return bool(column["number"].any() or mistyped) and column["stamp"].mean() < 0.5
-
-
-def _counts(values: Floats) -> bool:
-    return set(np.diff(values).tolist()) in ({-1}, {0}, {1}) and values[0] % 1 == 0
-
-
-def has_times(sheet: Sheet) -> bool:
-    """Whether times of day stand beside or over numbers, other than as labels or payoffs of a matrix."""
-    values = sheet.cells["value"]
-    top, side = set(map(str, values[:1, 1:].flat)), set(map(str, values[1:, :1].flat))
-    if len(values) == len(values.T) and (top == side or sheet.cells["number"].all()):
-        return False
-    cells = _with_times(sheet.cells)
-    timed, amounts = np.isfinite(cells["minute"]), cells["number"]
-    down, across = timed[amounts.any(axis=1)].sum(), timed[:, amounts.any(axis=0)].sum(axis=1).max(initial=0)
-    return bool(max(down, across) > 1)
-
-
-def _with_times(cells: Cells) -> Cells:
-    """A sheet that has no times may give them as numbers, in some columns or else in one row."""
-    if any(count_times(line) > 1 for line in (*cells[:200], *cells.T)):
-        return cells
-    cells = cells.copy()
-    down, across = ([line for line in lines if _as_times(line)] for lines in (cells.T, cells[:20]))
-    for line in [] if down and across else down or across[:1]:
-        stamps = line[line["number"]]
-        fill(stamps, _as_times(line))
-        line[line["number"]] = stamps
-    return cells
-
-
-def _as_times(line: Cells) -> list[str]:
-    """The numbers as times, if they are the hours of a day, or evenly spaced counts of time."""
-    values = np.fmin(line["."], line[","])[line["number"]]
-    # The starts and ends of sessions are known by their headings instead.
-    is_headed = any(suggests(str(text), "start", "end") for text in line["value"][~line["number"]][:5])
-    if len(distinct := np.unique(values)) < (2 if is_headed else 4):
-        return []
-    if set(range(1, 24)) <= set(distinct) <= set(range(26)) and np.median(np.diff(values)) in (-1, 0, 1):
-        return [f"{hour:02.0f}:00" for hour in values]
-    if 19e10 < distinct[0] < distinct[-1] < 22e10:
-        return [re.sub(r"(....)(..)(..)(..)", r"\1-\2-\3 \4:", f"{value:.0f}", count=1) for value in values]
-    for low, high, seconds, origin, zone in _COUNTS_OF_TIME:
-        if low < distinct[0] < distinct[-1] < high:
-            minutes = (values * seconds / 60).round().astype(int)
-            step = np.median(np.diff(distinct) * seconds / 60).round()
-            if (minutes % DAY).any() and (is_headed or (0 < step <= 360 and DAY % step == 0)):
-                return [f"{time}{zone}" for time in np.datetime64(origin, "m") + minutes]
-    return []
-
-
-def lay_out(role: str, sheet: Sheet, settings: Settings) -> Table:
-    cells = _with_times(sheet.cells)
-    sheet = sheet._replace(cells=cells)
-    # Times across a sheet stand over numbers, unlike a period's start and end.
-    over_numbers = cells["number"].sum(axis=0) >= np.maximum(cells["stamp"].sum(axis=0), 1)
-    across = [count_times(row[over_numbers]) for row in cells[:200]] or [0]
-    down = np.array([count_times(column) for column in cells.T])
-    if max(across) > 2 or (max(across) == 2 and max(down) < 3):
-        return _across(role, sheet, settings, int(np.argmax(across)))
-    clocks = cells[:, down > max(down) / 2]
-    if max(down) < 2:
-        refuse(cells[are_formulas(cells)], "")
-    if np.isfinite(clocks["minute"][cells["number"].any(axis=1)]).any():
-        return _down(role, sheet, settings, clocks)
-    if max(down) > 1:
-        rest = cells[clocks["stamp"].any(axis=1, keepdims=True) & ~cells["stamp"]]
-        refuse(rest[_match(r".*\d", rest)], "expected a plain number.")
-    raise TrembleError(
-        f"Found no times of day with {role} beside or under them. Write times such as 09:00 or "
-        "2024-03-31T09:00 down one column, or along one row. Reshape any other layout with pandas."
-    )
-
-
-def _match(pattern: str, cells: Cells) -> list[bool]:
-    return [bool(re.match(pattern, str(value))) for value in cells["value"]]
-
-
-def _down(role: str, sheet: Sheet, settings: Settings, clocks: Cells) -> Table:
-    cells = sheet.cells
-    stamped, numbered = clocks["stamp"].any(axis=1), cells["number"].any(axis=1)
-    adjoins = np.equal(np.diff(cells["row"][:, 0], prepend=-2), 1)
-    # A time with no number is a gap in the data if it is in a run of other times, and otherwise a note.
-    runs = np.cumsum(~(adjoins & stamped & np.roll(stamped, 1)))
-    rows = np.flatnonzero(np.isin(runs, runs[stamped & numbered]))
-    first, body = rows[0], cells[rows]
-    untimed = clocks[first : rows[-1], 0][np.array(numbered & ~stamped)[first : rows[-1]]]
-    refuse(untimed[_match(r"\W*\d", untimed)], "expected a time such as 09:00 or 2024-03-31T09:00.")
-    # Headings stand right over the numbers, or over their units. A title does not span them.
-    loaded, top = body["number"].sum(axis=0) > 0, max(first - 1, 0)
-    texts = (cells["value"][:first] != "") & ~cells["number"][:first]
-    while top and adjoins[top] and texts[top - 1, loaded].all() and texts[top - 1, 1:].any():
-        top -= 1
-    header = cells[top:first]
-    refuse(header[are_formulas(header)], "")
-    names = headings = [_joined(column) for column in header.T]
-    if first and len(set(header["value"][0, loaded])) == loaded.sum():
-        names = [str(header["value"][0, k]) if loaded[k] else text for k, text in enumerate(headings)]
-    body = _wanted_rows(body, names, getattr(settings, f"{role}_rows"))
-    return Table(role, sheet, settings, body, names, headings, list(map(_joined, cells[:top])))
 
 
 def _joined(cells: Cells) -> str:
     return " ".join(dict.fromkeys(str(value) for value in cells["value"] if value != ""))
 
 
-def _wanted_rows(body: Cells, headings: list[str], wanted: dict[str, Any] | None) -> Cells:
-    labels = _labels(headings, body[0])
-    for heading, value in (wanted or {}).items():
-        texts = body["value"][:, find(heading, labels)[0]].astype(str)
-        if not (matches := texts == str(plain(value))).any():
-            raise unknown_name(heading, value, texts.tolist())
-        body = body[matches]
-    return body
-
-
-def _across(role: str, sheet: Sheet, settings: Settings, top: int) -> Table:
-    cells, header, body = sheet.cells, sheet.cells[top], sheet.cells[top + 1 :]
-    timed = np.flatnonzero(header["stamp"])
-    # A date in the corner is a title.
-    timed = timed[1:] if header["dated"][timed[0]] and not header["dated"][timed[1]] else timed
-    others = np.setdiff1d(np.flatnonzero((cells["value"][top:] != "").any(axis=0)), timed)
-    refuse(header[others[(others > timed[0]) & (others < timed[-1])]], "expected a time such as 09:30.")
-    # Rows with no loads are notes, and a page break repeats the header.
-    body = body[(body["value"][:, timed] != "").any(axis=1) & ~body["stamp"][:, timed].all(axis=1)]
-    units = len(body) and len(set(body["value"][0, timed])) == 1 and not body["number"][0, timed].any()
-    if units and (timed[0] == 0 or re.fullmatch(r"(?i)(units?:?)?", str(body["value"][0, 0]))):
-        body = body[1:]
-    if not len(body):
-        raise TrembleError(f"There are no {role} under the times.")
-    # A header may take two rows, so a heading may be above or below the times.
-    near = cells[max(top - 1, 0) : top + 1 + (cells["row"][top + 1, 0] < body["row"][0, 0])]
-    headings = [str(cell["value"]) or _joined(near[:, k]) for k, cell in enumerate(header)]
-    body = _wanted_rows(body, headings, getattr(settings, f"{role}_rows"))
-    passed = [headings[k] for k in others if headings[k] in settings.skipped()]
-    kinds = {
-        k: _kind(body[:, k], headings[k], _joined(near[:, k]), k > timed[-1], k == others[0])
-        for k in others
-        if headings[k] not in passed
-    }
-    if unclear := [headings[k] for k in kinds if kinds[k] == "unclear"]:
-        raise Question(
-            f"The columns {listing(unclear)} may not be names. If they limit the start, head them earliest "
-            "or latest. If they count appliances, give each its own row. Or pass over them.",
-            skip=[settings.skipped() + unclear],
+def _amounts(body: Cells) -> list[int]:
+    """The columns of numbers, or of mistyped ones such as $0.10."""
+    found = np.array(body["number"].any(axis=0))
+    for k in np.flatnonzero(~found):
+        texts = set(body["value"][:, k]) - {""}
+        found[k] = len(texts) > 1 and all(
+            re.match(r"(\W*|\D{1,4}(?=\d+[.,]))\d[\d.,]*\D*$", t) for t in texts
         )
-    named = [k for k in kinds if kinds[k] in ("name", "date")]
-    named = [k for k in named if k < timed[0]] or named
-    refuse(body[:, named][are_formulas(body[:, named])], "")
-    # The corner may name the zone of the times, but its other words are about the names.
-    zone = re.search(r"\b(UTC|GMT)\b", " ".join(headings[: timed[0]]))
-    names = [zone[0] if zone else "time"]
-    names += [" ".join(filter(None, map(str, row))) for row in body["value"][:, named]]
-    turned = cells[np.ix_(np.isin(cells["row"][:, 0], [header["row"][0], *body["row"][:, 0]]), timed)].T
-    table = Table(role, sheet, settings, turned, names, names, list(map(_joined, cells[:top])), across=True)
-    table.extras = {kind: body[:, k].copy() for k, kind in kinds.items() if kind in (*WINDOW, "date")}
-    table.remarks = [f"passing over {listing(passed)}"] if passed else []
-    return table
+    return list(np.flatnonzero(found & (body["stamp"].mean(axis=0) < 0.5)).tolist())
 
 
-def _kind(column: Cells, heading: str, near: str, is_after: bool, is_first: bool) -> str:
-    """What a column beside the loads holds: earliest, latest, date, name, other, or something unclear."""
-    has_times = (column["stamp"] & ~column["dated"]).any()
-    for end in WINDOW:
-        if end in (near if has_times else heading[:8]).lower():
-            return end
-    if not heading:
-        refuse(column[column["stamp"] & has_times], "this time has no heading. Head it earliest or latest.")
-        refuse(column[column["number"] & is_after], f"this number has no heading. {COMMA_ADVICE}")
-    if difflib.get_close_matches(heading.lower(), WINDOW, cutoff=0.8) or (
-        has_times and heading not in _EXPORTED
-    ):
-        return "unclear"
-    if not (column["number"].any() and column["number"][column["value"] != ""].all()):
-        undated = column["value"][~column["dated"]]
-        sums_up = all(suggests(str(name), "total", "summary") for name in undated)
-        return "date" if column["dated"].any() and sums_up else "name"
-    if suggests(heading, "total", "summary", "energy"):
-        return "other"
-    is_measure = suggests(heading, "calendar", "duration", "money", "other", "start", "end")
-    identifies = not heading or (is_first and not is_after) or suggests(heading, "identifier", "place")
-    if is_measure or not identifies:
-        return "unclear"
-    return "other" if is_after else "name"
+def holds_units(line: Cells) -> bool:
+    return any(len(text) < 7 and is_known(unit_in(text)) for text in set(line["value"][~line["number"]]))
+
+
+def has_times(sheet: Sheet) -> bool:
+    """Whether times of day stand beside or over numbers, other than as labels or payoffs of a matrix."""
+    values = sheet.cells["value"]
+    are_alike = set(map(str, values[:1, 1:].flat)) == set(map(str, values[1:, :1].flat))
+    if len(values) == len(values.T) and (are_alike or sheet.cells["number"].all()):
+        return False
+    cells = _with_times(sheet.cells, [])
+    timed = np.isfinite(cells["minute"])
+    across = timed[:, cells["number"].any(axis=0)].sum(axis=1).max(initial=0)
+    return bool(across > 1 or timed[cells["number"].any(axis=1)].sum() > 1)
+
+
+def _with_times(cells: Cells, named: list[str]) -> Cells:
+    """A sheet that has no times may give them as numbers, in some columns or else in one row."""
+    if any(count_times(line) > 1 for line in (*cells[:200], *cells.T)):
+        return cells
+    cells = cells.copy()
+    down = [line for line in cells.T if _as_times(line, named)]
+    across = [line for line in cells[:20] if _as_times(line, named)]
+    for line in [] if down and across else down or across[:1]:
+        line[line["number"]] = filled(line[line["number"]], _as_times(line, named))
+    return cells
+
+
+def _as_times(line: Cells, named: list[str]) -> list[str]:
+    """The numbers as times, if they are the hours of a day, or counts of time: evenly spaced, or named."""
+    values = either(line)[line["number"]]
+    is_named = any(value in named for value in line["value"][:200])
+    if len(distinct := np.unique(values)) < (2 if is_named else 4):
+        return []
+    if set(range(1, 24)) <= set(distinct) <= set(range(26)) and np.median(np.diff(values)) in (-1, 0, 1):
+        return [f"{hour:02.0f}:00" for hour in values]
+    if 19e10 < distinct[0] < distinct[-1] < 22e10:
+        return [re.sub(r"(....)(..)(..)(..)", r"\1-\2-\3 \4:", f"{value:.0f}", count=1) for value in values]
+    for low, high, seconds, origin, zone in _COUNTS:
+        if low < distinct[0] < distinct[-1] < high:
+            minutes = (values * seconds / 60).round().astype(int)
+            step = np.median(np.diff(distinct) * seconds / 60).round()
+            if (minutes % DAY).any() and (is_named or (0 < step <= 360 and DAY % step == 0)):
+                return [f"{time}{zone}" for time in np.datetime64(origin, "m") + minutes]
+    return []

@@ -1,12 +1,13 @@
 """A scenario that holds its loads and prices itself."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from tremble.errors import TrembleError, finite_array
 from tremble.files import schema
-from tremble.files.tables.cells import CELL, DAY, Cells, fill
+from tremble.files.tables.cells import CELL, DAY, Cells, filled
 from tremble.files.tables.days import even_period
 from tremble.files.tables.settings import Shifting, parse_day
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -27,15 +28,15 @@ def listed_game(listed: Listed) -> DemandResponse:
     values = finite_array("prices", listed.prices or [])
     if values.shape[-1] != len(listed.price_times or ()):
         raise TrembleError("prices needs price_times, with one time for each price.")
-    windows, count = [], len(listed.appliances)
+    windows = []
+    count = len(listed.appliances)
     for key, texts in (("earliest", listed.earliest), ("latest", listed.latest)):
         if texts is not None and len(texts) != count:
             raise TrembleError(f'{key} needs a time, or "", for each of the {count:,} appliances.')
         minutes = iter(_times(key, [text for text in texts or () if text])["minute"])
         windows.append([int(next(minutes)) if text else None for text in texts or ()])
-    appliances = Appliances(
-        listed.appliances, _day("times", listed.times), finite_array("loads", listed.loads), *windows
-    )
+    energy = finite_array("loads", listed.loads)
+    appliances = Appliances(listed.appliances, _day("times", listed.times), energy, *windows)
     if not listed.price_times:
         return listed.game(appliances, None)
     first_day = listed.first_day and parse_day(listed.first_day)
@@ -43,8 +44,7 @@ def listed_game(listed: Listed) -> DemandResponse:
 
 
 def _times(key: str, texts: list[str]) -> Cells:
-    cells = np.zeros(len(texts), CELL)
-    fill(cells, texts)
+    cells = filled(np.zeros(len(texts), CELL), texts)
     if len(wrong := cells["value"][~(cells["minute"] <= DAY)]):
         raise TrembleError(f"{key} must hold times such as 09:30, not {wrong[0][:40]!r}.")
     return cells
@@ -53,9 +53,7 @@ def _times(key: str, texts: list[str]) -> Cells:
 def _day(key: str, texts: list[str]) -> list[int]:
     cells = _times(key, texts)
     minutes = cells["minute"].astype(int)
-    try:
+    with contextlib.suppress(TrembleError):
         if texts and minutes.max() < DAY and even_period(cells, minutes):
             return list(minutes.tolist())
-    except TrembleError:
-        pass
     raise TrembleError(f"{key} must be the starts of equal periods, in order, and cover one day.")

@@ -1,152 +1,201 @@
-"""Which of a table's numbers are loads."""
+"""Which of a table's series are loads, and their energy. Only the user or a stated unit says so."""
 
-from collections.abc import Iterable
+import itertools
+import re
+import statistics
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
-from tremble.arrays import Floats
+from tremble.arrays import Bools, Floats
 from tremble.errors import TrembleError
+from tremble.files.questions import Question, listing
 from tremble.files.schema import Keys
-from tremble.files.tables.cells import Cells, are_formulas, numbers, refuse
-from tremble.files.tables.days import Day, one_day, rows_of_day
-from tremble.files.tables.headings import suggests, unit_in
-from tremble.files.tables.layout import COMMA_ADVICE, WINDOW, Table, find
-from tremble.files.tables.settings import Question, labels_in, listing
+from tremble.files.tables.cells import Cells, either, filled, numbers, refuse
+from tremble.files.tables.days import Day, one_day
+from tremble.files.tables.layout import WINDOW, Table, find
+from tremble.files.tables.settings import parse_day
+from tremble.files.tables.sheets import require_cells
+from tremble.files.tables.times import Times, read_dates
+from tremble.files.tables.units import Hours, as_energy, is_known, unit_in
 from tremble.games.congestion.demand_response import Appliances
 
+_ADVICE = """load_columns makes a load of each series that it names, and load_sum adds several into one.
+loads_stamps says whether the times start or end their periods."""
+#: After a short word, as in "price per kWh", a unit may be that of a rate.
+_RATE = re.compile(r"(?i)[^\W_][ _(]+[^\W_]{2,3}[ _][kmg]?wh")
 
-def read_loads(table: Table) -> tuple[Appliances, Day]:
-    settings, totals = table.settings, bool(table.settings.running_totals)
-    said = settings.load_columns
-    columns = _likely_loads(table) if said is None else find(said, table.labels)
-    columns, day = rows_of_day(table, columns, one_day(table, columns, totals))
-    if not columns:
-        raise TrembleError("No loads are left. Name them in load_columns.")
-    cells = table.cells[np.ix_(day.rows, np.array(columns))].T
-    other_days = None if table.across else table.cells[:, columns]
-    energy = numbers(cells, settings.decimal, table.sheet.delimiter, other_days)
-    if totals:
-        energy = np.diff(energy).round(9)
-        refuse(cells[:, 1:][energy < 0], "a running total cannot fall.")
-    else:
-        refuse(cells[energy < 0], "a load cannot be negative.")
-    if said is None:
-        columns, energy = _without_totals(table, columns, energy)
+
+def read_loads(table: Table, times: Times) -> tuple[Appliances, Day]:
+    settings = table.settings
+    if naming := times.naming_columns():
+        _widen(table, times, naming)
+        times = Times(table, times.column, times.stamps)
+    day = one_day(times, bool(settings.running_totals))
+    is_export = _keep_rows_of_day(table, day) if "date" in table.extras else times.dated
+    values = either(table.cells[day.rows])
+    rising = [k for k in table.series if _is_rising(values[:, k], table.across)]
+    # A meter that gives its readings may give each period's use at its end.
+    stamps = ["end", "start"] if rising and is_export and not times.stamps else []
+    if not (loads := evident_loads(table, is_export)):
+        raise which_loads(table, day, day.period / 60, rising, stamps)
     if settings.running_totals is None:
-        reason = "may be a meter's running total, or a row's number"
-        _ask(table, columns, _are_rising(energy, table.across), reason, [True, False])
-    names = [table.names[k] or f"appliance {n + 1}" for n, k in enumerate(columns)]
-    windows = [
-        _window(table.extras[end][np.array(columns) - 1]) if end in table.extras else None for end in WINDOW
-    ]
-    how, unit = " as running totals" if totals else "", unit_of(table, columns)
-    if unit.endswith("W") and not totals:
-        energy, how, unit = energy * day.period / 60, f" as power in {unit}", f"{unit}h"
-    table.remarks.insert(0, f"{listing(names)}{how}, with a total energy of {energy.sum():,.10g} {unit}")
+        problem = "may be a meter's running total, or a row's number"
+        table.doubt(sorted(set(rising).intersection(np.hstack(loads))), problem, running_totals=[True, False])
+        if stamps:
+            raise table.ask("Beside a meter's readings, times may end their periods.", "stamps", stamps)
+    names, energy = read_energy(table, day, day.period / 60, loads)
+    columns = np.array([load[0] for load in loads])
+    if len(loads) > 1 and settings.load_columns in (None, "all"):
+        table.doubt(
+            columns[_are_sums(energy)].tolist(), "may be the sum or the mean of others, and not a load"
+        )
+    windows = [_window(table.extras[end][columns]) if end in table.extras else None for end in WINDOW]
     return Appliances(names, day.minutes, energy, *windows), day
 
 
-def unit_of(table: Table, columns: list[int]) -> str:
-    """The unit in these columns' headings, or else in a column of units."""
-    units = set(filter(None, (unit_in(table.headings[k]) for k in columns)))
-    if table.across:
-        # These are names, where a power may be a rating.
-        units = {unit for unit in units if unit.endswith("h")}
-    elif not units:
-        texts = table.cells["value"][:, [suggests(heading, "unit") for heading in table.headings]]
-        units = set(filter(None, (unit_in(str(text)) for text in set(texts.flat))))
-    if len(units) > 1:
-        raise TrembleError(f"The loads are in {' and '.join(sorted(units))}. Give them all in one unit.")
-    return units.pop() if units else "in its own unit"
+def _widen(table: Table, times: Times, naming: list[int]) -> None:
+    """Give each name its own columns, where it has rows."""
+    cells = table.cells[times.written.index]
+    rows = pd.DataFrame({"time": times.written, "offset": times.offsets[times.written.index]})
+    rows["name"] = [" ".join(map(str, row)) for row in cells["value"][:, naming]]
+    rows["pass"] = rows.groupby(list(rows), dropna=False).cumcount()
+    slots = rows.groupby(["time", "offset", "pass"], dropna=False, sort=False).ngroup().to_numpy()
+    parts = [cells[np.unique(slots, return_index=True)[1]]]
+    own = [k for k in table.series if k not in naming]
+    require_cells(len(parts[0]) * rows["name"].nunique() * len(own))
+    series = {}
+    for name, members in rows.groupby("name", sort=False).indices.items():
+        parts.append(filled(parts[0][:, own], [""] * (len(parts[0]) * len(own))))
+        parts[-1][slots[members]] = cells[np.ix_(members, own)]
+        for k in own:
+            series[len(table.names)] = table.series[k] or table.shared_unit(cells[members]) or unit_in(name)
+            table.names.append(f"{name} {table.names[k]}" if len(own) > 1 else name)
+    table.headings += table.names[len(table.headings) :]
+    table.cells = np.hstack(parts)
+    table.series = series
+    table.drop_skipped()
 
 
-def _ask(
-    table: Table, columns: list[int], doubts: Iterable[bool], reason: str, totals: Iterable[bool] = ()
-) -> None:
-    """Refuse any doubted column that the user has not kept, with the settings to skip it and to keep it."""
-    kept = labels_in(table.settings.keep)
-    labels = [table.labels[k] for k in columns]
-    doubted = [label for label, doubt in zip(labels, doubts, strict=True) if doubt and label not in kept]
-    if not doubted:
-        return
-    rest = set(labels) - set(doubted)
-    choices: list[Keys] = [{"running_totals": each} for each in totals] or [{"keep": kept + doubted}]
-    if len(rest) > 1:
-        # Naming several loads would end the checks on them, so the others are skipped instead.
-        choices.insert(0, {"skip": table.settings.skipped() + doubted})
-    elif len(labels) > 1:
-        choices[:0] = [{"load_columns": [label]} for label in rest or ([] if totals else doubted)]
-    raise Question(f"{listing(doubted)} {reason}, and not a load.", *choices)
+def _keep_rows_of_day(table: Table, day: Day) -> bool:
+    """With a date in each row, the wanted day chooses its rows. Returns whether they are an export's."""
+    readings = read_dates(table.extras["date"], table.settings.date_order)
+    dates = readings[0][list(table.series)].dt.date
+    said = table.settings.loads_day or table.settings.day
+    if said and any((each.dt.date == parse_day(said)).any() for each in readings):
+        if len(readings) > 1:
+            raise Question("Dates could be day/month or month/day.", date_order=["dmy", "mdy"])
+        day.date = parse_day(said)
+        day.description = f"{day.date},{day.description.partition(',')[2]}"
+        table.series = {k: unit for k, unit in table.series.items() if dates[k] == day.date}
+    # An export has each of its series on every date, where a list of appliances has a few on some.
+    return bool(dates.value_counts().quantile(0.25) > 1)
 
 
-def _likely_loads(table: Table) -> list[int]:
-    """The columns of numbers, unless a heading suggests something other than a load."""
-    headings, cells, amounts = table.headings, table.cells, table.amounts()
-    skipped, kept = set(table.settings.skipped()), labels_in(table.settings.keep)
-    columns = [k for k in amounts if table.labels[k] not in skipped]
-    columns = [k for k in columns if not (suggests(headings[k], "total") and are_formulas(cells[:, k]).all())]
-    if not table.across and any(headings[k] for k in columns) and not any(headings[columns[-1] :]):
-        refuse(cells[:, columns[-1]], f"this number has no heading. {COMMA_ADVICE}")
-    kinds = ["summary", "calendar", "duration", "money", "other"]
-    kinds += [] if table.settings.running_totals else ["register"]
-    # An identifier comes as a column. In a row, such a word is part of a name.
-    kinds += [] if table.across else ["identifier"]
-    likely = [k for k in columns if table.labels[k] in kept or not suggests(headings[k], *kinds)]
-    metered = [k for k in likely if suggests(headings[k], "metered")]
-    if not table.across and len(likely) == len(metered) == 1:
-        # A meter's export has one column of use, among others that say what they are.
-        columns = likely
-    elif not table.across:
-        # In any language, a column with no unit of energy may be something else if others have one.
-        totals = [k for k in likely if suggests(headings[k], "total")]
-        marked = [k for k in metered if k not in totals]
-        marked = marked or [k for k in likely if (unit_in(headings[k]) or "").endswith("h")]
-        likely = marked + totals if marked else likely
-    first = cells["."][0]
-    is_serial = (first >= 10_000) & (first % 1 == 0) & (cells["."] == first).all(axis=0)
-    doubts = is_serial[columns] | ~np.isin(columns, likely)
-    reason = "may be a price, an average, an identifier or another measure"
-    if all(suggests(headings[k], "money") for k in columns):
-        reason = "may be a price, which belongs beside a table of loads (--game-set prices=FILE)"
-    _ask(table, columns, doubts, reason)
-    if passed := sorted(set(amounts) - set(columns)):
-        table.remarks.append(f"passing over {listing([table.labels[k] for k in passed])}")
-    return columns
+def evident_loads(table: Table, is_export: bool) -> list[list[int]]:
+    """The columns of each load, if the user or the units say which they are."""
+    settings = table.settings
+    labels = table.labels()
+    shared = table.shared_unit(table.cells)
+    units = table.series = {k: unit or shared for k, unit in table.series.items()}
+    summed = [find(settings.load_sum, labels)] if settings.load_sum else []
+    if settings.load_columns == "all" and "all" not in labels:
+        return [[k] for k in units if not summed or k not in summed[0]] + summed
+    if settings.load_columns or summed:
+        return [[k] for k in find(settings.load_columns, labels)] + summed
+    if len(units) == 1 or (not is_export and (len(set(units.values())) == 1 or settings.loads_unit)):
+        return [[k] for k in units]
+    known = [k for k in units if is_known(units[k])]
+    is_sure = len(known) == 1 and not _RATE.search(table.headings[known[0]])
+    return [known] if is_sure and (is_export or all(units.values())) else []
 
 
-def _without_totals(table: Table, columns: list[int], energy: Floats) -> tuple[list[int], Floats]:
-    """A total would double the load. One is passed over only if its name and its numbers agree."""
-    whole, slack = energy.sum(axis=0), 1e-3 * energy.max()
-    adds_up = np.isclose(2 * energy, whole, 1e-3, slack).all(axis=1) & energy.any(axis=1)
-    named = np.array([suggests(table.headings[k], "total") for k in columns]) & (len(columns) > 1)
-    named &= ~np.isin([table.labels[k] for k in columns], labels_in(table.settings.keep))
-    if (named & adds_up).any():
-        total = np.flatnonzero(named & adds_up)[-1]
-        table.remarks.append(f"passing over the total {table.labels[columns[total]]!r}")
-        return _without_totals(table, columns[:total] + columns[total + 1 :], np.delete(energy, total, 0))
-    _ask(table, columns, named, "looks like a total of some other loads")
-    # Among a few plain profiles, one may be the sum or the mean of the others by chance.
-    used = energy.any(axis=1).sum()
-    is_telling = used > 3 or (used > 2 and len(np.unique(energy[adds_up])) > 3)
-    _ask(table, columns, adds_up & is_telling, "is the sum of the others, so it may be their total")
-    is_mean = np.allclose(energy[-1], whole / len(energy), 1e-3, slack)
-    if used > 3 and is_mean and not np.isclose(energy[:-1], energy[-1], 0.05, slack).all(axis=1).any():
-        _ask(table, columns, np.equal(columns, columns[-1]), "is the mean of the others, so it may be that")
-    return columns, energy
+def which_loads(table: Table, day: Day, hours: Hours, rising: list[int], stamps: list[str]) -> TrembleError:
+    """The question that lists each series, with its unit and its total."""
+    labels = table.labels()
+    if not (units := table.series):
+        return TrembleError("No loads are left. Name them in load_columns.")
+    values = {k: np.nan_to_num(either(table.cells[day.rows, k])) for k in list(units)[:40]}
+    lines = [f"It has {len(units):,} series, and their units do not say which are loads."]
+    singles: list[Keys] = []
+    for k, own in values.items():
+        energy, unit = as_energy(own[None], [units[k]], hours)
+        single: Keys = {"load_columns": [labels[k]]}
+        if k in rising:
+            lines.append(f"  {labels[k]!r}: rises from {own[0]:,.10g} to {own[-1]:,.10g} {unit}")
+            singles.append(single | {"running_totals": True})
+        else:
+            lines.append(f"  {labels[k]!r}: {energy.sum():,.6g} {unit}")
+            singles += [single | {"loads_stamps": each} for each in stamps] or [single]
+    lines += [f"These are for {day.description}.", _ADVICE]
+    usual = statistics.mode(units.values())
+    odd = [labels[k] for k in units if units[k] != usual]
+    several: list[Keys] = [{"skip": table.settings.skipped() + odd}] if odd and not day.date else []
+    for a, b in itertools.combinations([k for k in values if values[k].any()][:8], 2):
+        # Registers take turns, so that no period has a load in both.
+        if day.date and units[a] == units[b] and not values[a] @ values[b]:
+            several.append({"load_sum": [labels[a], labels[b]]})
+    return Question("\n".join(lines), *several[:4], *singles[:7], {"load_columns": "all"}, *singles[7:])
 
 
-def _are_rising(energy: Floats, across: bool) -> NDArray[np.bool_]:
-    steps = np.diff(energy)
-    rises, falls = (steps > 0).sum(axis=1), (steps < 0).sum(axis=1)
+def read_energy(table: Table, day: Day, hours: Hours, loads: list[list[int]]) -> tuple[list[str], Floats]:
+    """The name of each load, and their energy as (load, row). Each row lasts so many ``hours``."""
+    settings = table.settings
+    columns = [k for load in loads for k in load]
+    cells = table.cells[day.rows[:, None], columns].T
+    # In a sum, a register is empty when it is another's turn.
+    summed = cells[len(loads) - 1 :]
+    is_idle = (summed["value"] == "") & (summed["value"] != "").any(axis=0)
+    summed[is_idle] = filled(summed[is_idle], ["0"] * is_idle.sum())
+    values = numbers(cells, settings.decimal, table.sheet.delimiter, table.cells[:, columns])
+    if settings.running_totals:
+        values = np.diff(values).round(9)
+        refuse(cells[:, 1:][values < 0], "a running total cannot fall.")
+    refuse(cells[:, : values.shape[1]][values < 0], "a load cannot be negative.")
+    units = [table.series.get(k, "") for k in columns]
+    if said := settings.loads_unit:
+        units = [unit_in(said) or said] * len(units)
+    elif any(units) and not all(map(is_known, units)):
+        problem = f"The loads seem to be in {listing(sorted(set(units)))}. Are they energy or power?"
+        guesses = [*filter(is_known, re.findall(r"\w+", " ".join(units))), "kWh", "kW"]
+        raise table.ask(f"{problem} Prices go beside loads, as prices=FILE.", "unit", dict.fromkeys(guesses))
+    energy, unit = as_energy(values, units, 1 if settings.running_totals else hours)
+    energy = np.add.reduceat(energy, range(len(loads)))
+    names = [" + ".join(table.names[k] or f"appliance {n}" for k in load) for n, load in enumerate(loads, 1)]
+    powers = " and ".join(sorted({each for each in units if each.endswith("W")}))
+    how = " as running totals" if settings.running_totals else powers and f" as power in {powers}"
+    table.summary = f"{listing(names)}{how}, with a total energy of {energy.sum():,.10g} {unit}"
+    table.drop(sorted(table.series.keys() - columns))
+    return names, energy
+
+
+def _are_sums(energy: Floats) -> Bools:
+    """Which rows are the mean of all, the sum of all others, or the sum of several just before or after."""
+    slack = 0.02 * energy + 0.01 * energy.max(axis=1, keepdims=True) * np.where(energy, 1, 0.1)
+    is_mean = (abs(energy.mean(axis=0) - energy) < slack).all(axis=1)
+    found: Bools = (abs(energy.sum(axis=0) - 2 * energy) < slack).all(axis=1)
+    found |= is_mean & (is_mean.sum() == 1)
+    # Of two that are equal, the second would be the total.
+    found[0] &= len(found) > 2
+    for rows in (slice(None), slice(None, None, -1)):
+        before = np.cumsum(energy[rows], axis=0) - energy[rows]
+        # No load is negative, so only one run of rows can have the right total.
+        start = np.searchsorted(before.sum(axis=1), (before - 1.02 * energy[rows]).sum(axis=1))
+        is_run = (np.arange(len(start)) - start > 1) & (energy[rows][start] != energy[rows]).any(axis=1)
+        found[rows] |= is_run & (abs(before - before[start] - energy[rows]) < slack[rows]).all(axis=1)
+    return found
+
+
+def _is_rising(values: Floats, across: bool) -> bool:
+    """Whether a series looks like a meter's register, which may be reset once, or stand still all day."""
+    steps = np.diff(values)
+    rise = steps.clip(0).sum()
     # A load that starts late in the day rises too, but only a few times, and from nothing.
-    start, rise = energy[:, 0], steps.clip(0).sum(axis=1)
-    most = np.select([start > 100 * rise, start > rise], [0, 2], np.inf if across else 5)
-    # A register may be reset, or misread, once.
-    is_rising = (rises > most) & ((falls == 0) | ((falls == 1) & (rises >= 12)))
-    # On a day of no use, a register stands still.
-    is_idle = (rises + falls == 0) & (start >= 1000) & (len(energy) == 1 and not across)
-    return np.array(is_rising | is_idle)
+    fewest = 1 if values[0] > 100 * rise else 3 if values[0] > rise else np.inf if across else 6
+    rises = (steps > 0).sum()
+    if not steps.any():
+        return bool(values[0] >= (1e5 if values[0] % 1 == 0 else 1e3))
+    return bool(rises >= fewest and (steps < 0).sum() <= (rises >= 12))
 
 
 def _window(cells: Cells) -> list[int | None]:

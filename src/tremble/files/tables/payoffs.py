@@ -4,13 +4,13 @@ import re
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tremble.arrays import Floats
+from tremble.arrays import Bools, Floats
 from tremble.errors import TrembleError
 from tremble.files import schema
-from tremble.files.tables.cells import PAIR, Cells, fill, numbers, refuse
-from tremble.files.tables.settings import Label, Question, listing
+from tremble.files.questions import Question, listing
+from tremble.files.tables.cells import PAIR, Cells, filled, matching, numbers, refuse
+from tremble.files.tables.settings import Label
 from tremble.files.tables.sheets import Sheet
 from tremble.games import Table
 
@@ -27,9 +27,9 @@ class MatrixSettings(schema.Section):
     sheet: Label | None = None
 
 
-def holds_payoffs(cells: Cells) -> NDArray[np.bool_]:
-    pairs = [isinstance(value, str) and bool(PAIR.fullmatch(value)) for value in cells["value"].flat]
-    return np.array(cells["number"] | np.array(pairs, bool).reshape(cells.shape))
+def holds_payoffs(cells: Cells) -> Bools:
+    """Digits with no letters are meant as payoffs, even in a form that is refused, such as 9/2."""
+    return np.array(cells["number"] | (matching(r"\W*\d[\W\deE]*$", cells) & ~cells["stamp"]))
 
 
 def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Table, str]:
@@ -39,9 +39,7 @@ def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Tabl
     if len(blocks) == 2:
         second, its_rows, its_columns = blocks[1]
         if second.shape != body.shape:
-            raise TrembleError(
-                f"The two matrices have shapes {body.shape} and {second.shape}. They must agree."
-            )
+            raise TrembleError(f"The two matrices have shapes {body.shape} and {second.shape}.")
         second = second[_aligned(its_rows, rows)][:, _aligned(its_columns, columns)]
         both = _payoffs(np.stack([body, second]), settings.decimal, sheet)
         meaning = "a bimatrix, with the row player's payoffs above the column player's"
@@ -57,19 +55,31 @@ def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Tabl
                 " are not the same actions, and each cell has one payoff. For two, write (3, 0).",
                 matrix=list(_MEANINGS),
             )
+        margins = [
+            np.allclose(each[-1], way(each[:-1], 0))
+            for way in (np.sum, np.mean)
+            for each in (matrix, matrix.T)
+        ]
+        if (
+            settings.matrix is None
+            and rows
+            and len(matrix) > 2
+            and np.reshape(margins, (2, 2)).all(axis=1).any()
+        ):
+            raise Question(f"{rows[-1]!r} may sum up the others. If so, delete it.", matrix=["symmetric"])
         kind = settings.matrix or "symmetric"
         if kind == "symmetric":
             matrix = matrix[:, _aligned(columns, rows)] if alike else matrix
             game = Table.symmetric(matrix, name=name, action_names=rows or columns or None)
             return game, _MEANINGS[kind]
-        both, meaning = np.stack([matrix, 0 - matrix if kind == "zero-sum" else matrix]), _MEANINGS[kind]
+        both = np.stack([matrix, 0 - matrix if kind == "zero-sum" else matrix])
+        meaning = _MEANINGS[kind]
     if settings.matrix in _MEANINGS and meaning not in _MEANINGS.values():
         raise TrembleError("matrix says who gets a cell's one payoff, but this table has two for each.")
     if set(rows) == set(columns):
-        both, columns = both[:, :, _aligned(columns, rows)], rows
-    names = [
-        labels or [str(k) for k in range(n)] for labels, n in zip((rows, columns), body.shape, strict=True)
-    ]
+        both = both[:, :, _aligned(columns, rows)]
+        columns = rows
+    names = [rows or _numbers(len(body)), columns or _numbers(len(body.T))]
     game = Table.bimatrix(both[0], both[1], name=name, action_names=names if rows or columns else None)
     return game, meaning
 
@@ -78,7 +88,8 @@ def _blocks(cells: Cells) -> list[list[int]]:
     """The rows of one matrix, or of two with blank rows or text between them."""
     held = holds_payoffs(cells).sum(axis=1)
     # A title or a note may have one number.
-    full, lines = held > 1, cells["row"][:, 0]
+    full = held > 1
+    lines = cells["row"][:, 0]
     # A row with gaps is kept, to be refused.
     is_wide = (cells["value"] != "").sum(axis=1) >= held.max(initial=0)
     beside = np.isin(lines - 1, lines[full]) | (np.isin(lines + 1, lines[full]) & is_wide)
@@ -88,6 +99,8 @@ def _blocks(cells: Cells) -> list[list[int]]:
             "Found no times of day, and no matrix of payoffs. Head columns of loads with times such as "
             "00:00, 00:15, ..., or give a row of payoffs for each action, such as 0.5 or (3, -1)."
         )
+    below = cells[lines == lines[rows[-1]] + 1, 1:]
+    refuse(below[matching(r".*\d", below)], "expected a payoff. Leave a blank row above a note.")
     runs = np.split(rows, np.flatnonzero(np.diff(cells["row"][rows, 0]) > 1) + 1)
     is_square = len(rows) == held.max() and (np.diff(rows) == 1).all()
     if len(runs) == 2 and len(runs[0]) == len(runs[1]) > 1 and not is_square:
@@ -107,7 +120,9 @@ def _labelled(cells: Cells, rows: list[int]) -> tuple[Cells, list[str], list[str
     has_corner = not held[0, left] and held[1:, left].all()
     blank_corner = left > 0 and cells["value"][rows[0], left - 1] == "" != cells["value"][rows[1], left - 1]
     if not is_headed and (has_corner or blank_corner):
-        above, rows, left, is_headed = rows[0], rows[1:], left + has_corner, True
+        above, *rows = rows
+        left += has_corner
+        is_headed = True
     elif is_headed:
         alike = set(cells["value"][above, left + 1 : right + 1]) == set(cells["value"][rows, left])
         left += alike or cells["value"][above, left] == ""
@@ -116,22 +131,18 @@ def _labelled(cells: Cells, rows: list[int]) -> tuple[Cells, list[str], list[str
     if len(spelling := {label.casefold(): label for label in side}) == len(side):
         heads = [spelling.get(label.casefold(), label) for label in heads]
     for labels in (side, heads):
-        if totals := [label for label in labels if re.fullmatch(r"(?i)totals?|sum|average|mean", label)]:
-            raise TrembleError(f"{totals[0]!r} may sum up the others. Delete it, or rename the action.")
         if any(labels) and len(set(labels) - {""}) < len(labels):
             raise TrembleError(f"Each action needs a label of its own, but they are {labels[:10]}.")
     # A DataFrame's default labels say nothing beside real ones.
-    side, heads = (
-        [] if _counts(own) and other and not _counts(other) else own
-        for own, other in ((side, heads), (heads, side))
-    )
+    if side and heads and (side == _numbers(len(side))) != (heads == _numbers(len(heads))):
+        side, heads = ([] if own == _numbers(len(own)) else own for own in (side, heads))
     beyond = cells[rows, right + 1 :]
     refuse(beyond[:, (beyond["value"] != "").all(axis=0)], "expected a payoff.")
     return cells[rows, left : right + 1], side if any(side) else [], heads
 
 
-def _counts(labels: list[str]) -> bool:
-    return labels == [str(k) for k in range(len(labels))]
+def _numbers(count: int) -> list[str]:
+    return [str(k) for k in range(count)]
 
 
 def _aligned(labels: list[str], wanted: list[str]) -> list[int] | slice:
@@ -143,28 +154,24 @@ def _aligned(labels: list[str], wanted: list[str]) -> list[int] | slice:
 
 
 def _are_pairs(body: Cells, settings: MatrixSettings, sheet: Sheet) -> bool:
-    texts = body["value"].astype(str)
-    pairs = np.array([bool(PAIR.fullmatch(text)) for text in texts.flat]).reshape(body.shape)
+    pairs = matching(PAIR, body)
     if settings.matrix == "bimatrix":
         return True
     if (pairs & ~body["number"]).any():
         return bool(pairs.mean() >= 0.5)
     # Each cell is a number with a comma, if it is anything. No payoff is written as 02.
-    has_zeros = any(re.search(r",0\d", text) for text in texts.flat)
-    if settings.matrix or settings.decimal == "," or has_zeros or not pairs.all():
+    if settings.matrix or settings.decimal == "," or matching(r".*,0\d", body).any() or not pairs.all():
         return False
     if sheet.delimiter not in ("", ",") or np.isfinite(body["."]).all():
-        problem = f"A cell such as {texts[0, 0]} could be two payoffs or one."
+        problem = f"A cell such as {body['value'][0, 0]} could be two payoffs or one."
         raise Question(problem, matrix=["bimatrix", *_MEANINGS])
     return True
 
 
 def _split_pairs(body: Cells) -> Cells:
-    found = [PAIR.fullmatch(str(value)) for value in body["value"].flat]
-    refuse(body.ravel()[[pair is None for pair in found]], "expected two payoffs, such as (3, 0).")
-    both = np.stack([body, body])
-    fill(both, [pair[player] for player in (1, 2) for pair in found if pair])
-    return both
+    refuse(body[~matching(PAIR, body)], "expected two payoffs, such as (3, 0) or (4.5, -1).")
+    pairs = [re.findall(PAIR, text)[0] for text in body["value"].flat]
+    return filled(np.stack([body, body]), [pair[player] for player in (0, 1) for pair in pairs])
 
 
 def _payoffs(cells: Cells, decimal: str | None, sheet: Sheet) -> Floats:

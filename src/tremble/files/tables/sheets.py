@@ -2,36 +2,40 @@
 
 import csv
 import datetime
-import functools
 import io
 import itertools
 import os
 import re
+import sys
 import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tremble.disk import FilePath, read_text, reading
-from tremble.errors import TooLargeError, TrembleError, unknown_name
-from tremble.files.tables.cells import CELL, DAY, PAIR, Cells, Formula, fill
+from tremble.errors import TooLargeError, TrembleError, require_known
+from tremble.files.tables.cells import CELL, DAY, PAIR, Cells, filled, matching
 from tremble.limits import require_memory
 
 _MOST_CELLS = 5_000_000
 _MOST_TEXT_BYTES = 2**26
-_MOST_UNPACKED_BYTES = 2**28
+_MOST_UNPACKED_MIB = 256
+#: A workbook's cell with a formula, whose result is not text, and is missing or is ``value``.
+_FORMULA = r'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f(?:[^<>]*/>|[^<]*</f>)(?:<v ?/>|<v>{value}</v>)?</c>'
 
 
-class Sheet(NamedTuple):
+@dataclass
+class Sheet:
     #: (row, column), without empty rows.
     cells: Cells
     delimiter: str = ""
     #: The zone that a DataFrame's times are in.
-    zone: str | None = None
+    zone: str = ""
 
 
 def open_sheets(source: Any, name: str | int | None) -> dict[str, Sheet]:
@@ -44,7 +48,13 @@ def open_sheets(source: Any, name: str | int | None) -> dict[str, Sheet]:
             raise TrembleError("This kind of workbook cannot be read. Save it as .xlsx or .csv.")
         if suffix == ".xlsx":
             return _worksheets(source, None if name is None else str(name))
-        return {"": _split(read_text(source, _MOST_TEXT_BYTES))}
+        return {"": _split(plain_text(source))}
+
+
+def plain_text(path: FilePath, most_bytes: int = _MOST_TEXT_BYTES) -> str:
+    if "\0" in (text := read_text(path, most_bytes)):
+        raise TrembleError("It has null bytes, as UTF-16 with no byte-order mark does. Save it as UTF-8.")
+    return text
 
 
 def _frame(frame: Any) -> Sheet:
@@ -54,31 +64,31 @@ def _frame(frame: Any) -> Sheet:
     if not isinstance(frame, pd.DataFrame | pd.Series):
         raise TrembleError(f"A table must be a file's name, DataFrame or Series, not {type(frame).__name__}.")
     frame = frame.to_frame(frame.name or "") if frame.ndim == 1 else frame
-    _require_cells(frame.size)
-    index, kinds = frame.index.to_frame(), {dtype.kind for dtype in frame.dtypes}
+    require_cells(frame.size)
+    index = frame.index.to_frame()
     # Beside names or times, an unnamed index of integers only numbers the rows.
-    if frame.index.name is None and frame.index.dtype.kind == "i" and kinds - set("iuf"):
+    if (
+        frame.index.name is None
+        and frame.index.dtype.kind == "i"
+        and any(t.kind not in "iuf" for t in frame.dtypes)
+    ):
         index[0] = ""
-    zones = [
-        str(dtype.tz) for dtype in (*index.dtypes, *frame.dtypes) if "/" in str(getattr(dtype, "tz", ""))
-    ]
+    zones = " ".join(str(getattr(dtype, "tz", "")) for dtype in (*index.dtypes, *frame.dtypes))
     header = [[*frame.index.names, *level] for level in frame.columns.to_frame().to_numpy(object).T]
     body = np.hstack([index.to_numpy(object), frame.to_numpy(object)])
     body[pd.isna(body)] = ""
-    return Sheet(_cells([*header, *body.tolist()]), zone=zones[0] if zones else None)
+    return Sheet(_cells([*header, *body.tolist()]), zone=zones)
 
 
 def _split(text: str) -> Sheet:
     def lines(mark: str) -> Iterator[list[str]]:
         # People type (3, 0) without the quotes that would keep it in one cell.
-        quoted = (
-            re.sub(r"(^|,) *(\([-\d. ]+,[-\d. ]+\))", r'\1"\2"', text, flags=re.M) if mark == "," else text
-        )
+        quoted = re.sub(r"(?m)(^|,) *(\([-\d./ ]+,[-\d./ ]+\))", r'\1"\2"', text) if mark == "," else text
         return csv.reader(io.StringIO(quoted), delimiter=mark, skipinitialspace=True)
 
     def fit(mark: str) -> tuple[int, int]:
         head = _cells(itertools.islice(filter(None, lines(mark)), 100))
-        pairs = sum(bool(PAIR.fullmatch(value)) for value in head["value"][~head["number"]])
+        pairs = matching(PAIR, head[~head["number"]]).sum()
         return max(pairs, (head["number"] | head["stamp"]).sum()), (head["value"][:, -1] != "").sum()
 
     try:
@@ -89,41 +99,40 @@ def _split(text: str) -> Sheet:
         raise TrembleError(f"This is not a CSV table: {error}.") from None
 
 
-def _require_cells(count: int) -> None:
+def require_cells(count: int) -> None:
     if count > _MOST_CELLS:
         raise TooLargeError(f"A table may have at most {_MOST_CELLS:,} cells. Leave out what is not needed.")
 
 
 def _cells(lines: Iterable[Sequence[Any]]) -> Cells:
-    rows, width, seen = {}, 1, 0
+    rows = {}
+    width = 1
+    seen = 0
     for number, line in enumerate(lines):
         # Formatting can make a spreadsheet save far more empty cells than full ones.
         seen += len(line)
-        _require_cells(max(number, len(line), seen // 10))
+        require_cells(max(number, len(line), seen // 10))
         values = [] if line.count(None) == len(line) else list(map(plain, line))
         while values and values[-1] == "":
             values.pop()
         if values:
             rows[number] = values
             width = max(width, len(values))
-            _require_cells(len(rows) * width)
+            require_cells(len(rows) * width)
     require_memory(5.0 * CELL.itemsize * len(rows) * width, "This table", "Leave out what is not needed.")
     cells = np.zeros((len(rows), width), CELL)
-    cells["row"], cells["column"] = np.array(list(rows))[:, None], np.arange(width)
-    fill(cells, itertools.chain.from_iterable(row + [""] * (width - len(row)) for row in rows.values()))
-    return cells
-
-
-@functools.lru_cache(2**16)
-def _tidied(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    cells["row"] = np.array(list(rows))[:, None]
+    cells["column"] = np.arange(width)
+    padded = (row + [""] * (width - len(row)) for row in rows.values())
+    return filled(cells, itertools.chain.from_iterable(padded))
 
 
 def plain(value: Any) -> str | float:
     """A number, or else text with its spaces tidied."""
     if type(value) is str:
-        return _tidied(value)
-    if type(value) in (float, int, Formula):
+        # Most texts repeat, so one copy of each is kept.
+        return sys.intern(" ".join(unicodedata.normalize("NFC", value).split()))
+    if type(value) in (float, int):
         return value  # type: ignore[no-any-return]
     if isinstance(value, tuple | list):
         return f"({', '.join(map(str, value))})"
@@ -142,68 +151,48 @@ def plain(value: Any) -> str | float:
 
 
 def _worksheets(path: FilePath, name: str | None) -> dict[str, Sheet]:
-    """The sheet of this name, or else all that are visible."""
     import openpyxl
 
     try:
         with open(path, "rb") as file, zipfile.ZipFile(file) as archive, warnings.catch_warnings():
-            _require_small(archive)
+            if (size := sum(item.file_size for item in archive.infolist()) >> 20) >= _MOST_UNPACKED_MIB:
+                limit = f"a workbook may unpack to at most {_MOST_UNPACKED_MIB}"
+                raise TooLargeError(
+                    f"It unpacks to {size:,} MiB, and {limit}. Save the table as its own file."
+                )
+            # Counting tags takes a second, where parsing as many cells would take a minute.
+            parts = [part for part in archive.namelist() if "worksheets/" in part]
+            require_cells(sum(archive.read(part).count(b"</c>") for part in parts))
             # Warnings are about styles and extensions, which hold no values.
             warnings.simplefilter("ignore")
-            saved, written = (
-                openpyxl.load_workbook(file, read_only=True, data_only=data_only)
-                for data_only in (True, False)
-            )
-            if name is not None and name not in saved.sheetnames:
-                raise unknown_name("sheet", name, saved.sheetnames)
-            titles = [name] if name else [sheet.title for sheet in saved if sheet.sheet_state == "visible"]
-            return {title: _sheet(archive, saved[title], written[title]) for title in titles}
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            require_known("sheet", [name] if name else [], book.sheetnames)
+            titles = [name] if name else [sheet.title for sheet in book if sheet.sheet_state == "visible"]
+            return {title: _sheet(archive, book[title]) for title in titles}
     except (TrembleError, OSError, MemoryError):
         raise
     except Exception as error:
         raise TrembleError(f"This is not a whole .xlsx workbook ({type(error).__name__}: {error}).") from None
 
 
-def _require_small(archive: zipfile.ZipFile) -> None:
-    """Counting tags takes a second, where parsing as many cells would take a minute."""
-    unpacked = sum(item.file_size for item in archive.infolist())
-    if unpacked > _MOST_UNPACKED_BYTES:
-        raise TooLargeError(
-            f"It unpacks to {unpacked >> 20:,} MiB, and a workbook may unpack to at most "
-            f"{_MOST_UNPACKED_BYTES >> 20}. Save the table as its own file."
-        )
-    sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
-    _require_cells(sum(xml.count(b"</c>") for xml in sheets))
-
-
-def _sheet(archive: zipfile.ZipFile, saved: Any, written: Any) -> Sheet:
-    """A sheet's cells, from openpyxl's views of it with saved values and with formulas."""
+def _sheet(archive: zipfile.ZipFile, sheet: Any) -> Sheet:
     from openpyxl.utils import range_boundaries
 
+    # openpyxl tells of formulas only by a second reading, and of merged cells at many times the memory.
+    xml = archive.read(sheet._worksheet_path).decode()
+    # A program that cannot calculate saves nothing, or saves 0 and asks the spreadsheet to calculate.
+    unsaved = "0?" if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else ""
+    if found := re.search(_FORMULA.format(value=unsaved), xml):
+        problem = f"cell {found[1]} of sheet {sheet.title!r} has a formula with no saved value."
+        raise TrembleError(f"{problem} Open the workbook in a spreadsheet, and save it.")
     # Some programs record the wrong extent, which would cut the table short.
-    saved.reset_dimensions()
-    written.reset_dimensions()
-    # openpyxl tells of merged cells only if it holds the whole workbook, at many times the memory.
-    xml = archive.read(saved._worksheet_path)
-    has_formulas = re.search(rb"[<:]f[ >/]", xml)
-    cells = _cells(_formula_values(archive, saved, written) if has_formulas else saved.values)
+    sheet.reset_dimensions()
+    cells = _cells(sheet.values)
     numbers = cells["row"][:, 0].copy()
-    for span in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
-        left, top, _, bottom = (int(end or 1) - 1 for end in range_boundaries(span.decode()))
+    for span in re.findall(r'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
+        left, top, _, bottom = (int(end or 1) - 1 for end in range_boundaries(span))
         merged = cells[slice(*np.searchsorted(numbers, [top, bottom + 1])), left : left + 1]
         # A merged label holds for each of its rows. A merged number might instead be shared among them.
         if merged.size and not merged["number"][0, 0]:
-            fill(merged, [merged["value"][0, 0]] * len(merged))
+            filled(merged, [merged["value"][0, 0]] * len(merged))
     return Sheet(cells)
-
-
-def _formula_values(archive: zipfile.ZipFile, saved: Any, written: Any) -> Iterator[list[Any]]:
-    # A program that cannot calculate saves nothing, or saves 0 and asks the spreadsheet to calculate.
-    uncalculated = (None, 0) if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else (None,)
-    for results, sources in zip(saved.rows, written.rows, strict=True):
-        yield [
-            Formula(getattr(source.value, "text", source.value))
-            if source.data_type == "f" and result.data_type != "str" and result.value in uncalculated
-            else result.value
-            for result, source in zip(results, sources, strict=True)
-        ]

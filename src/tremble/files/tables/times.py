@@ -1,52 +1,75 @@
-"""A column of times, as pandas timestamps: its dates, its zone, and its rows of the wanted day."""
+"""The columns of times, as pandas timestamps with their dates and zones."""
 
 import functools
+import itertools
 import re
 
 import numpy as np
 import pandas as pd
 
-from tremble.files.tables.cells import STAMP, Cells, refuse
-from tremble.files.tables.headings import suggests
-from tremble.files.tables.layout import Table
-from tremble.files.tables.settings import Question, listing, parse_day
-from tremble.files.tables.zones import COMMON_ZONES, zone_named, zones_in
+from tremble.errors import TrembleError
+from tremble.files.questions import Question, listing
+from tremble.files.tables.cells import DAY, Cells, count_times, either, refuse
+from tremble.files.tables.layout import NO_TIMES, Table, find
+from tremble.files.tables.settings import labels_in
+from tremble.files.tables.zones import COMMON_ZONES, database, offset_in, zone_named, zones_in
 
-_ORDERS = ["dmy", "mdy"]
-#: Times with no date are put on this one.
-_SOME_DAY = pd.Timestamp("2000-01-01")
+MINUTE = pd.Timedelta(minutes=1)
 
 
 class Times:
     """``written`` has each row's time as its table gives it, and ``offsets`` how far that is ahead of UTC."""
 
-    def __init__(self, table: Table, column: int) -> None:
-        self.table, self.label, self.cells = table, table.labels[column], table.cells[:, column]
-        beside, parts = _date_column(table, column), _parts(self.cells)
-        texts = (parts if beside == column else _parts(table.cells[:, beside]))["date"].ffill().bfill()
-        self.dated, self.first_date = bool(texts.notna().any()), texts.iloc[0]
+    def __init__(self, table: Table, column: int, stamps: str | None = None) -> None:
+        self.table = table
+        self.column = column
+        self.label = "the header" if table.across else table.labels()[column]
+        self.cells = table.cells[:, column]
+        #: Whether each time is the start or the end of its period, if the user or the table says so.
+        self.stamps = table.own("stamps") or ("start" if self.cells["range"].any() else stamps)
+        self.date_column = _date_column(table, column)
+        self.dated = bool(table.cells["date"][:, self.date_column].any())
         #: Each row's date, in each order of day and month that is open.
-        self.dates = _readings(texts, table.settings.date_order) if self.dated else [_SOME_DAY]
-        self.is_order_open = len(self.dates) > 1
-        clock = pd.Series(pd.to_timedelta((60 * np.nan_to_num(self.cells["minute"])).round(), "s"))
-        self.written = (self.dates[0] + clock)[self.cells["stamp"]]
-        refuse(table.cells[self.written.index[self.written.isna()], beside], "there is no such date.")
-
-        self.are_ranges = parts["range"].notna().any()
-        heading, said = f"{table.headings[column]} {table.headings[beside]}", table.own("timezone")
-        self.offsets = _offsets(parts, "" if said else heading)[self.written.index]
-        self.has_offsets = self.offsets.notna().all()
+        self.dates = read_dates(table.cells[:, self.date_column], table.settings.date_order)
+        seconds = (60 * np.nan_to_num(self.cells["minute"])).round()
+        self.written = (self.dates[0] + pd.to_timedelta(seconds, "s"))[self.cells["stamp"]]
+        marks = pd.Series(self.cells["zone"])
+        # Among other ranges, 09:00-10:00 has no offset.
+        if (self.cells["range"] & (marks == "")).any():
+            marks = marks.str.replace("^-.*", "", regex=True)
+        for texts in () if marks.any() else table.cells["value"].T[table.texts()].astype(str):
+            if re.match(r"(?i)UTC|GMT|[-+]\d\d?:\d\d$", texts[0]) or (
+                "/" in texts[0] and texts[0] in database()
+            ):
+                marks = pd.Series(texts)
+        self.offsets = marks.map({mark: offset_in(mark) for mark in marks.unique()}) * MINUTE
+        self.has_offsets = self.offsets[self.written.index].notna().all()
         #: Each zone that a time with no offset may be written in.
-        self.zones = [said] if said else _zones(table, heading, " ".join(parts["zone"].dropna().unique()))
-        #: The first of those, or else what to call the offsets.
-        self.zone = self.zones[0] if self.zones else None
+        self.zones = self._zones(" ".join(marks[self.offsets.isna()].unique()).strip())
+        #: The one that is sure, or else what to call the offsets.
+        self.zone = self.zones[0] if len(self.zones) == 1 or "UTC" in self.zones[:1] else None
         if self.has_offsets and self.zone in (None, "UTC"):
             self.zone = "the offsets written" if self.offsets.any() else "UTC"
 
+    def _zones(self, marks: str) -> list[str]:
+        table = self.table
+        wanted = table.settings.timezone
+        heading = f"{table.headings[self.column]} {table.headings[self.date_column]}"
+        zones = zones_in(f"{marks} {heading} {table.sheet.zone}", wanted)
+        zones = labels_in(table.own("timezone")) or zones
+        if not zones and not self.has_offsets:
+            beside = {str(text) for k in table.texts() for text in table.cells["value"][:1000, k]}
+            # What stands elsewhere need not be about the times, and what is not understood may be any zone.
+            if zones := zones_in(" ".join([*table.titles[:1000], *sorted(beside)]), wanted):
+                zones.append(wanted or "")
+            elif wanted and (marks or re.search(r"[(\[][^\W\da-z][\w ]*[)\]]", heading)):
+                zones = [wanted, *COMMON_ZONES]
+        return list(dict.fromkeys(zones))
+
     def require_order(self) -> None:
-        if self.is_order_open:
-            problem = f"Dates such as {self.first_date!r} could be day/month or month/day."
-            raise Question(problem, date_order=_ORDERS)
+        if len(self.dates) > 1:
+            problem = f"The first date could be {' or '.join(f'{each[0]:%F}' for each in self.dates)}."
+            raise Question(f"Dates could be day/month or month/day. {problem}", date_order=["dmy", "mdy"])
 
     def require_zone(self) -> None:
         if self.zone == "UTC" and not self.table.settings.timezone:
@@ -65,7 +88,7 @@ class Times:
     def local(self, written: pd.Series) -> pd.Series:
         """These times by the clock of ``timezone``, or as written if there is none."""
         wanted = self.table.settings.timezone
-        if wanted is None or (self.offsets.isna().all() and self.zones in ([], [wanted])):
+        if wanted is None or (self.offsets.isna().all() and set(self.zones) <= {wanted}):
             return written
         if not self.dated:
             problem = f"{self.label!r} has no dates, which a change of zone needs."
@@ -73,44 +96,23 @@ class Times:
         self.require_order()
         instants, *rivals = (self.instants(written, zone) for zone in self.zones or [wanted])
         if not all(map(instants.equals, rivals)):
-            problem = f"The times in {self.label!r} could be by the clock of {' or '.join(self.zones)}."
+            problem = f"The times in {self.label!r} could be by the clock of {listing(self.zones)}."
             raise self.table.ask(problem, "timezone", self.zones)
         return instants.dt.tz_convert(zone_named(wanted)).dt.tz_localize(None)
 
-    def of_wanted_day(self, local: pd.Series, is_one_day: bool) -> pd.Series:
-        """Loads that are of one day anyway may go with any day's prices."""
-        role, settings = self.table.role, self.table.settings
-        key = "loads_day" if role == "loads" and (settings.loads_day or self.table.priced) else "day"
-        said = getattr(settings, key) or (None if is_one_day else settings.day)
-        if not self.dated or (said is None and is_one_day):
-            return local
-        wanted, dates = said and parse_day(said), local.dt.date
-        if not wanted or wanted.day != wanted.month:
-            self.require_order()
-        if (dates == wanted).any():
-            return local[dates == wanted]
-        lack = f"There are no {role} for {wanted}." if wanted else "Choose one day."
-        choices = [] if getattr(settings, key) else map(str, sorted(set(dates)))
-        raise Question(f"The {role} run from {dates.min()} to {dates.max()}. {lack}", **{key: choices})
-
-
-def _parts(cells: Cells) -> pd.DataFrame:
-    texts = pd.Series(np.where(cells["stamp"], cells["value"], ""), dtype="string")
-    return texts.str.extract(STAMP.pattern, STAMP.flags)
-
-
-def _offsets(parts: pd.DataFrame, heading: str) -> pd.Series:
-    # Among other ranges, 09:00-10:00 has no offset.
-    are_ranges = (parts["range"].notna() & parts["offset"].isna()).any()
-    texts = parts["offset"][:0] if are_ranges else parts["offset"]
-    ahead = {text: _offset(text) for text in texts.dropna().unique()}
-    offsets = pd.to_timedelta(texts.map(ahead).reindex(parts.index))
-    fixed = re.search(r"(?i)(?:UTC|GMT) ?([-+][01]?\d(?::[0-5]\d)?)", heading)
-    return offsets.fillna(_offset(fixed[1])) if fixed else offsets
-
-
-def _offset(text: str) -> pd.Timedelta:
-    return pd.Timestamp(f"2000-01-01T00:00{text.upper().rstrip(':')}").utcoffset()
+    def naming_columns(self) -> list[int]:
+        """The columns that tell a time's several rows apart, as the name of a zone or a register does."""
+        rows = self.written.to_frame("time")
+        whole = [
+            k for k in list(self.table.series)[:-1] if not (either(self.table.cells[:, k]) % 1 > 0).any()
+        ]
+        for k in self.table.texts() + whole:
+            # The hour that the clocks repeat is under a twentieth of the rows.
+            if (repeats := rows.duplicated().mean()) > 0.05:
+                rows[k] = self.table.cells["value"][rows.index, k].astype(str)
+                if rows[k].nunique() > len(rows) / 2 or rows.duplicated().mean() > repeats - 0.05:
+                    del rows[k]
+        return list(rows)[1:]
 
 
 @functools.lru_cache(2**12)
@@ -123,47 +125,99 @@ def _date(text: str, order: str) -> pd.Timestamp:
     return pd.to_datetime(re.sub(r"\W", " ", text), format=f"{form} {year}", errors="coerce")
 
 
-def _readings(texts: pd.Series, said: str | None) -> list[pd.Series]:
+def read_dates(cells: Cells, said: str | None) -> list[pd.Series]:
     """The dates, in each order of day and month that fits them. The one that spans least comes first."""
+    # A date may be given once for several rows, and times with none are put on any day.
+    texts = pd.Series(cells["date"]).replace("", None).ffill().bfill().fillna("2000-01-01")
     found = {}
-    for order in _ORDERS:
+    for order in ("dmy", "mdy"):
         dates = {text: _date(text, order) for text in texts.unique()}
         found[order] = pd.to_datetime(texts.map({k: v for k, v in dates.items() if 1900 < v.year < 2200}))
     # A 13th of the month rules one order out.
-    most = max(dates.count() for dates in found.values())
-    fitting = [dates for dates in found.values() if dates.count() == most]
-    if fitting[0].equals(fitting[-1]):
-        return fitting[:1]
-    return [found[said]] if said else sorted(fitting, key=lambda dates: dates.max() - dates.min())
+    best, other = sorted(found.values(), key=lambda dates: (dates.isna().sum(), np.ptp(dates)))
+    refuse(cells[best.isna()], "there is no such date.")
+    if other.hasnans or best.equals(other):
+        return [best]
+    return [found[said]] if said else [best, other]
 
 
 def _date_column(table: Table, column: int) -> int:
-    """Where a time's date is: in its own cell, or in a column of dates, which may give each date once."""
-    dated, timed = table.cells["dated"].sum(axis=0), np.isfinite(table.cells["minute"]).sum(axis=0)
-    found = [k for k in np.flatnonzero(dated).tolist() if table.labels[k] not in table.settings.skipped()]
-    if dated[column] or not found:
+    """Where a time's date is: in its own cell, or in a column of dates."""
+    labels = table.labels()
+    dated = (table.cells["date"] != "").any(axis=0) & ~np.isin(labels, table.settings.skipped())
+    if dated[column] or not dated.any():
         return column
-    # Other times have their dates too: in their own cells, or under a like heading.
-    found = [k for k in found if not timed[k]] or found
-    end = "end" if suggests(table.labels[column], "end") else "start"
-    found = [k for k in found if suggests(table.labels[k], end)] or found
-    if len({tuple(table.cells["value"][:, k]) for k in found}) > 1:
-        labels = [table.labels[k] for k in found]
-        choices = [table.settings.skipped() + [each for each in labels if each != kept] for kept in labels]
-        raise Question(f"The columns {listing(labels)} could each be the date. Keep one.", skip=choices)
-    return int(found[0])
+    # Other times have their dates too: in their own cells, or in as many columns, in the same order.
+    timed = np.isfinite(table.cells["minute"]).any(axis=0)
+    found: list[int] = np.flatnonzero(dated & ~timed).tolist() or np.flatnonzero(dated).tolist()
+    if len(found) == (timed & ~dated).sum() and timed[column]:
+        return found[int((timed & ~dated)[:column].sum())]
+    if len({tuple(table.cells["date"][:, k]) for k in found}) > 1:
+        if timed[found].all():
+            return column
+        choices = [table.settings.skipped() + [labels[k] for k in found if k != kept] for kept in found]
+        raise Question(f"{listing([labels[k] for k in found])} could each be the date.", skip=choices)
+    return found[0]
 
 
-def _zones(table: Table, heading: str, letters: str) -> list[str]:
-    """The zones named by the times or their heading, or else by a column of zones or a title."""
-    if (zones := zones_in(letters.upper()) or zones_in(heading)) or "local" in heading.lower():
-        return zones
-    for text, values in zip(table.headings, table.cells["value"].T, strict=True):
-        if suggests(text, "zone") or values[0] in ("UTC", "GMT"):
-            return zones_in(" ".join(map(str, set(values))))
-    for title in table.titles:
-        # A title with a time says when the file was saved. Others need not be about the times.
-        if (zones := zones_in(title)) and not re.search(r"\d:\d", title):
-            rival = None if re.search(r"(?i)times|zone", title) else table.settings.timezone
-            return [*zones, rival] if rival and rival not in zones else zones
-    return [table.sheet.zone] if table.sheet.zone else []
+def spacing(times: pd.Series) -> int:
+    """The usual number of minutes from one time to the next."""
+    steps = times.dt.round("min").drop_duplicates().sort_values().diff().mode()
+    return int(steps[0] / MINUTE) if len(steps) else DAY
+
+
+def find_times(table: Table) -> list[Times]:
+    """The one column of times that gives a table's periods, or else the starts and the ends of sessions."""
+    labels = table.labels()
+    timed = np.flatnonzero(np.isfinite(table.cells["minute"]).mean(axis=0) >= 0.5).tolist()
+    sessions = table.settings.sessions if table.role == "loads" else None
+    if named := find(sessions or table.own("time"), labels):
+        if sessions and len(named) != 2:
+            raise TrembleError("sessions must name two columns: the start and the end.")
+        refuse(table.cells[0, [k for k in named if k not in timed]], "this column holds no times of day.")
+        return [Times(table, k) for k in named]
+    timed = [k for k in timed if labels[k] not in table.settings.skipped()]
+    if not (
+        found := [
+            Times(table, k) for k in timed if count_times(table.cells[:, k]) > 1 or len(table.cells) == 1
+        ]
+    ):
+        raise TrembleError(NO_TIMES)
+    # Of several clocks the local one is wanted, unless only another can be converted.
+    clocks = [each for each in found if each.zone or not table.settings.timezone] or found
+    clocks = [each for each in clocks if each.zone != "UTC"] or clocks
+    for start in clocks:
+        if main := _main_times(start, clocks):
+            return [main]
+    # A time with no date of its own could be a duration, and times that fill the day are a meter's.
+    dated = {each.date_column: each for each in clocks[::-1] if each.dated and not _fill_days(each.written)}
+    if table.role == "loads" and len(dated) == 2:
+        return list(dated.values())[::-1]
+    labels = [each.label for each in clocks]
+    question = table.ask(f"The columns {listing(labels)} could each be the time.", "time", labels)
+    if table.role == "loads":
+        question.candidates += [{"sessions": list(pair)} for pair in itertools.combinations(labels[:4], 2)]
+    raise question
+
+
+def _fill_days(times: pd.Series) -> bool:
+    period = spacing(times)
+    return DAY % period == 0 and period < DAY <= times.nunique() * period
+
+
+def _main_times(start: Times, clocks: list[Times]) -> Times | None:
+    """The times to read, if ``start`` begins each period, and the other ``clocks`` begin or end it."""
+    period = spacing(start.written)
+    gaps = [((each.written - start.written) / MINUTE).round() for each in clocks]
+    # A clock one period ahead gives the ends, unless it could be that of the next zone.
+    is_sure = period not in (30, 60, 120) or start.zone or not start.written.min().hour
+    if any((gap % DAY).isin([0, period - 1, period] if is_sure else [0]).mean() < 0.8 for gap in gaps):
+        return None
+    last = int(np.argmax([(gap % DAY).median() for gap in gaps]))
+    # A meter is read at the end of a period.
+    main = clocks[last] if start.table.role == "loads" and start.table.settings.running_totals else start
+    main.stamps = main.stamps or ("start" if gaps[last].any() else None)
+    totals = gaps[last].index[gaps[last] > max(DAY - 62, period)]
+    start.table.passed += [f"row {row + 1}, which spans a day" for row in main.cells["row"][totals]]
+    main.written = main.written.drop(totals)
+    return main

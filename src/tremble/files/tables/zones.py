@@ -1,49 +1,70 @@
-"""Time zones, and the letters that tables name them by."""
+"""The time zones that a text names, by the standard database."""
 
+import datetime
+import functools
+import math
 import re
 import zoneinfo
 
-from tremble.errors import unknown_name
+from tremble.errors import require_known
 
 #: Offered when the zone is unknown. Between them they have the dates on which most clocks change.
-COMMON_ZONES = [
-    *("Europe/London", "Europe/Berlin", "Europe/Helsinki", "America/New_York", "America/Chicago"),
-    *("America/Los_Angeles", "Australia/Sydney", "UTC", "America/Denver", "Pacific/Auckland"),
-]
-#: The first that fits counts, so that GMT/BST is London's. Some write EST for New York's clock all year, and
-#: some mean no summer time.
-_CLOCKS = {
-    "BST": ["Europe/London"],
-    "WES?T": ["WET"],
-    "CES?T|MES?Z": ["CET"],
-    "EES?T": ["EET"],
-    "E[DP]T": ["America/New_York"],
-    "C[DP]T": ["America/Chicago"],
-    "M[DP]T": ["America/Denver"],
-    "P[DP]T": ["America/Los_Angeles"],
-    "AEDT": ["Australia/Sydney"],
-    "EST": ["America/New_York", "Etc/GMT+5"],
-    "CST": ["America/Chicago", "Etc/GMT+6", "Asia/Shanghai"],
-    "MST": ["America/Denver", "Etc/GMT+7"],
-    "PST": ["America/Los_Angeles", "Etc/GMT+8"],
-    "AEST": ["Australia/Brisbane", "Australia/Sydney"],
-    "UTC|GMT": ["UTC"],
-}
-LETTERS = "|".join(_CLOCKS)
+COMMON_ZONES = ["Europe/London", "Europe/Berlin", "Europe/Helsinki", "America/New_York", "America/Chicago"]
+COMMON_ZONES += ["America/Los_Angeles", "Australia/Sydney", "UTC", "America/Denver", "Pacific/Auckland"]
+#: Letters for a clock with its summer time, which the database lacks or also has for other clocks.
+_CLOCKS = {"EPT": "US/Eastern", "CPT": "US/Central", "MPT": "US/Mountain", "PPT": "US/Pacific"}
+_CLOCKS |= {"WET": "WET", "CET": "CET", "EET": "EET", "MEZ": "CET", "MESZ": "CET", "BST": "Europe/London"}
+_OFFSET = re.compile(r"(?:^|(?<!/)(?:UTC|GMT) ?)([-+−])([01]?\d)(?::?([0-5]\d))?(?![\d.])", re.IGNORECASE)
+database = functools.cache(zoneinfo.available_timezones)
 
 
-def zone_named(name: str) -> zoneinfo.ZoneInfo:
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise unknown_name("time zone", name, [*COMMON_ZONES, *zoneinfo.available_timezones()]) from None
+def offset_in(text: str) -> float:
+    """The minutes by which a text such as +05:30 or GMT-3 is ahead of UTC, or else NaN."""
+    if found := _OFFSET.search(text):
+        return (60 * int(found[2]) + int(found[3] or 0)) * (1 if found[1] == "+" else -1)
+    return 0 if text.upper() == "Z" else math.nan
 
 
-def zones_in(text: str) -> list[str]:
-    """The zones that some text may name. Letters count only in capitals, or as in start_ept."""
-    found = re.search(r"\b(Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/]+", text)
-    if found and found[0] in zoneinfo.available_timezones():
-        return [found[0]]
-    words = text.upper().replace("_", " ") if "_" in text else text
-    words = re.sub(r"(?i:UTC(?!OME)|GMT)|\bZ\b", " UTC ", words)
-    return next((zones for letters, zones in _CLOCKS.items() if re.search(rf"\b({letters})\b", words)), [])
+def zone_named(name: str) -> datetime.tzinfo:
+    if _OFFSET.fullmatch(name):
+        return datetime.timezone(datetime.timedelta(minutes=offset_in(name)))
+    require_known("time zone", [name], database())
+    return zoneinfo.ZoneInfo(name)
+
+
+@functools.cache
+def _hints() -> dict[str, dict[str, str]]:
+    """For letters such as EST, or a place, each zone that it may mean, with the offset that it has there."""
+    found: dict[str, dict[str, str]] = {}
+    for name in [*COMMON_ZONES, *sorted(name for name in database() if "/" in name)]:
+        found.setdefault(name.rpartition("/")[2], {})[name] = name
+        for month in (1, 7):
+            time = datetime.datetime(2025, month, 1, tzinfo=zoneinfo.ZoneInfo(name))
+            found.setdefault(f"{time:%Z}", {})[name] = str(zone_named(f"{time:%z}"))
+    return found
+
+
+def zones_in(text: str, wanted: str | None) -> list[str]:
+    """Each zone that a text may name. ``wanted``, the user's own, is among them where the text is unsure."""
+    names = {name.lower(): name for name in database()}
+    if named := [names[word] for word in re.findall(r"\w+/[-+\w/]+", text.lower()) if word in names]:
+        return ["UTC" if re.fullmatch(r"Etc/\D+0?", name) else name for name in dict.fromkeys(named)]
+    # Letters count only in capitals, or as in start_ept.
+    words = set(
+        re.findall(
+            r"[A-Z]{2,}(?![^\W_])|\b[A-Z]\w*", re.sub(r"_[a-z]{3,4}\b", lambda end: end[0].upper(), text)
+        )
+    )
+    hints = [_hints()[word] for word in sorted(words - {"UTC", "GMT"}) if word in _hints()]
+    if offset := _OFFSET.search(text):
+        # Windows writes (UTC+01:00) Berlin, even in summer.
+        return [str(zone_named(offset[0])), *(next(iter(each)) for each in hints[:1])]
+    if clocks := sorted({_CLOCKS[word] for word in words if word in _CLOCKS}):
+        return clocks
+    if "Z" in words or re.search("(?i)UTC(?!OME)|GMT", text):
+        return ["UTC"]
+    for zones in hints:
+        zone = wanted if wanted and wanted in zones else next(iter(zones))
+        # Some write EST for New York's clock all year, and some mean no summer time.
+        return [zone, zones[zone] if len(hints) == 1 else zone, wanted or ""]
+    return []
