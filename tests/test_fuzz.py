@@ -15,11 +15,14 @@ from tremble.files.tntp import read_network, read_trips
 
 TRIES = int(os.environ.get("TREMBLE_FUZZ_TRIES", 200))
 EXAMPLES = ROOT / "examples"
+GRAPHS = ["edges_weighted.csv", "snap.txt", "path.mtx", "path.gml"]
 READERS = {
     DATA / "outcomes.nfg": tr.load_game,
     EXAMPLES / "paper-schedule.toml": tr.Scenario.load,
     EXAMPLES / "data/appliances.csv": read_appliances,
-    DATA / "turned-loads.csv": read_appliances,
+    DATA / "turned-loads.csv": functools.partial(read_appliances, load_columns="all", skip="Total"),
+    EXPORTS / "fluvius.csv": functools.partial(read_appliances, load_sum=["Offtake Night", "Offtake Day"]),
+    **dict.fromkeys((DATA / "games" / name for name in GRAPHS), tr.load_game),
     EXAMPLES / "data/prices.csv": read_prices,
     EXPORTS / "ev_sessions.csv": tr.load_game,
     EXPORTS / "payoff_matrix.csv": tr.load_game,
