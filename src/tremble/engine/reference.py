@@ -75,7 +75,7 @@ def _stops(plan: Plan, actions: list[int], step: int) -> bool:
         return False
     if plan.stop.kind == "equilibrium":
         gains = game.alternatives(actions, step).max(axis=1) - game.payoff(actions, step)
-        return bool(gains.max() <= plan.tolerance)
+        return bool(gains.max() <= plan.largest_gain)
     columns, first = Columns.of_players(game)
     present = ~game.absent.at(step) if game.absent else slice(None)
     counts = np.bincount((first + actions)[present], minlength=len(columns.labels))
@@ -107,6 +107,9 @@ class _Player:
 
     def call(self, phase: str, step: int, *arguments: Any, **seen: Any) -> Any:
         seen |= self.told | {"step": step, "revising": self.revising, "chance": self.decisions}
+        if "alternatives" in seen:
+            # A layer may write to them, and the step's record must stay what was seen.
+            seen["alternatives"] = list(seen["alternatives"])
         result, self.state = self.plain.call(
             phase, self.state, arguments, self.learner.parameters_at(step) | seen
         )

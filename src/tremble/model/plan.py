@@ -5,7 +5,7 @@ from typing import Any
 
 from tremble.errors import TrembleError, require_known, whole_number
 from tremble.games.base import Game, Profile, require_game
-from tremble.games.equilibria import checked_tolerance
+from tremble.games.equilibria import checked_tolerance, largest_gain
 from tremble.model.binding import Lapses, Learners, bind
 from tremble.model.census import Census, NotCountableError, step_instead
 from tremble.model.columns import Columns, counted_start, starting_profile
@@ -43,6 +43,11 @@ class Plan(Run):
     def halfway(self) -> int:
         """The step that splits the counted steps in two, for judging whether runs have mixed."""
         return (self.burn_in + self.steps) // 2
+
+    @property
+    def largest_gain(self) -> float:
+        """The most that counts as equilibrium."""
+        return largest_gain(self.tolerance)
 
     @property
     def scheduled(self) -> list[Schedule]:

@@ -126,7 +126,7 @@ def run(plan: Plan, census: Census, threads: int, progress: Progress | None = No
             series, clock = out["series"][number], clocks[number]
             tally = kernel.Tally(
                 plan.burn_in,
-                plan.tolerance,
+                plan.largest_gain,
                 plan.recording.points,
                 sums,
                 series,

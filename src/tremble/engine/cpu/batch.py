@@ -163,7 +163,7 @@ class Batch:
         lags = plan.recording.recovery_lags if watched else np.array([-1], np.int64)
         return time_loop.Tally(
             burn_in=plan.burn_in,
-            tolerance=plan.tolerance,
+            tolerance=plan.largest_gain,
             gains=listed_gains(game),
             points=plan.recording.points,
             checked=plan.recording.checked,

@@ -133,7 +133,7 @@ class Launcher:
             point=int(np.searchsorted(plan.recording.points, begin)),
             counted=end > plan.burn_in,
             adds_to_sums=begin > plan.burn_in,
-            tolerance=float(plan.tolerance),
+            tolerance=plan.largest_gain,
             parameters=parameters.ravel(),
             sensing=sensing.ravel(),
             row_step=self._columns if self._varies else 0,
