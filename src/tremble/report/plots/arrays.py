@@ -11,7 +11,7 @@ from matplotlib.colors import PowerNorm
 
 from tremble.errors import TrembleError
 from tremble.report.plots import averages, bars, series
-from tremble.report.plots.figures import MOST_LINES, abbreviated, label_cells, literal, side_legend
+from tremble.report.plots.figures import MOST_LINES, abbreviated, label_cells, literal, shown_of, side_legend
 from tremble.report.plots.sketch import Draw, Sketch
 from tremble.report.statistics.intervals import largest
 from tremble.report.statistics.selection import action_labels
@@ -83,7 +83,8 @@ def _draw_table(axes: Axes, values: xr.DataArray, label: str) -> None:
 
 
 def _draw_path(axes: Axes, path: xr.DataArray) -> None:
-    path = path.isel(action=largest(path.mean("time"), MOST_LINES))
-    side_legend(axes, axes.plot(path["time"], path), list(path["action"].values), "action")
+    shown = path.isel(action=largest(path.mean("time"), MOST_LINES))
+    title = shown_of(shown.sizes["action"], path.sizes["action"], "action")
+    side_legend(axes, axes.plot(shown["time"], shown), list(shown["action"].values), title)
     axes.set(xlabel="time", ylabel="share", ylim=(-0.03, 1.03))
     axes.margins(x=0)

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.patches import Patch
 
 from tremble.arrays import Floats
 from tremble.report.plots.figures import (
-    MOST_LINES,
+    OTHERS,
+    colour_legend,
+    colours_for,
     ink,
     ink_on,
     literal,
     name_rows,
     shown_of,
-    side_legend,
     top_legend,
 )
 from tremble.report.statistics.intervals import Estimate, largest
@@ -98,25 +97,21 @@ def draw_mixtures(axes: Axes, rows: Sequence[tuple[str, Sequence[str], Floats]],
     for _, actions, shares in rows:
         for action, share in zip(actions, shares, strict=True):
             weights[action] = weights.get(action, 0.0) + share
-    played = [action for action, weight in weights.items() if weight > 0]
-    named = [played[k] for k in largest([weights[action] for action in played], MOST_LINES)]
-    colours = {action: to_rgb(f"C{k}") for k, action in enumerate(named)}
+    played = {action: weight for action, weight in weights.items() if weight > 0}
+    colours = colours_for(played)
     for place, (_, actions, shares) in enumerate(rows):
         known = {action: share for action, share in zip(actions, shares, strict=True) if action in colours}
         left = 0.0
         for action, share in known.items():
             axes.barh(place, share, 0.7, left, color=colours[action])
-            if share >= 0.07:
+            if share >= 0.02 * len(text := f"{share:.3g}") + 0.01:
                 style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small"}
-                axes.text(left + share / 2, place, f"{share:.3g}", color=ink_on(colours[action]), **style)
+                axes.text(left + share / 2, place, text, color=ink_on(colours[action]), **style)
             left += share
-        axes.barh(place, max(1 - left, 0), 0.7, left, color="grey", alpha=0.3)
+        axes.barh(place, max(1 - left, 0), 0.7, left, color=OTHERS)
     name_rows(axes, [name for name, *_ in rows])
     axes.set(xlabel=label, xlim=(0, 1))
-    handles = [Patch(color=colour) for colour in colours.values()]
-    if len(played) > len(named):
-        handles, named = [*handles, Patch(color="grey", alpha=0.3)], [*named, "others"]
-    side_legend(axes, handles, named, "action")
+    colour_legend(axes, colours, len(played), "action")
 
 
 def draw_fixations(axes: Axes, found: "Mapping[str, Fixation]") -> None:

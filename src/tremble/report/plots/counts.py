@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from tremble.arrays import Floats, Ints
-from tremble.report.plots.figures import MOST_LINES, literal, side_legend
+from tremble.report.plots.figures import MOST_LINES, literal, shown_of, side_legend
 from tremble.report.plots.plane import Plane
 from tremble.report.statistics.intervals import largest
 
@@ -30,7 +30,9 @@ def _draw_margins(axes: Axes, labels: Sequence[str], counts: Ints, shares: Float
         marker = "o" if len(values) <= 40 else ""
         lines += axes.plot(values, np.bincount(place, shares), marker=marker, markersize=3)
     if len(shown) > 1:
-        side_legend(axes, lines, [labels[column] for column in shown], "action")
+        side_legend(
+            axes, lines, [labels[column] for column in shown], shown_of(len(shown), len(labels), "action")
+        )
     taking = literal(labels[0], 30) if len(shown) == 1 else "the action"
     axes.set(xlabel=f"players that take {taking}", ylabel="share of time")
     axes.set_ylim(bottom=0)

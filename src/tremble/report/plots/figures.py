@@ -3,16 +3,20 @@
 import io
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import rcParams, rcParamsDefault
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgb, to_rgba
+from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from rich.cells import cell_len
 
 from tremble.errors import TrembleError
@@ -24,6 +28,10 @@ _LOOK = [name for name in rcParamsDefault if name.startswith(("axes.grid", "axes
 _LOOK += ["axes.facecolor", "axes.edgecolor", "axes.linewidth", "xtick.top", "ytick.right"]
 #: As many as the default style has colours.
 MOST_LINES = 10
+#: The colour of all that has no colour of its own.
+OTHERS = (0.5, 0.5, 0.5, 0.3)
+#: For lines whose colour has been taken.
+_MARKERS = "s^DvXP*<>"
 #: Marks a text that tells of a value beyond the vertical axis.
 OFF_AXIS = "off-axis"
 _BESIDE: dict[str, Any] = {
@@ -72,6 +80,19 @@ def ink() -> Any:
 def ink_on(colour: Any) -> str:
     """Black or white, whichever shows on this colour."""
     return "black" if np.dot(to_rgba(colour)[:3], [0.3, 0.59, 0.11]) > 0.5 else "white"
+
+
+def palette(beside_grey: bool = False) -> list[Any]:
+    """The style's different colours. ``beside_grey`` leaves out its greys, unless it has nothing else."""
+    colours = list(dict.fromkeys(map(to_rgb, rcParams["axes.prop_cycle"].by_key().get("color", [ink()]))))
+    return [colour for colour in colours if not beside_grey or np.ptp(colour) > 0.1] or colours
+
+
+def colours_for(weights: Mapping[str, float]) -> dict[str, Any]:
+    """A colour of its own for each name if there are enough, and otherwise for the weightiest."""
+    colours = palette(beside_grey=len(weights) > len(palette()))
+    named = sorted(weights, key=lambda name: -weights[name])[: len(colours)]
+    return dict(zip([name for name in weights if name in named], colours, strict=False))
 
 
 def paper(axes: Axes) -> Any:
@@ -136,7 +157,29 @@ def shown_of(shown: int, total: int, noun: str) -> str:
 def side_legend(
     axes: Axes, handles: list[Any], labels: list[str], title: str | None = None, width: int = 28
 ) -> None:
+    _tell_apart(handles)
     axes.legend(handles, [literal(label, width) for label in labels], title=title, **_BESIDE)
+
+
+def _tell_apart(handles: list[Any]) -> None:
+    """A style may have fewer colours than there are lines. Each line that repeats a look gets a marker."""
+    seen = Counter[Any]()
+    for handle in handles:
+        line = handle.lines[0] if isinstance(handle, ErrorbarContainer) else handle
+        if isinstance(line, Line2D):
+            look = to_rgba(line.get_color()), line.get_linestyle()
+            if repeats := seen[look]:
+                spacing = math.ceil(np.size(line.get_xdata()) / 12)
+                line.set(marker=_MARKERS[(repeats - 1) % len(_MARKERS)], markersize=5, markevery=spacing or 1)
+            seen[look] += 1
+
+
+def colour_legend(axes: Axes, colours: Mapping[str, Any], count: int, title: str, width: int = 28) -> None:
+    """For what `colours_for` gave to some of ``count`` names."""
+    entries = [*colours.items(), *([(f"{count - len(colours):,} others", OTHERS)] * (count > len(colours)))]
+    side_legend(
+        axes, [Patch(color=colour) for _, colour in entries], [name for name, _ in entries], title, width
+    )
 
 
 def top_legend(axes: Axes, columns: int) -> None:

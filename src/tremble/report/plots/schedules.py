@@ -38,10 +38,14 @@ def _sketch(title: str, schedules: dict[str, Schedule]) -> Sketch:
 
 
 def _draw(axes: Axes, name: str, schedule: Schedule) -> None:
-    values = schedule.table(_STEPS)[:, :MOST_LINES]
+    table = schedule.table(_STEPS)
+    values = table[:, :MOST_LINES]
     lines = axes.plot(_STEPS, values)
     if len(lines) > 1:
-        side_legend(axes, lines, list(map(str, range(len(lines)))), "player")
+        title = (
+            "player" if table.shape == values.shape else f"first {len(lines)} of {table.shape[1]:,} players"
+        )
+        side_legend(axes, lines, list(map(str, range(len(lines)))), title)
     axes.set(xscale="log", xlabel="step", ylabel=literal(name.replace("_", " ")))
     axes.margins(x=0)
     top, least = values.max(), values.min()

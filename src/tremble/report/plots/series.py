@@ -1,5 +1,6 @@
 """Panels of a simulation's course in time."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,20 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from tremble.arrays import Floats
 from tremble.model.sampling import spread_over
-from tremble.report.plots.figures import MOST_LINES, OFF_AXIS, compress_if_wide, literal, side_legend
+from tremble.report.plots.figures import (
+    MOST_LINES,
+    OFF_AXIS,
+    OTHERS,
+    colour_legend,
+    colours_for,
+    compress_if_wide,
+    literal,
+    shown_of,
+    side_legend,
+)
 from tremble.report.statistics.intervals import all_agree, largest
 
 _MOST_POINTS, _MOST_ROWS = 4000, 1000
@@ -46,7 +56,7 @@ def bands(axes: Axes, series: xr.DataArray, label: str) -> None:
         return
     [dim] = {*series.dims} - {"run", "step"}
     shown = largest(series.mean(["run", "step"]), MOST_LINES)
-    title = f"largest {MOST_LINES}" if series.sizes[dim] > MOST_LINES else str(dim)
+    title = shown_of(len(shown), series.sizes[dim], str(dim))
     side_legend(
         axes, [band(axes, series.isel({dim: k})) for k in shown], list(series[dim].values[shown]), title
     )
@@ -71,37 +81,52 @@ def first_run(axes: Axes, results: xr.Dataset) -> None:
 
 def actions(axes: Axes, results: xr.Dataset) -> None:
     """Each player's action in the first run, as a colour."""
-    played = _thinned(results["actions"].isel(run=0))
-    played = played.isel(player=spread_over(played.sizes["player"], _MOST_ROWS))
-    values, place, often = np.unique(played.values.T, return_inverse=True, return_counts=True)
-    shown = largest(often, MOST_LINES)
-    colours = np.full(len(values), "grey", dtype=object)
-    colours[shown] = [f"C{int(values[k]) if values[-1] < MOST_LINES else n}" for n, k in enumerate(shown)]
-    steps, players = played["step"].values, played["player"].values
+    played = results["actions"].isel(run=0, player=spread_over(results.sizes["player"], _MOST_ROWS))
+    first, last = played["step"].values[[0, -1]]
+    # An image's columns are of one width, and the points of a series may be ever further apart.
+    played = played.sel(step=first + spread_over(last - first + 1, _MOST_POINTS), method="nearest")
+    players, indices = played["player"].values, played.values.T.astype(np.int64)
+    shared, often = _shared_names(results), Counter[str]()
+    # Players may have different names for one index.
+    rows = []
+    for player, row in zip(players, indices, strict=True):
+        taken, place, counts = np.unique(row, return_inverse=True, return_counts=True)
+        known = _own_names(results, player) or shared
+        names = [known[index] if index < len(known) else str(index) for index in taken]
+        often.update(dict(zip(names, counts, strict=True)))
+        rows.append((taken, names, place))
+    order = {name: index for taken, names, _ in rows for index, name in zip(taken, names, strict=True)}
+    colours = colours_for({name: often[name] for name in sorted(order, key=order.__getitem__)})
+    numbers = {name: number for number, name in enumerate(colours)}
     axes.imshow(
-        place.reshape(len(players), -1),
-        ListedColormap(list(colours)),
+        [np.array([numbers.get(name, len(colours)) for name in names])[place] for _, names, place in rows],
+        ListedColormap([*colours.values(), OTHERS]),
         vmin=-0.5,
-        vmax=len(values) - 0.5,
+        vmax=len(colours) + 0.5,
         aspect="auto",
         interpolation="nearest",
-        extent=(steps[0] - 0.5, steps[-1] + 0.5, players[-1] + 0.5, players[0] - 0.5),
+        extent=(first - 0.5, last + 0.5, players[-1] + 0.5, players[0] - 0.5),
     )
-    names = action_names(results, int(players[0]), int(values[-1]) + 1)
-    side_legend(
-        axes, [Patch(color=colours[k]) for k in shown], [names[int(values[k])] for k in shown], "action"
-    )
+    colour_legend(axes, colours, len(often), "action")
     axes.set(xlabel="step", ylabel=f"player, in run {int(played['run'])}")
     axes.locator_params(integer=True)
     axes.grid(False)
 
 
-def action_names(results: xr.Dataset, player: int, count: int) -> list[str]:
-    """Their numbers, unless the results have a name for each."""
-    for axis in (f"player_{player}", "action"):
-        if axis in results.coords and results[axis].size >= count:
-            return list(map(str, results[axis].values))
-    return list(map(str, range(count)))
+def _own_names(results: xr.Dataset, player: int) -> list[str]:
+    """Of a player's actions, if the results have them."""
+    axis = f"player_{player}"
+    return list(map(str, np.atleast_1d(results[axis]))) if axis in results.coords else []
+
+
+def _shared_names(results: xr.Dataset) -> list[str]:
+    """Those of the counts, unless several populations each have their own."""
+    if "counts" not in results:
+        return []
+    counts = results["counts"].values[0, -1]
+    taken = np.bincount(results["actions"].values[0, -1].astype(np.int64), minlength=len(counts))
+    by_index = len(taken) == len(counts) and (taken >= counts).all()
+    return list(map(str, results["action"].values)) if by_index else []
 
 
 def loads(axes: Axes, results: xr.Dataset) -> None:
@@ -161,7 +186,7 @@ def equilibrium(axes: Axes, results: xr.Dataset) -> None:
 def strategies(axes: Axes, results: xr.Dataset) -> None:
     own = results["strategies"].isel(player=0)
     player = int(own["player"])
-    names = action_names(results, player, 1 if f"player_{player}" in results.coords else own.sizes["action"])
+    names = _own_names(results, player) or list(map(str, own["action"].values))
     own = own.isel(action=slice(len(names)))
     bands(axes, own.assign_coords(action=names[: own.sizes["action"]]), f"player {player}'s mixed strategy")
 
@@ -191,6 +216,7 @@ def recovery(axes: Axes, results: xr.Dataset) -> None:
     spans = np.diff([*changes, results.attrs["steps"]])
     last = 1.1 * float(times.max()) + 1 if times.notnull().all() else np.inf
     lines = [_climb(axes, times[:, k], min(span, last)) for k, span in enumerate(spans[:MOST_LINES])]
-    side_legend(axes, lines, [f"{step:,}" for step in changes[:MOST_LINES]], "change at step")
+    title = "change at step" + (f"\n(first {MOST_LINES})" if len(changes) > MOST_LINES else "")
+    side_legend(axes, lines, [f"{step:,}" for step in changes[:MOST_LINES]], title)
     axes.set_xlabel("steps since the change")
     _of_runs(axes, "runs that have been back\nat an equilibrium")

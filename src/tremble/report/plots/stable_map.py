@@ -14,7 +14,9 @@ from tremble.errors import TrembleError
 from tremble.report.plots.figures import literal, side_legend
 from tremble.report.stable_map import NO_ANSWER, verdicts_of
 
-_MOST_COLOURS = 10
+_COLOURS = [colormaps["tab10"](k)[:3] for k in range(10) if k != 7]
+_MOST_COLOURS = len(_COLOURS)
+_GREYS = {NO_ANSWER: "0.9", "others": "0.6"}
 
 
 def draw_map(axes: Axes, results: xr.Dataset) -> None:
@@ -31,10 +33,7 @@ def draw_map(axes: Axes, results: xr.Dataset) -> None:
     order = np.argsort(-counts, kind="stable")
     ranks = np.minimum(np.argsort(order)[place.ravel()], _MOST_COLOURS).reshape(-1, results.sizes[names[0]])
     labels = [*verdicts[order][:_MOST_COLOURS], "others"][: len(verdicts)]
-    colours = [
-        "0.9" if label in (NO_ANSWER, "others") else colormaps["tab10"](k, alpha=0.8)
-        for k, label in enumerate(labels)
-    ]
+    colours = [_GREYS.get(label) or (*_COLOURS[k], 0.8) for k, label in enumerate(labels)]
     places = [
         _places(axis, results[name]) for axis, name in zip((axes.xaxis, axes.yaxis), names, strict=False)
     ]

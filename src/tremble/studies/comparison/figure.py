@@ -17,6 +17,7 @@ from tremble.report.plots.figures import (
     ink,
     literal,
     new_figure,
+    palette,
     side_legend,
     without_outliers,
 )
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     from tremble.studies.comparison.ranking import Comparison
 
 _MOST_CURVES = 8
-#: Matplotlib's own colours, without its grey, which marks baselines.
-_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C9")
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -93,7 +92,9 @@ def _cut_outliers(axes: Axes, kept: tuple[float, float], value: Floats, low: Flo
 
 
 def _draw_curves(found: Comparison, axes: Axes) -> None:
-    leaders, colours, dashes = found.entries[:_MOST_CURVES], iter(_COLOURS), itertools.cycle(_DASHES)
+    leaders = found.entries[:_MOST_CURVES]
+    # Grey marks baselines.
+    colours, dashes = itertools.cycle(palette(beside_grey=True)), itertools.cycle(_DASHES)
     for entry in leaders:
         colour, dash = (next(colours), "-") if entry.payoff_based else ("grey", next(dashes))
         axes.plot(*_smoothed(entry.curve), color=colour, linestyle=dash, linewidth=1.2)
