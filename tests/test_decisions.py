@@ -4,11 +4,12 @@ import distributed
 import numpy as np
 import optuna
 import pytest
-from support import MARKET, STAG
+from support import MARKET, STAG, thorough
 
 import tremble as tr
 from tremble.games import BlackBox, Changing, Congestion, Polynomial, Table
 from tremble.model.plan import make_plan
+from tremble.model.run import SETTINGS
 from tremble.results.average_play import average_play
 from tremble.results.identity import identity_of
 from tremble.rules import Averaged, BestOfTwo, Contextual, Limited, Thompson, get
@@ -16,6 +17,7 @@ from tremble.rules.schedules import Geometric
 from tremble.studies import scoring, search_space
 from tremble.studies.comparison.playing import DEFAULT_RULES
 from tremble.studies.comparison.scales import may_know_units
+from tremble.studies.scoring import beyond_theorems
 
 RULES = ["best-of-two", "greedy-q", "individual-q", "exp3", "perturbed-automaton"]
 PAYOFFS = np.random.default_rng(0).lognormal(size=(3, 3, 3, 3))
@@ -39,6 +41,52 @@ def test_no_ranking_depends_on_units_or_offset(make, trials):
     plain = scores(1, 0)
     assert len(plain) == len(RULES)
     assert scores(1e-3, 0.5) == plain == scores(3e6, -1e9)
+
+
+def links(unit, offset, first=1):
+    prices = [Polynomial([offset, slope * unit]) for slope in (first, 2, 3)]
+    return Congestion([0, 1, 2], prices, players=6)
+
+
+#: Each gives the keywords of `Changing`, and those of `compare`.
+FEATURES = {
+    "absent": ({"absent": {0: [3, 4, 5], 30: []}}, {}),
+    "all absent": ({"absent": {20: range(6), 50: []}}, {}),
+    "unavailable": ({"unavailable": {10: [0], 50: []}}, {}),
+    "drift": ({"drift": True, "period": 70}, {}),
+    "signal": ({"signal": {0: "day", 25: "night"}, "period": 70}, {}),
+    "delay": ({}, {"delay": 2}),
+    "loss": ({}, {"loss": 0.3}),
+    "start": ({}, {"start": [0] * 6}),
+    "start and flaws": ({"absent": {0: [0], 9: []}}, {"start": [0] * 6, "delay": 2, "loss": 0.3}),
+    "clip": ({"absent": {0: [0], 9: []}}, {"clip": True}),
+    "tuned": ({"absent": {0: [3, 4, 5], 30: []}}, {"trials": 2}),
+}
+
+
+@pytest.mark.parametrize("name", ["absent", *map(thorough, list(FEATURES)[1:])])
+def test_units_and_offset_change_no_play_under_any_feature(name):
+    circumstances, settings = FEATURES[name]
+
+    def play(unit, offset):
+        game = Changing({0: links(unit, offset), 40: links(unit, offset, 5)}, **circumstances)
+        noise = tr.noise.Gaussian(0.2 * unit)
+        found = tr.compare(game, RULES, 80, 6, seed=1, noise=noise, record="actions", **settings)
+        return [(entry.rule, entry.results["actions"].values.tolist()) for entry in found.entries]
+
+    plain = play(1, 0)
+    assert len(plain) == len(RULES)
+    assert play(1, 1000) == plain == play(2.0**-10, -8)
+
+
+@pytest.mark.parametrize(("name", "over"), [("log-linear", None), thorough("moran", "selection")])
+def test_tune_searches_in_the_unit_of_the_payoffs(name, over):
+    def tried(unit, offset):
+        game = Table.symmetric(np.array([[5, 1], [4, 3]]) * unit + offset)
+        found = tr.tune(game, name, 100, 6, 1, trials=3, over=over)
+        return [(score - 2 * offset) / unit for _, score in found.trials]
+
+    assert tried(1e6, -1e8) == pytest.approx(tried(1, 0))
 
 
 def test_values_in_the_games_units_are_left_in_them():
@@ -81,7 +129,41 @@ def test_the_best_known_in_a_game_too_large_to_list():
     best = tr.compare(game, ["best-of-two"], 10, 2, seed=1).references["best known"]
     assert best.profile == (0, 1, 2, 3, 4, 0, 1, 2) and best.welfare.value == 0 and "local" in best.method
     found = tr.compare(BlackBox(hill, [5] * 8, batched=True), ["best-of-two"], 200, 2, seed=1)
-    assert found.share_of_gap("best-of-two").value == 1 and "reached" in found.references["best known"].method
+    assert found.share_of_gap("best-of-two") is None and "reached" in found.references["best known"].method
+
+
+@pytest.mark.parametrize("present", [None, [0, 1, 2, 3, 4, 0, 1, 1]])
+def test_no_rule_is_measured_against_itself(present):
+    game = BlackBox(lambda profiles: -((profiles - np.arange(8) % 5) ** 2), [5] * 8, batched=True)
+    arguments, settings = (game, ["best-of-two", "greedy-q"], 60, 4, 1), {"delay": 3, "present": present}
+    found = tr.compare(*arguments, **settings)
+    assert found.scores["share_of_gap"].isnull().all() and "of the gap" not in " ".join(repr(found).split())
+    assert all(rule["share_of_gap"] is None for rule in found.describe()["rules"])
+    told = tr.compare(*arguments, **settings, best_known=0)
+    share = 1 - told[told.best].welfare.value / told.references["random"].welfare.value
+    assert told.share_of_gap(told.best).value == pytest.approx(share)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "holds"),
+    [
+        ({"delay": 0, "loss": 0, "start": [0, 1], "noise": "gaussian:0"}, True),
+        ({"delay": 1}, None),
+        ({"delay": [0, 2]}, None),
+        ({"loss": 0.5}, None),
+        ({"loss": "1/(t+1)"}, None),
+        ({"noise": "gaussian:0,mean=0.01*t"}, None),
+    ],
+    ids=str,
+)
+def test_no_theorem_is_claimed_under_a_flaw_of_measurement(flaw, holds):
+    found = tr.compare(STAG, ["best-of-two"], 20, 2, seed=1, **flaw)
+    assert found["best-of-two"].theorem.holds is holds
+
+
+def test_a_theorem_allows_no_setting_that_it_has_not_heard_of(monkeypatch):
+    monkeypatch.setitem(SETTINGS, "echo", None)
+    assert beyond_theorems({"steps": 5, "echo": 2, "loss": 0}) == ["echo"]
 
 
 def test_references_follow_a_game_that_changes():

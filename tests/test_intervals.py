@@ -319,3 +319,34 @@ def test_plots_follow_the_payoffs_units(unit):
     )
     assert changed.get_yscale() == plain.get_yscale() == "symlog"
     assert np.divide(changed.get_ylim(), unit) == pytest.approx(plain.get_ylim())
+
+
+@pytest.mark.parametrize("record", ["summary", "default"])
+def test_steps_that_were_never_played_change_no_interval(record):
+    game, rule = tr.games.Population([[5, 1], [4, 3]], players=30), tr.rules.NoisyBestReply(0.3)
+    settings = {"until": "counts[1] >= 24", "record": record}
+    short, long = (
+        tr.summarize(tr.simulate(game, rule, steps, 100, 1, **settings)).measures for steps in (10**4, 10**9)
+    )
+    assert short["stopped"].value == 1
+    for name in ("mean_welfare", "mean_payoff", "final_gain"):
+        assert short[name] == long[name]
+    many = tr.simulate(game, rule, 10**6, 4000, 2, **settings | {"record": "summary"})
+    truth = many["mean_welfare"].values.mean()
+    parts = [
+        tr.summarize(many.isel(run=part)).measures["mean_welfare"] for part in np.arange(1200).reshape(40, -1)
+    ]
+    # Of 40 intervals at 95%, fewer than 34 cover with a chance of 0.3%.
+    assert sum(each.low <= truth <= each.high for each in parts) >= 34
+    assert all(each.low >= 30 and each.high <= 150 and each.high - each.low < 25 for each in parts)
+
+
+def test_the_interval_of_a_few_short_runs_stays_within_what_the_game_can_pay():
+    game = tr.games.Population([[5, 1], [4, 3]], players=30)
+    runs = tr.simulate(
+        game, tr.rules.NoisyBestReply(0.3), 10**6, 2, 3, until="counts[1] >= 24", record="summary"
+    )
+    found = tr.summarize(runs).measures
+    assert 30 <= found["mean_welfare"].low < found["mean_welfare"].high <= 150
+    assert 1 <= found["mean_payoff"].low < found["mean_payoff"].high <= 5
+    assert 0 <= found["final_gain"].low < found["final_gain"].high <= 4

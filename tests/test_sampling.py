@@ -12,6 +12,7 @@ from tremble.engine.cpu.checkpoints import Checkpoint
 from tremble.games import BlackBox, Changing, Congestion, Polynomial
 from tremble.model.plan import make_plan
 from tremble.model.sampling import evenly, scattered
+from tremble.report.statistics.estimates import Estimator
 from tremble.results.joining import join
 from tremble.rules import BestOfTwo, Rule
 from tremble.studies.arena import Arena
@@ -142,3 +143,17 @@ def test_a_checkpoint_with_even_steps_resumes_on_them(tmp_path):
     for _ in range(2):
         resumed = tr.simulate(*arguments, record="gain", checkpoint=path)
         assert resumed.equals(even) and resumed["gain"].attrs["method"] == "sampled every 3 steps"
+
+
+def test_an_interval_allows_for_all_runs_being_checked_at_the_same_steps():
+    """Where the cycle does not divide the spacing, the sample's phases are as uneven as random ones."""
+    covered = 0
+    for period in range(11, 31):
+        game = Changing({0: links(1), period // 4: links(9)}, period=period)
+        default, whole = (
+            tr.simulate(game, BestOfTwo(0.01), 9000, 128, 1, record="gain", every=n) for n in (None, 1)
+        )
+        found = Estimator.of(default).mean("equilibrium_share")
+        covered += found.low <= whole["equilibrium_share"].values.mean() <= found.high
+        assert found.high - found.low < 0.06
+    assert covered >= 18

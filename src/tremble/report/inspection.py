@@ -18,7 +18,7 @@ _LISTS = {
     "payoff_dominant_equilibria": "Payoff-dominant among equilibria",
 }
 #: The size and the lists of profiles show these already.
-_EVIDENT = ("has_equilibrium", "two_players", "two_by_two", "dominant_profile")
+_EVIDENT = ("has_equilibrium", "has_strict_equilibrium", "two_players", "two_by_two", "dominant_profile")
 
 
 def game_facts(structure: Structure, tolerance: float = 0.0) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def cells_of(results: xr.Dataset) -> list[Cell]:
     for place, values, error in zip(np.ndindex(results["error"].shape), combinations, errors, strict=True):
         # A cell lacks what is wholly NaN, and is padded with NaN to the largest game's profiles.
         own = {
-            name: np.nan_to_num(each[place]) if name != "welfare" else each[place]
+            name: each[place] if name in ("welfare", "excess_gain") else np.nan_to_num(each[place])
             for name, each in variables.items()
             if np.isfinite(each[place]).any()
         }

@@ -16,13 +16,18 @@ from tremble.model.plan import Plan, make_plan
 from tremble.model.run import SETTINGS
 from tremble.noise import Noise, as_noise
 from tremble.report.statistics.estimates import Estimator, ranges_in
-from tremble.report.statistics.intervals import ROUNDING, Estimate, mean_of
+from tremble.report.statistics.intervals import ROUNDING, Estimate, mean_of, shared_error
 from tremble.results.average_play import MEASURES, average_play
 from tremble.rules import Rule
 from tremble.rules.schedules import Constant
 
 NO_EQUILIBRIUM = "This game has no pure equilibrium, so no rule can settle at one."
 _ENGINE_KEYWORDS = ("threads", "device", "progress")
+#: These leave the process as a theorem has it, or `Structure.covers` judges them. A new setting does neither.
+_WITHIN_THEOREMS = (
+    *("steps", "runs", "seed", "burn_in", "until", "start", "record", "every", "tolerance", "method"),
+    *("noise", "rescale", "clip"),
+)
 
 
 class Objective(NamedTuple):
@@ -87,15 +92,27 @@ class Estimates:
         """How far beyond these runs another might lie."""
         return self._estimator.reach(*self._samples(objective))
 
+    def shared_error(self, objective: str) -> float:
+        """The standard error that comes of sampling all runs at the same steps."""
+        return self._estimator.shared_error(OBJECTIVES[objective].variable)
+
     def whole_run(self) -> Estimate:
         """Mean welfare from the first step to the last, at the points of its series."""
-        return mean_of(self._results["welfare"].values.mean(axis=1))
+        welfare = self._results["welfare"].values
+        sampled = welfare.shape[1] < self._results.attrs["steps"]
+        return mean_of(welfare.mean(axis=1)).widened(shared_error(welfare) if sampled else 0.0)
 
 
 def is_noisy(noise: Noise | str | None) -> bool:
-    """Whether measurements differ from payoffs. Noise of size 0 is none."""
+    """Whether measurements differ from payoffs. Noise of size 0 and mean 0 is none."""
     noise = as_noise(noise)
-    return noise is not None and noise.size != Constant(0)
+    return noise is not None and (noise.size != Constant(0) or noise.biased)
+
+
+def beyond_theorems(settings: Mapping[str, Any]) -> list[str]:
+    """The settings in use that no theorem allows for, such as ``delay``."""
+    others = (name for name in SETTINGS if name not in _WITHIN_THEOREMS)
+    return [name for name in others if np.any(settings.get(name))]
 
 
 def lacks_equilibrium(structure: Structure, tolerance: float) -> bool:

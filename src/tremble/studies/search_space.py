@@ -2,17 +2,22 @@
 
 import decimal
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tremble.errors import TrembleError, finite_array, require_known
 from tremble.games import Game
 from tremble.rules import Parameter, Rule
+from tremble.rules.registry import is_built_in
 from tremble.rules.schedules import Geometric, Power, Schedule, Setting
 
 Range = tuple[float, float]
 #: The parameters for which a falling or rising schedule is searched, and not only a constant.
 _SCHEDULED = ("exploration", "temperature", "step_size")
+#: The built-in parameters that are measured in payoffs, each with its power of their unit.
+_IN_PAYOFFS = {"temperature": 1, "margin": 1, "selection": -1}
 #: Three digits are all that a search can resolve, and they make a readable scenario.
 _NEAREST, _TOWARDS_ZERO = decimal.Context(3), decimal.Context(3, decimal.ROUND_DOWN)
 #: Noise may fall as t^(−1/depth), where depth counts the trembles that it takes to leave the worst trap.
@@ -27,8 +32,13 @@ def searchable(rule: Rule) -> list[str]:
 
 
 def ranges_of(
-    game: Game, rule: Rule, over: Sequence[str] | Mapping[str, Range | None] | None, steps: int
+    game: Game,
+    rule: Rule,
+    over: Sequence[str] | Mapping[str, Range | None] | None,
+    steps: int,
+    unit: Callable[[], float] = lambda: 1.0,
 ) -> dict[str, Range]:
+    """``unit`` gives the width of the payoffs that the rule sees. Defaults are made for a width of 1."""
     over = searchable(rule) if over is None else [over] if isinstance(over, str) else over
     asked = over if isinstance(over, Mapping) else dict.fromkeys(over)
     if not asked:
@@ -38,6 +48,10 @@ def ranges_of(
         require_known(f"{rule.name} parameter", [name], rule.parameters)
         parameter = rule.parameters[name]
         ends = finite_array(name, _default_range(parameter, values[name], steps) if span is None else span)
+        if span is None and name in _IN_PAYOFFS and name not in rule.given and is_built_in(rule):
+            ends = np.array(
+                [float(_NEAREST.create_decimal(end)) for end in ends * unit() ** _IN_PAYOFFS[name]]
+            )
         if ends.shape != (2,) or ends[0] > ends[1]:
             raise TrembleError(f"The range of {name} must be (least, greatest), not {span}.")
         if parameter.whole and math.ceil(ends[0]) > ends[1]:

@@ -27,9 +27,10 @@ def summarize(results: xr.Dataset) -> summary.Summary:
 
 
 def _ranges(results: xr.Dataset) -> Ranges:
-    # A large game is slow to rebuild, and its ranges matter only where all runs agree.
+    # A large game is slow to rebuild, and its ranges matter only where all runs agree, or may be very short.
     scores = (results[name] for name in ("mean_welfare", "mean_gain", "final_gain") if name in results)
-    if not any(map(all_agree, scores)) or not (described := recorded_game(results)):
+    needed = "stop_step" in results or any(map(all_agree, scores))
+    if not needed or not (described := recorded_game(results)):
         return {}
     game = _rebuilt(json.dumps(described))
     return ranges_in(game) if game else recorded_ranges(described)

@@ -1,5 +1,6 @@
 """Searching a rule's parameters and schedules for a given horizon."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from tremble.report.statistics.intervals import Estimate, surely_positive
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
 from tremble.studies.arena import Arena
+from tremble.studies.comparison.scales import Scales
 from tremble.studies.exploring import stopped_exploring
 from tremble.studies.scoring import (
     NO_EQUILIBRIUM,
@@ -150,11 +152,13 @@ def tune(
     record = recording(settings.get("record"), *needed_records(require_game(game), objective))
     settings |= {"steps": steps, "runs": runs, "burn_in": burn_in, "record": record}
     engine, settings = settings, plan_settings(with_needed_scaling(game, start, settings))
-    search = Search(game, start, ranges_of(game, start, over, steps), settings, objective, trials, seed)
     # This seed is recorded in results, so like a drawn one it must fit NetCDF-3.
     kept: dict[str, Any] = settings | {"seed": derived_seeds(seed).fresh % 2**31}
 
     with Arena(game, engine, client) as arena:
+        scales = Scales(game, settings, arena)
+        ranges = ranges_of(game, start, over, steps, lambda: 1.0 if settings["rescale"] else scales.unit)
+        search = Search(game, start, ranges, settings, objective, trials, seed)
         structure, tolerance = Structure(game), float(settings.get("tolerance", 0))
         # Welfare alone is no reason to ask a black box about profiles that nobody plays.
         may_list = objective != "welfare" or not game.in_python
@@ -169,9 +173,9 @@ def tune(
         notes.append(NO_EQUILIBRIUM)
     tuned, baseline = (Estimates(game, results) for results in (fresh, before))
     lead = goal.sign * (fresh[goal.variable].values - before[goal.variable].values)
-    if best is not start and not surely_positive(
-        lead, max(tuned.reach(objective), baseline.reach(objective))
-    ):
+    reach = max(tuned.reach(objective), baseline.reach(objective))
+    shared = math.hypot(tuned.shared_error(objective), baseline.shared_error(objective))
+    if best is not start and not surely_positive(lead, reach, shared=shared):
         notes.append("The fresh runs do not show that the tuned values are better. Use more runs or trials.")
     if progress:
         progress(1.0)

@@ -17,8 +17,9 @@ from tremble import games
 from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.games import Game, Table
-from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of
+from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of, shared_error
 from tremble.report.statistics.selection import recorded_game
+from tremble.results.dataset import checks_text
 
 #: The least and the most that a quantity can be.
 Range = tuple[float, float]
@@ -99,13 +100,17 @@ class Estimator:
     """Means across the runs of one simulation.
 
     ``variables`` have runs on their first axis, and cover only the ``steps`` that are counted. ``ranges``
-    give a scale where all runs agree, and ``random`` has those of `random_ranges`.
+    bound the intervals of runs that all agree, or that stopped. ``random`` has those of `random_ranges`.
     """
 
     def __init__(
         self, variables: Mapping[str, Floats], steps: int, ranges: Ranges, random: Ranges | None = None
     ) -> None:
-        self._variables, self._steps, self._ranges, self._random = variables, steps, ranges, random or {}
+        self._variables, self._ranges, self._random = variables, ranges, random or {}
+        played = variables.get("counted_steps", np.array(steps))
+        self._steps = float(played.mean())
+        #: Series then repeat each run's last step, at points that depend on steps which were never played.
+        self._some_stopped = bool((played < steps).any())
 
     @classmethod
     def of(cls, results: xr.Dataset, ranges: Ranges | None = None) -> "Estimator":
@@ -114,10 +119,20 @@ class Estimator:
     def mean(self, name: str, samples: ArrayLike | None = None, error: float = ONE_SIDE) -> Estimate:
         """The mean of a variable, or of ``samples`` taken from it. It is NaN if it was not recorded."""
         values = self._values(name, samples)
-        if all_agree(values):
-            return mean_of(values, *self._range(name), error=error)
+        reach = 0.0 if all_agree(values) else self.reach(name, values)
+        # Not every caller knows the game, so where its ranges matter little, they are left out for all alike.
         bounds = self._random.get(name) or _IN_ANY_GAME.get(name, _ANY)
-        return mean_of(values, *bounds, reach=self.reach(name, values), error=error)
+        if all_agree(values) or self._some_stopped:
+            bounds = self._range(name)
+        return mean_of(values, *bounds, reach=reach, error=error).widened(self.shared_error(name), *bounds)
+
+    def shared_error(self, name: str) -> float:
+        """The standard error that comes of checking all runs for equilibrium at the same few steps."""
+        excess = self._variables.get("excess_gain")
+        if excess is None or name not in ("mean_gain", "equilibrium_share"):
+            return 0.0
+        excess = _where_sampled(excess)
+        return shared_error(excess if name == "mean_gain" else (excess <= 0).astype(np.float64))
 
     def reach(self, name: str, samples: ArrayLike | None = None) -> float:
         """How far beyond the runs that were seen another might lie, or 0 if nothing tells."""
@@ -162,7 +177,7 @@ class Estimator:
         if (shares := self._variables.get("occupancy")) is not None:
             away = 1 - shares.reshape(len(shares), -1).max(axis=1)
             return self._doubt_at(len(shares), float(np.median(away)))
-        if not self._welfare.size:
+        if self._some_stopped or not self._welfare.size:
             return 1.0
         return self._doubt_at(len(self._welfare), _share_away(self._welfare))
 
@@ -172,8 +187,7 @@ class Estimator:
     @cached_property
     def _welfare(self) -> Floats:
         """As (run, point), without the points that were not played. Empty if none was kept."""
-        welfare = self._variables.get("welfare", np.zeros((0, 0)))
-        return welfare[:, ~np.isnan(welfare).any(axis=0)]
+        return _where_sampled(self._variables.get("welfare", np.zeros((0, 0))))
 
     @cached_property
     def _unseen_variety(self) -> float:
@@ -206,13 +220,17 @@ class Estimator:
     @cached_property
     def _share_apart_by_welfare(self) -> float:
         means = self._values("mean_welfare", None)
-        if all_agree(means):
-            # As in a constant-sum game, where welfare says nothing of play.
+        if self._some_stopped or all_agree(means):
+            # Runs cover different steps, or as in a constant-sum game, welfare says nothing of play.
             return 1.0
         if not self._welfare.size or all_agree(self._welfare):
             # No point shows what a move does to welfare, so one step may be all that differs.
             return 0.0
         return min(1.0, float(np.ptp(means) / np.ptp(self._welfare)))
+
+
+def _where_sampled(series: Floats) -> Floats:
+    return series[:, ~np.isnan(series).any(axis=0)]
 
 
 def _share_away(welfare: Floats) -> float:
@@ -227,10 +245,19 @@ def _share_away(welfare: Floats) -> float:
 
 def counted_part(results: xr.Dataset) -> tuple[dict[str, Floats], int]:
     """The variables that means need, without the burn-in, and the number of steps that are left."""
-    burn_in = int(results.attrs["burn_in"])
+    steps, burn_in = int(results.attrs["steps"]), int(results.attrs["burn_in"])
+
+    def counted(name: str) -> Floats:
+        return results[name].values[..., np.searchsorted(results["step"], burn_in) :]
+
     variables = {name: results[name].values for name in ("mean_welfare", *_IN_ANY_GAME) if name in results}
     if "welfare" in results and "step" in results["welfare"].dims:
-        variables["welfare"] = results["welfare"].values[..., np.searchsorted(results["step"], burn_in) :]
+        variables["welfare"] = counted("welfare")
     elif "welfare_sample" in results and "sample" in results["welfare_sample"].dims:
         variables["welfare"] = results["welfare_sample"].values
-    return variables, int(results.attrs["steps"]) - burn_in
+    if "stop_step" in results:
+        variables["counted_steps"] = np.fmin(results["stop_step"].values + 1, steps) - burn_in
+    gain = results.get("gain")
+    if gain is not None and "step" in gain.dims and gain.attrs.get("method") != checks_text(1):
+        variables["excess_gain"] = counted("gain") - results.attrs["tolerance"]
+    return variables, steps - burn_in

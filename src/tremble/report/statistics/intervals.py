@@ -56,6 +56,15 @@ class Estimate:
             return self._text(self.value)
         return f"{self._text(self.value)} ± {self._text(max(self.high - self.value, self.value - self.low))}"
 
+    def widened(self, error: float, least: float = -math.inf, most: float = math.inf) -> "Estimate":
+        """With a further standard ``error``, which is independent of that between runs."""
+        if self.low is None or self.high is None or not error:
+            return self
+        margin = -float(special.ndtri(ONE_SIDE)) * error
+        low = max(self.value - math.hypot(self.value - self.low, margin), min(least, self.low))
+        high = min(self.value + math.hypot(self.high - self.value, margin), max(most, self.high))
+        return Estimate(self.value, low, high)
+
     def __str__(self) -> str:
         value, interval = self.cells
         return f"{value} ({interval})" if interval else value
@@ -125,12 +134,29 @@ def _upper_bound(values: NDArray[np.float64], top: float, error: float) -> float
     return float(top - (top - centre) * quantile / fall)
 
 
-def surely_positive(gaps: ArrayLike, reach: float, error: float = ONE_SIDE) -> bool:
-    """Whether the mean of these differences is above 0, beyond sampling error."""
+def shared_error(series: NDArray[np.float64]) -> float:
+    """The standard error of a mean over sampled steps, given as (run, point), that more runs do not lessen.
+
+    All runs are sampled at the same steps, so in a cycle they all meet the same phases. That shows in how
+    their mean moves from one point to the next, beyond what their differences explain.
+    """
+    runs, points = series.shape
+    if runs < 2 or points < 2 or all_agree(series):
+        return 0.0
+    unit = float(np.ptp(series))
+    moves = np.diff(series, axis=1) / unit
+    together = float((moves.mean(axis=0) ** 2 - moves.var(axis=0, ddof=1) / runs).mean())
+    return unit * math.sqrt(max(together, 0.0) / (2 * points))
+
+
+def surely_positive(gaps: ArrayLike, reach: float, error: float = ONE_SIDE, shared: float = 0.0) -> bool:
+    """Whether the mean of these differences is above 0, beyond sampling error and their `shared_error`."""
     # Equal gaps of unknown range leave only their signs to go by.
     bound = float(np.abs(gaps).max()) if all_agree(gaps) and not reach else math.inf
-    low = mean_of(gaps, -bound, bound, reach=reach, error=error).low
-    return low is not None and low > 0
+    found = mean_of(gaps, -bound, bound, reach=reach, error=error)
+    if found.low is None:
+        return False
+    return found.value > math.hypot(found.value - found.low, special.ndtri(error) * shared)
 
 
 def proportion_of(outcomes: ArrayLike) -> Estimate:

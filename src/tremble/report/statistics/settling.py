@@ -5,7 +5,7 @@ import scipy
 import xarray as xr
 from numpy.typing import NDArray
 
-from tremble.report.statistics.intervals import Estimate
+from tremble.report.statistics.intervals import Estimate, shared_error
 
 DEFINITION = (
     "Steps to settle is the step from which mean welfare stays within 5% of its final level, or of its whole "
@@ -21,10 +21,14 @@ def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
     values = values / (abs(values).max() or 1)
     # Windows grow by a tenth each, so that fast and slow rules are timed to the same relative precision.
     starts = np.unique(np.geomspace(1, len(steps) + 1, 80).astype(np.int64)[:-1]) - 1
-    windows = np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=len(steps))
+    sizes = np.diff(starts, append=len(steps))
+    windows = np.add.reduceat(values, starts, axis=1) / sizes
     gaps = windows - values[:, -max(1, len(steps) // 10) :].mean(axis=1, keepdims=True)
     mean, level = gaps.mean(axis=0), abs(values[:, -1].mean())
-    error = gaps.std(axis=0) / np.sqrt(len(gaps)) + 1e-12
+    # In a cycle, a window's mean depends on the phases that its sampled steps happen to meet.
+    late = values[:, len(steps) // 2 :]
+    shared = shared_error(late) * np.sqrt(late.shape[1] / sizes) * (np.ptp(steps) >= len(steps))
+    error = np.hypot(gaps.std(axis=0) / np.sqrt(len(gaps)), shared) + 1e-12
     # The largest of many noisy gaps would overstate the whole change.
     farthest = np.argmax(abs(mean) - 2 * error)
 
@@ -52,8 +56,9 @@ def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
         return None
     if len(gaps) < 2:
         return Estimate(time)
-    counts = np.random.default_rng(0).multinomial(len(gaps), np.full(len(gaps), 1 / len(gaps)), _RESAMPLES)
-    resampled = [settled(curve) for curve in counts @ gaps / len(gaps)]
+    random = np.random.default_rng(0)
+    counts = random.multinomial(len(gaps), np.full(len(gaps), 1 / len(gaps)), _RESAMPLES)
+    resampled = [settled(random.normal(curve, shared)) for curve in counts @ gaps / len(gaps)]
     low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
     # Windows are averages, so the step itself may lie in that window or in the one before.
     earliest, latest = ends[max(low - 1, 0)], min(ends[min(high + 1, len(starts))], steps[-1])

@@ -19,7 +19,7 @@ from tremble.report.statistics.mixing import judge_mixing
 from tremble.results.average_play import MEASURES
 from tremble.rules import Rule
 from tremble.rules.groups import baseline_notes
-from tremble.studies.scoring import OBJECTIVES, Estimates, is_noisy, scaling_of, scored
+from tremble.studies.scoring import OBJECTIVES, Estimates, beyond_theorems, is_noisy, scaling_of, scored
 
 RANDOM, PRESENT, BEST_KNOWN = "random", "present", "best known"
 _UNKNOWN = Estimate(math.nan)
@@ -45,6 +45,8 @@ class Reference(Scores):
     #: What is played, and how that was found.
     method: str
     profile: Profile | None = None
+    #: False for a best known that is only the highest score of those that are being judged.
+    independent: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,8 @@ class Entry(Scores):
     curve: xr.DataArray
     #: How far beyond ``samples`` another run might lie.
     reach: float
+    #: The standard error of the score that comes of sampling all runs at the same steps.
+    shared_error: float
     #: The last profile of the run of highest welfare, unless players were only counted.
     best_ending: Profile | None
     #: The whole simulation, if ``record`` was given.
@@ -125,6 +129,7 @@ def entry_of(
         samples=results[OBJECTIVES[objective].variable],
         curve=results["welfare"].mean("run"),
         reach=estimates.reach(objective),
+        shared_error=estimates.shared_error(objective),
         best_ending=_best_ending(results),
         results=results,
     )
@@ -133,7 +138,10 @@ def entry_of(
 def _theorem(structure: Structure, rule: Rule, plan: Plan) -> Finding:
     if plan.game.players > MOST_PLAYERS:
         return Finding(None if rule.traits.theorem else False, "there are too many players to check one")
-    return structure.covers(rule, noisy=is_noisy(plan.noise), **scaling_of(plan))
+    found = structure.covers(rule, noisy=is_noisy(plan.noise), **scaling_of(plan))
+    if found.holds is False or not (flaws := beyond_theorems(vars(plan))):
+        return found
+    return Finding(None, f"{found.evidence}; it is not proved with {' or '.join(flaws)}")
 
 
 def _best_ending(results: xr.Dataset) -> Profile | None:

@@ -84,8 +84,7 @@ def _standing(found: Comparison) -> str:
     parts = []
     if change:
         parts.append(f"gives {_percent(change, '+')} {_quantity(found)} against the present setting")
-    # A winner that is itself the best known closes the whole gap, however badly it does.
-    if share and found.references[BEST_KNOWN].welfare is not found[found.best].welfare:
+    if share:
         parts.append(f"closes {_percent(share)} of the gap from random play to the best known")
     who = "It" if not found.tied_with_best else found.best
     return f" {who} {', and '.join(parts)}." if parts else ""
@@ -136,6 +135,8 @@ def _welfare_table(found: Comparison) -> Page:
         columns["Whole run"] = [_text(row, "whole_run") for _, row in rows]
     columns["Steps to settle"] = [settling.as_text(entry.time_to_settle) for entry in found.entries]
     meanings = " ".join(f"[{name}]: {row.method}." for name, row in found.references.items())
+    if not found.references[BEST_KNOWN].independent:
+        meanings += " How much better play could be is unknown, unless you give best_known (--best-known)."
     return [_grid(columns), f"{meanings} {settling.DEFINITION}"]
 
 

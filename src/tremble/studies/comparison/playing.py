@@ -164,9 +164,9 @@ def _planned(
     plans, skipped = {}, {}
     for label, rule in rules.items():
         # Not within the `try`: a plant that fails, or keeps a state, is no rule's fault.
-        rescale = scales.rescale_for(rule)
+        scaling = scales.scaling_for(rule)
         try:
-            plans[label] = plan_with_needed_scaling(game, rule, {**run, "rescale": rescale})
+            plans[label] = plan_with_needed_scaling(game, rule, {**run, **scaling})
         except TrembleError as error:
             skipped[label] = str(error)
     if not plans:

@@ -108,6 +108,7 @@ class Comparison(Displayed):
                 max(first.reach, entry.reach),
                 # The best of many owes some of its lead to luck, so the error is shared out (Bonferroni).
                 ONE_SIDE / len(others),
+                math.hypot(first.shared_error, entry.shared_error),
             )
         ]
 
@@ -126,7 +127,12 @@ class Comparison(Displayed):
         return f"Best for {words}: {leaders[0].shown}."
 
     def share_of_gap(self, row: str | Scores) -> Estimate | None:
-        """Welfare on a scale from random play, at 0, to the best known, at 1. None if those are level."""
+        """Welfare on a scale from random play, at 0, to the best known, at 1.
+
+        None if those are level, or if nothing is known to be as good as the best of the rules.
+        """
+        if not self.references[BEST_KNOWN].independent:
+            return None
         bottom, top = (self.references[name].welfare.value for name in (RANDOM, BEST_KNOWN))
         if top - bottom <= ROUNDING * max(abs(top), abs(bottom)) or self.welfare_is_constant:
             return None

@@ -12,7 +12,7 @@ from tremble.exact.structure import Structure
 from tremble.games import Game
 from tremble.games.base import Profile
 from tremble.model.plan import make_plan
-from tremble.report.statistics.intervals import all_agree
+from tremble.report.statistics.intervals import ROUNDING, all_agree
 from tremble.rules import Parameter, Rule, Traits
 from tremble.rules.intervals import NON_NEGATIVE, UNIT
 from tremble.rules.primitives import Player, flip, pick
@@ -88,13 +88,16 @@ class Referee:
             [profile] = profiles_at(game, [welfare.argmax()])
             return self.held(profile, "the best of all profiles")
         leader = max(entries, key=lambda entry: entry.welfare.value)
-        found = [Reference(method=f"what {leader.label} reached here", welfare=leader.welfare)]
-        if present:
-            found.append(replace(present, method="the present setting"))
-        if self._static and (endings := [entry.best_ending for entry in entries if entry.best_ending]):
-            profile = _climbed(game, endings)
-            found.insert(0, self.held(profile, "a local search from the rules' best endings"))
-        return max(found, key=lambda each: each.welfare.value)
+        best = Reference(method=f"what {leader.label} reached here", welfare=leader.welfare)
+        if present and present.welfare.value > best.welfare.value:
+            best = replace(present, method="the present setting")
+        starts = [*(entry.best_ending for entry in entries), present and present.profile]
+        if self._static and any(starts):
+            profile = _climbed(game, [start for start in starts if start])
+            found = self.held(profile, "a local search from the best profile at hand")
+            if found.welfare.value >= best.welfare.value - ROUNDING * abs(best.welfare.value):
+                return found
+        return replace(best, independent=False)
 
 
 def _climbed(game: Game, starts: list[Profile]) -> Profile:

@@ -11,7 +11,6 @@ from tremble.arrays import Floats
 from tremble.compiler.libraries import is_tremble
 from tremble.errors import TrembleError
 from tremble.games import Game
-from tremble.model.measurement import Rescale
 from tremble.model.plan import make_plan
 from tremble.model.sampling import spread_over
 from tremble.rules import Rule
@@ -40,31 +39,43 @@ class Scales:
         self._game, self._settings, self._arena = game, settings, arena
         self._bounded = math.isfinite(game.payoff_range[1] - game.payoff_range[0])
 
-    def rescale_for(self, rule: Rule) -> Rescale | None:
-        """None leaves the game's own units to a rule that can take them."""
+    def scaling_for(self, rule: Rule) -> dict[str, Any]:
+        """The settings to change. With none, a rule that can take the game's own units sees those."""
         if self._settings.get("rescale") is not None or may_know_units(rule):
-            return self._settings.get("rescale")
-        if self._game.players > _MOST_PAYOFFS:
-            return self._bounded or None
+            return {}
         steps = self._settings["steps"]
         try:
             values = rule.resolve(Setting.of(self._game.actions), steps)
         except TrembleError:
             # Its plan will be refused for the same reason.
+            return {}
+        if rule.payoff_limits(values, steps)[0] == ANY:
+            # Learning finds payoffs that random play does not, so they must not be clipped to its range.
+            return {"rescale": self.usual_range or self._bounded or None, "clip": False}
+        if self._bounded or not self.usual_range:
+            return {"rescale": self._bounded or None}
+        # For the same reason, a rule with a limited range must have room on both sides.
+        low, high = float(self._sample.min()), float(self._sample.max())
+        return {"rescale": (low - (high - low), high + (high - low))}
+
+    @property
+    def unit(self) -> float:
+        """The width of the usual payoffs, or 1 if they have none."""
+        low, high = self.usual_range or (0.0, 1.0)
+        return high - low
+
+    @cached_property
+    def usual_range(self) -> tuple[float, float] | None:
+        """That of random play, or None if it is not known or is a single value."""
+        if self._game.players > _MOST_PAYOFFS or not self._sample.size or not np.ptp(self._sample):
             return None
-        limited = rule.payoff_limits(values, steps)[0] != ANY
-        if (limited and self._bounded) or not np.ptp(self._sample):
-            return self._bounded or None
         low, middle, high = np.quantile(self._sample, [0, 0.5, 1]).tolist()
-        if limited:
-            # Learning finds payoffs that random play does not, and the rule must have room for those.
-            return low - (high - low), high + (high - low)
         # A few dreadful payoffs must not squeeze those that matter together.
         return max(low, high - 2 * (high - middle)) if middle < high else low, high
 
     @cached_property
     def _sample(self) -> Floats:
-        """Payoffs of random play."""
+        """What players measure under random play. One that is absent measures nothing."""
         game, steps = self._game, self._settings["steps"]
         if not game.can_be_probed:
             run = {"steps": min(steps, _MOMENTS), "runs": self._settings["runs"], "seed": 0}
@@ -75,7 +86,8 @@ class Scales:
         moments = spread_over(steps, _MOMENTS).tolist() if game.timed else [0]
         count = max(1, min(_MOST_PROFILES, _MOST_PAYOFFS // game.players) // len(moments))
         random = np.random.default_rng(0)
-        drawn = (random.integers(game.actions, size=(count, game.players)) for _ in moments)
-        return np.array(
-            [game.evaluate(profiles, step) for profiles, step in zip(drawn, moments, strict=True)]
-        )
+        measured = []
+        for step in moments:
+            payoffs = game.evaluate(random.integers(game.actions, size=(count, game.players)), step)
+            measured.append(payoffs[:, ~game.absent.at(step)] if game.absent else payoffs)
+        return np.concatenate(measured, axis=None)
