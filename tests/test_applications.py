@@ -198,6 +198,25 @@ def test_bin_packing(example):
     )
 
 
+@pytest.mark.parametrize("half", [2**29, 2**45])
+def test_items_that_overflow_by_less_than_the_solvers_tolerance(half):
+    game = packing.BinPacking([half, half + 100] * 2, 2 * half, 4)
+    assert packing.fewest_bins(game) == 3 == game.bins_used([0, 1, 0, 2])
+    assert game.bins_used([0, 0, 1, 1]) is None and game.payoff([0, 0, 1, 1]).max() <= -1
+    with pytest.raises(tr.TrembleError, match="do not fit into 2 bins"):
+        packing.fewest_bins(packing.BinPacking(game.sizes, 2 * half, 2))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_fewest_bins_against_every_packing(seed):
+    random = np.random.default_rng(seed)
+    sizes = abs(random.choice([0, 3, 4, 6, 6, 8], 6) * 10**8 + random.choice([-2, -1, 1, 2], 6))
+    chosen = np.array(list(np.ndindex(*range(1, 7))))
+    loads = (chosen[:, None] == np.arange(6)[:, None]) @ sizes
+    fewest = np.count_nonzero(loads[loads.max(axis=1) <= 12 * 10**8], axis=1).min()
+    assert packing.fewest_bins(packing.BinPacking(sizes, 12 * 10**8, 6)) == fewest
+
+
 def test_packing_does_not_depend_on_the_unit():
     exact = packing.BinPacking([0.1, 0.2], 0.3, 2)
     assert exact.bins_used([0, 0]) == packing.fewest_bins(exact) == 1

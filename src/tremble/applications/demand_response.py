@@ -9,6 +9,7 @@ from scipy import optimize, sparse
 
 from tremble.arrays import Floats
 from tremble.disk import FilePath
+from tremble.errors import TrembleError
 from tremble.files.table_games import load_demand_response as load
 from tremble.files.tables.writing import write_sheet
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -41,7 +42,12 @@ def peak_bound(game: DemandResponse) -> float:
         (np.ones(len(owner)), (owner, np.arange(len(owner)))), (game.players, len(owner) + 1)
     )
     cost = np.append(np.zeros(sum(game.actions)), 1)
-    split = optimize.linprog(cost, usage, np.zeros(len(game.minutes)), once, np.ones(game.players)).fun
+    found = optimize.linprog(cost, usage, np.zeros(len(game.minutes)), once, np.ones(game.players))
+    if not found.success:
+        raise TrembleError(f"No bound on the peak was found: {found.message}")
+    # A peak is at least any weighted mean of the loads, so this holds whatever the solver's tolerance.
+    weights = abs(found.ineqlin.marginals)
+    split = sum((own @ weights).min() for own in choices) / weights.sum()
     return float(max(split, *(own.max(axis=1).min() for own in choices)))
 
 
