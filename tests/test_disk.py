@@ -40,6 +40,15 @@ def test_on_windows_a_file_that_stays_open_is_left_intact(tmp_path, readers, mon
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
+def test_on_windows_runs_go_on_while_their_checkpoint_stays_open(tmp_path, readers, monkeypatch):
+    monkeypatch.setattr(disk, "_SECONDS_FOR_READERS", -1)
+    job = tr.load_game("stag-hunt"), "best-of-two", 5, 2, 1
+    readers.append(True)
+    with pytest.warns(tr.TrembleWarning, match="keeps it open.*The runs go on"):
+        runs = tr.simulate(*job, checkpoint=tmp_path / "runs", checkpoint_seconds=0)
+    assert runs.identical(tr.simulate(*job)) and runs.identical(tr.load_results(tmp_path / "runs"))
+
+
 @pytest.mark.parametrize("supported", [True, False])
 def test_on_a_mac_the_file_and_then_its_name_are_flushed_from_the_drive(tmp_path, monkeypatch, supported):
     target, calls = tmp_path / "note.txt", []

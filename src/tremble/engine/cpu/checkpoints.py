@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tremble.arrays import Arrays
-from tremble.disk import FilePath, remove_leftovers
+from tremble.disk import FileInUseError, FilePath, remove_leftovers
 from tremble.disk.locks import sole_writer
 from tremble.engine.cpu.batch import Batch, by_run
-from tremble.errors import TrembleError
+from tremble.errors import TrembleError, TrembleWarning
 from tremble.model.plan import Plan
 from tremble.model.recording import SERIES
 from tremble.results import checkpoint_file
@@ -44,7 +45,11 @@ class Checkpoint:
             if name not in SERIES or name in LOADS or name not in results or self.plan.stop
         }
         results = cut_short(results, step)
-        checkpoint_file.write(self.path, self.identity, self.plan.recording.scatters, results, state)
+        try:
+            checkpoint_file.write(self.path, self.identity, self.plan.recording.scatters, results, state)
+        except FileInUseError as error:
+            # The file still holds an earlier step, so a missed save is no reason to lose the runs.
+            warnings.warn(f"{error} The runs go on.", TrembleWarning, stacklevel=2)
 
     def restore(self, batches: list[Batch], arrays: Arrays) -> None:
         """Put the batches where the file left off, if there is one."""
