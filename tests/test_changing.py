@@ -1,5 +1,6 @@
 """Games that change, players that come and go, and signals."""
 
+import datetime
 import json
 
 import numpy as np
@@ -13,6 +14,7 @@ import tremble as tr
 from tremble.engine import reference
 from tremble.files.scenario import recorded_scenario
 from tremble.games import BlackBox, Changing, Congestion, Graphical, Polynomial, Population, Table
+from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
 from tremble.model.plan import make_plan
 from tremble.rules import BestOfTwo, Contextual
 
@@ -237,3 +239,36 @@ def test_regret_matching_can_be_overruled_just_after_its_start():
     game = Changing(BlackBox(lambda profile: 0.5, [2], payoff_range=(0, 1)), unavailable={1: [0]})
     steps = list(reference.play(make_plan(game, "regret-matching", steps=3, start=[0]), run=0))
     assert steps[1].actions == [1] and sum(steps[-1].states[0]["strategy"]) == pytest.approx(1)
+
+
+def test_the_worst_of_no_edges_does_not_depend_on_who_has_left():
+    path = tr.games.Graphical([(0, 1), (1, 2)], [[[9, 0], [0, 1]], [[2, 0], [0, 1]]], combine="min")
+    game = Changing(path, absent={1: [1]})
+    assert [game.payoff((0, 0, 0), step).tolist() for step in (0, 1)] == [[9, 2, 2], [9, 0, 9]]
+
+
+def test_each_game_gives_its_own_signal():
+    minutes = [0, 720]
+    appliances, friday = Appliances(["a", "b"], minutes, np.eye(2)), datetime.date(2024, 6, 7)
+    daily = DemandResponse(appliances, Prices(minutes, np.ones((5, 2)), friday), shift_minutes=720)
+    fixed = DemandResponse(appliances, Prices(minutes, np.ones(2)), shift_minutes=720)
+
+    def told(game, steps):
+        return [game.signals[game.signal.at(step)] for step in range(steps)]
+
+    then_fixed = Changing({0: daily, 4: fixed})
+    assert told(then_fixed, 7) == ["weekday", "weekend", "weekend", "weekday", "none", "none", "none"]
+    assert told(Changing({0: fixed, 1: daily}, period=2), 5) == ["none", "weekend", "none", "weekday", "none"]
+    assert told(tr.games.tolled(then_fixed), 7) == told(then_fixed, 7)
+    assert told(Changing({0: daily, 4: fixed}, signal={0: "mine"}), 7) == ["mine"] * 7
+
+
+def test_signals_that_cannot_be_joined():
+    for_ever = Cournot([1, 1])
+    for_ever.signals, for_ever.signal = (
+        ("day", "night"),
+        Changing(for_ever, signal={0: 0, 1: 1}, period=2).signal,
+    )
+    assert Changing({0: for_ever, 3: Cournot([1, 2])}).signal.at(1) == 1
+    with pytest.raises(tr.TrembleError, match=r"different signals.*signal="):
+        Changing({0: Cournot([1, 2]), 3: for_ever})

@@ -34,7 +34,7 @@ def test_the_program_finds_the_best_profile(seed, monkeypatch):
 
     monkeypatch.setattr(optimum, "_MOST_LISTED", 1)
     # The game's own sum would compile a loop for each of its forms.
-    monkeypatch.setattr(Congestion, "payoff", lambda game, profile: np.array([by_hand(profile)]))
+    monkeypatch.setattr(Congestion, "evaluate", lambda game, profiles: np.array([[by_hand(*profiles)]]))
     found = system_optimum(Congestion(menus, prices, weights=weights, costs=costs, per_unit=per_unit), gap=0)
     best = max(map(by_hand, itertools.product(range(3), repeat=5)))
     assert found.welfare == pytest.approx(best, rel=1e-6) and found.bound == pytest.approx(best, rel=1e-5)
@@ -81,3 +81,13 @@ def test_sioux_falls(shared):
     game = routing.load(shared / "data/SiouxFalls_net.tntp", routes=1, trips_per_driver=1000)
     assert game.network.total_cost(routing.optimal_flows(game).flows) == pytest.approx(7_194_256.05, abs=0.02)
     assert round(routing.price_of_anarchy(game), 4) == 1.0397
+
+
+def test_the_bound_holds_where_the_solver_cannot_tell_profiles_apart(monkeypatch):
+    prices = [Polynomial([10**9, 1])] * 3
+    game = Congestion(range(3), prices, players=6, weights=[2, 3, 4, 3, 2, 3], per_unit=True)
+    best = system_optimum(game).welfare
+    assert best == -(17 * 10**9 + 6**2 + 6**2 + 5**2)
+    monkeypatch.setattr(optimum, "_MOST_LISTED", 1)
+    found = system_optimum(game, gap=0)
+    assert found.welfare <= best <= found.bound and found.gap < 1e-5

@@ -17,10 +17,11 @@ from tremble.compiler.libraries import is_tremble
 from tremble.display import Displayed
 from tremble.errors import TrembleError, finite_array, unknown_name, whole_number
 from tremble.games import filling
+from tremble.games.abilities import Abilities
 from tremble.games.code import GameCode
 from tremble.games.crowd import Crowd
 from tremble.games.frozen import Frozen
-from tremble.games.timeline import Timeline
+from tremble.games.sums import ONE, Unit, common_unit
 from tremble.limits import (
     LARGEST_PAYOFF,
     LARGEST_WELFARE,
@@ -38,46 +39,11 @@ if TYPE_CHECKING:
 Profile = tuple[int, ...]
 
 
-class Game(Frozen, Displayed):
+class Game(Abilities, Frozen, Displayed):
     """A finite game in strategic form. Players and actions count from 0."""
 
-    #: Names for the first of its totals, which results record as loads.
-    resources: tuple[str, ...] = ()
-    #: How the game was read from a file, in sentences. `inspect` and each result repeat them.
-    notes: tuple[str, ...] = ()
-    #: About how many steps' work it is to check one profile for equilibrium.
-    check_cost: float = 1.0
-    #: A number for each player, equal for those that are interchangeable.
-    kinds: Ints | None = None
-    #: Whether its players meet in one game, so that the shares of its actions tell how play goes. If it
-    #: has resources too, they are its actions, and each one's load is how many take it.
-    is_society = False
-    #: Whether payoffs depend on the step.
-    timed = False
-    #: How many steps it can be played for, if it runs out.
-    horizon: int | None = None
-    #: What players are told before they act, as an index into ``signals``, which names the values.
-    signal: Timeline | None = None
-    signals: tuple[str, ...] = ()
-    #: Which players are absent at each step, and which (player, action) are unavailable.
-    absent: Timeline | None = None
-    unavailable: Timeline | None = None
-    #: The profile that is played with no learning, if the application has one.
-    present: Profile | None = None
-    #: What welfare measures, such as "power". If welfare is negative, it names the cost.
-    quantity = ""
-    #: Whether its resources have a capacity, so that its code has an ``overload``.
-    capped = False
-    #: Whether its payoffs come from `play`, which Python runs at each step.
-    in_python = False
     #: What a scenario calls this kind of game.
     kind = "own"
-    #: Whether several threads can each pay some of one run's players.
-    divisible = True
-    #: Whether it makes sense to ask for payoffs at profiles that are not played.
-    can_be_probed = True
-    #: A game is listed unasked, to describe it, if it has at most this many profiles.
-    most_listed = 2**17
     #: `Table` builds on this class, so it names itself here.
     _table_type: ClassVar[type[Table]]
     _original: Game | None = None
@@ -239,6 +205,19 @@ class Game(Frozen, Displayed):
         low, high = self.payoff_bounds
         return float(low.min()), float(high.max())
 
+    @cached_property
+    def payoff_unit(self) -> Unit:
+        """What its payoffs are whole multiples of, so that their sums keep ties. A sample shows it."""
+        try:
+            self.require_probes()
+            shape = min(32, 1 + 2**16 // self.players), self.players
+            return (
+                common_unit(self.evaluate(np.random.default_rng(0).integers(self.actions, size=shape))) or ONE
+            )
+        except TrembleError:
+            # A profile that fails matters only if it is played.
+            return ONE
+
     @property
     def largest_payoff(self) -> float:
         """The greatest size of payoff that a game with this many players may have."""
@@ -272,6 +251,16 @@ class Game(Frozen, Displayed):
     def stages(self) -> dict[int, Game]:
         """The games that take over in turn, by their first steps. Most games are their own only stage."""
         return {0: self}
+
+    def without(self, absent: Bools) -> Game:
+        """The game that the others play, if these players add to no total. Most need no other change."""
+        code = self.code()
+        if code.reads_actions or code.indexed:
+            raise TrembleError(
+                f"The payoffs of {self.name} need an action from every player, so none can be absent. "
+                "Players can leave congestion games, populations and graphs. Here, make actions unavailable."
+            )
+        return self
 
     def changes(self, steps: int, most: int) -> Ints:
         """The first ``most`` steps before ``steps`` at which it changes at a stroke."""
@@ -319,11 +308,7 @@ class Game(Frozen, Displayed):
         if self.kinds is None or self.in_python or self.absent or self.unavailable:
             return None
         code = self.code()
-        return (
-            Crowd.of(self, self.kinds, code)
-            if code.plain and not (code.reads_actions or code.indexed)
-            else None
-        )
+        return Crowd.of(self, self.kinds, code) if code.follows_counts else None
 
     def own_code(self) -> Iterator[tuple[str, object]]:
         """The user's code in it, by name. Stored work is resumed only if all of that is unchanged."""

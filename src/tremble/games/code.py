@@ -106,6 +106,11 @@ class GameCode:
         """Whether ``publish``, ``aggregate`` and ``payoff`` are all that an engine needs to call."""
         return self.at is _unchanged and self.true_payoff is None and self.overload is None
 
+    @property
+    def follows_counts(self) -> bool:
+        """Whether all that it gives follows from how many players of each kind take each action."""
+        return self.at is _unchanged and not (self.overload or self.reads_actions or self.indexed)
+
     def beside(self, more: Any, at: Callable[..., Any] = _unchanged) -> "GameCode":
         """The same game, whose data is a pair: its own, and ``more``, which ``at`` takes to each step.
 
@@ -120,6 +125,18 @@ class GameCode:
             wrapped=(*self.wrapped, *self.functions.values()),
         )
 
+    def paying_as(self, other: "GameCode") -> "GameCode":
+        """The same game, but players are paid as in ``other``, which must read no other totals or values."""
+        code = self.beside(other.data)
+        return replace(
+            code,
+            payoff=_of_second(other.payoff),
+            true_payoff=code.payoff,
+            overlap=_always,
+            indexed=self.indexed or other.indexed,
+            allowed=other.allowed,
+        )
+
 
 class Pair(NamedTuple):
     own: Any
@@ -132,6 +149,14 @@ def _of_first(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(data.own, *arguments)
 
     return of_first
+
+
+@functools.cache
+def _of_second(function: Callable[..., Any]) -> Callable[..., Any]:
+    def of_second(data: Pair, *arguments: Any) -> Any:
+        return function(data.more, *arguments)
+
+    return of_second
 
 
 @functools.cache

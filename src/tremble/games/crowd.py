@@ -62,6 +62,10 @@ class Crowd:
     def player_kinds(self) -> Ints:
         return np.repeat(np.arange(len(self.sizes)), self.sizes) if self.kinds is None else self.kinds
 
+    def are_alike(self, values: Ints) -> bool:
+        """Whether a value for each player is the same within each kind."""
+        return np.array_equal(values, values[self.examples][self.player_kinds])
+
     def profile(self, counts: Ints) -> tuple[int, ...]:
         """One profile with these counts."""
         profile = np.empty(self.sizes.sum(), dtype=np.int64)

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Bools, Floats, Ints
 from tremble.errors import TrembleError
-from tremble.games.base import Game, Profile, require_game
+from tremble.games.abilities import common_kinds
+from tremble.games.base import Game, require_game
 from tremble.games.changing.game import Changing
-from tremble.games.code import GameCode, Pair, World
+from tremble.games.code import GameCode, Pair, World, u32
 from tremble.games.congestion.game import Congestion
 from tremble.games.congestion.tolls import toll_bounds
+from tremble.games.crowd import Crowd
 from tremble.games.graphical import Graphical
-from tremble.games.sums import ONE, amount, common_unit, counted
+from tremble.games.population import Population
+from tremble.games.sums import ONE, Unit, added_product, amount, common_unit, count_of, counted, counted_sum
+from tremble.games.symmetry import counted_code
 from tremble.games.table import Table
 from tremble.games.user_code.black_box import BlackBox
-from tremble.limits import require_memory
+from tremble.games.wrapper import Wrapper
+from tremble.limits import MOST_PLAYERS, require_memory
 
 Baseline = int | str | Sequence[int | str] | None
 
@@ -39,7 +45,7 @@ def tolled(game: Game) -> Game:
         raise TrembleError(
             f"Tolls are for congestion games, and {game.name} is not one. Use marginal_contribution."
         )
-    return Tolled(game, {"design": "tolls"})
+    return _Tolled(game, {"design": "tolls"})
 
 
 def marginal_contribution(game: Game, baseline: Baseline = None) -> Game:
@@ -53,19 +59,32 @@ def marginal_contribution(game: Game, baseline: Baseline = None) -> Game:
         return game.mapped(functools.partial(marginal_contribution, baseline=baseline))
     _require_undesigned(game)
     keys: dict[str, Any] = {"design": "marginal-contribution"}
-    if isinstance(game, Congestion) and baseline is None:
-        return Tolled(game, keys)
-    if isinstance(game, Graphical) and game.combine == "sum" and baseline is None:
-        return _Paired(game, keys, _paying_for_neighbours(game), game)
+    # Each pays the welfare, less something that does not depend on the player's own action.
+    aligned: Designed | None = None
+    if isinstance(game, Congestion):
+        aligned = _Tolled(game, keys)
+    elif isinstance(game, Graphical) and game.combine == "sum":
+        aligned = _Paired(game, keys, _paying_for_neighbours(game), game)
+    if aligned and baseline is None:
+        return aligned
+    if isinstance(game, Population):
+        aligned = _Paired(game, keys, _paying_for_others(game), game)
+        if baseline is None:
+            return _FromBaseline(aligned, keys, np.zeros(1, np.int64))
     game.require_probes()
     alike = baseline is None or isinstance(baseline, int | str | np.integer)
     given: Any = [baseline or 0] * game.players if alike else baseline
-    profile = game.profile(given)
-    keys["baseline"] = list(profile)
-    if not game.timed and game.has_at_most(game.most_listed):
-        table = game.table()
-        return _Paired(game, keys, _listed_contributions(table, profile), table)
-    return _Probed(game, keys, profile)
+    profile = np.array(game.profile(given))
+    keys = keys | {"baseline": profile.tolist()}
+    if aligned:
+        return _FromBaseline(aligned, keys, profile)
+    if game.timed or not game.has_at_most(game.most_listed):
+        return _Probed(game, keys, profile)
+    table = game.table()
+    welfare = counted_sum(table.payoffs, table.payoff_unit)
+    parts = [welfare - welfare.take([action], axis=player) for player, action in enumerate(profile)]
+    paid = Table(amount(np.stack(parts, axis=-1), table.payoff_unit))
+    return _Listed(game, keys, paid, game if game.resources else table)
 
 
 def _require_undesigned(game: Game) -> None:
@@ -73,19 +92,14 @@ def _require_undesigned(game: Game) -> None:
         raise TrembleError(f"The payoffs of {game.name} are designed already.")
 
 
-class Designed(Game):
+class Designed(Wrapper):
     """Its players are paid otherwise than in its ``original``, whose payoffs results report."""
 
     def __init__(self, original: Game, keys: dict[str, Any]) -> None:
         tolls = keys["design"] == "tolls"
-        super().__init__(
-            original.actions, f"{original.name} with {'tolls' if tolls else 'marginal contributions'}"
-        )
-        self._original, self._keys = original, keys
-        self._player_names, self._action_names = original._player_names, original._action_names
-        self.present, self.quantity = original.present, original.quantity
-        self.timed, self.horizon = original.timed, original.horizon
-        self.signals, self.signal = original.signals, original.signal
+        super().__init__([original], f"{original.name} with {'tolls' if tolls else 'marginal contributions'}")
+        self._original = original
+        self._keys = keys
         paid = "pay tolls for what they cost others" if tolls else "are paid their marginal contributions"
         self.notes = (
             *original.notes,
@@ -97,25 +111,27 @@ class Designed(Game):
         table._original = self.original.table()
         return table
 
-    def circles(self) -> tuple[Ints, Ints, Ints, Ints]:
-        return self.original.circles()
+    def without(self, absent: Bools) -> Game:
+        rest = self.original.without(absent)
+        designed = self if rest is self.original else marginal_contribution(rest, self._keys.get("baseline"))
+        if designed.in_python or (designed is self and self.code().indexed):
+            raise TrembleError(
+                f"The marginal contributions in {self.original.name} are found by trying other profiles "
+                "of all its players, so none can be absent. Make actions unavailable instead."
+            )
+        return designed
 
     def potential_reason(self) -> str | None:
         return "each player is paid its part in the welfare, which is therefore a potential"
-
-    def own_code(self) -> Iterator[tuple[str, object]]:
-        return self.original.own_code()
 
     def describe(self) -> dict[str, Any]:
         return self.original.describe() | self._keys
 
 
-class Tolled(Designed):
+class _Tolled(Designed):
     def __init__(self, original: Congestion, keys: dict[str, Any]) -> None:
         super().__init__(original, keys)
         self._market = original
-        self.capped = original.capped
-        self.resources, self.kinds, self.check_cost = original.resources, original.kinds, original.check_cost
         bounds = np.array(self.payoff_bounds)
         self._require_moderate(bounds[np.isfinite(bounds)])
 
@@ -124,24 +140,46 @@ class Tolled(Designed):
         (low, high), (least, most) = self._market.payoff_bounds, toll_bounds(self._market)
         return low - most, high - least
 
-    def to_load(self, totals: Any, in_place: bool = False) -> Any:
-        return self._market.to_load(totals, in_place)
-
     def code(self) -> GameCode:
         return self._market.code(tolls=True)
 
 
 class _Paired(Designed):
-    """Two tables, or two games on a graph. Neither has totals or values, so they can share a world."""
+    """Players are paid as in one game, and results report another, whose totals serve both."""
 
     def __init__(self, original: Game, keys: dict[str, Any], paid: Game, true: Game) -> None:
         super().__init__(original, keys)
-        self._paid, self._true, self.check_cost = paid, true, paid.check_cost
-        self.most_listed = paid.most_listed
+        self._paid = paid
+        self._true = true
 
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
         return self._paid.payoff_bounds
+
+    @property
+    def bounds_with_absent(self) -> tuple[Floats, Floats]:
+        return self._paid.bounds_with_absent
+
+    @property
+    def payoff_range(self) -> tuple[float, float]:
+        return self._paid.payoff_range
+
+    def code(self) -> GameCode:
+        return self._true.code().paying_as(self._paid.code())
+
+    def crowd(self) -> Crowd | None:
+        crowd = self._paid.crowd()
+        return crowd and replace(crowd, code=self.code())
+
+
+class _Listed(_Paired):
+    """The contributions of a small game, in a table."""
+
+    in_python, check_cost, most_listed = False, Table.check_cost, Table.most_listed
+
+    def __init__(self, original: Game, keys: dict[str, Any], paid: Table, true: Game) -> None:
+        super().__init__(original, keys, paid, true)
+        self.divisible = true.divisible
 
     @property
     def listed_gains(self) -> Floats | None:
@@ -150,41 +188,126 @@ class _Paired(Designed):
     def evaluate(self, profiles: ArrayLike, step: int = 0) -> Floats:
         return self._paid.evaluate(profiles)
 
-    def code(self) -> GameCode:
-        true = self._true.code()
-        return replace(self._paid.code().beside(true.data), true_payoff=_of_second(true.payoff))
-
-
-@functools.cache
-def _of_second(payoff: Callable[..., float]) -> Callable[..., float]:
-    def true_payoff(data: Pair, player: Any, action: Any, played: Any, world: World) -> float:
-        return payoff(data.more, player, action, played, world)
-
-    return true_payoff
-
-
-def _listed_contributions(table: Table, baseline: Profile) -> Table:
-    # In whole units, profiles whose welfare ties give payoffs that tie.
-    unit = common_unit(table.payoffs) or ONE
-    welfare = counted(table.payoffs, unit).sum(axis=-1)
-    parts = [welfare - welfare.take([action], axis=player) for player, action in enumerate(baseline)]
-    return Table(amount(np.stack(parts, axis=-1), unit))
+    def crowd(self) -> Crowd | None:
+        crowd = self.original.crowd() if isinstance(self.original, Table) else None
+        if crowd is None or not crowd.are_alike(np.array(self._keys["baseline"])):
+            return None
+        paid = counted_code(self._paid.table().payoffs, crowd.examples[crowd.player_kinds])
+        return Crowd.of(self, crowd.player_kinds, crowd.code.paying_as(paid))
 
 
 def _paying_for_neighbours(game: Graphical) -> Graphical:
     """Each player also gets what its edges pay its neighbours."""
-    contents, theirs = game._contents(), game.matrix.swapaxes(-1, -2)
+    contents = game._contents()
     if not game.directed:
-        contents.update(matrix=game.matrix + theirs)
-        return Graphical(**contents)
-    shape = len(game.edges), *game.matrix.shape[-2:]
-    require_memory(64.0 * np.prod(shape), "This design", "Use fewer edges or actions.")
-    weights = np.broadcast_to(contents["weights"], shape[:1])[:, None, None]
-    arcs, arc_of = np.unique(np.vstack([game.edges, game.edges[:, ::-1]]), axis=0, return_inverse=True)
-    matrices = np.zeros((len(arcs), *shape[1:]))
-    np.add.at(matrices, arc_of.ravel(), np.concatenate([weights * game.matrix, weights * theirs]))
-    contents.update(edges=arcs, matrix=matrices, weights=1.0)
-    return Graphical(**contents)
+        unit = common_unit(game.matrix) or ONE
+        matrix = counted(game.matrix, unit)
+        return Graphical(**contents | {"matrix": amount(matrix + matrix.swapaxes(-1, -2), unit)})
+    arcs, shape = game.arcs, game.matrix.shape[-2:]
+    require_memory(64.0 * len(game.edges) * np.prod(shape), "This design", "Use fewer edges or actions.")
+    pairs = np.column_stack([np.repeat(np.arange(game.players), np.diff(arcs.start)), arcs.neighbour])
+    own = arcs.weight[:, None, None] * arcs.matrices[arcs.matrix]
+    edges, edge_of = np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0, return_inverse=True)
+    matrices = np.zeros((len(edges), *shape))
+    np.add.at(matrices, edge_of.ravel(), np.concatenate([own, own.swapaxes(1, 2)]))
+    return Graphical(**contents | {"edges": edges, "matrix": amount(matrices, arcs.unit), "weights": 1.0})
+
+
+def _paying_for_others(game: Population) -> Population:
+    """Each player also gets what its matches pay the others, or under a function all that they get."""
+    if game.matrix is not None:
+        unit = common_unit(game.matrix) or ONE
+        sizes = np.repeat(game.sizes, game.widths)[:, None] / math.gcd(*game.sizes)
+        totals = sizes * counted(game.matrix, unit)
+        return Population(amount((totals + totals.T) / sizes, unit), game.sizes, actions=game.widths)
+    function, unit = game.held_function(), game.payoff_unit
+    low, high = game.payoff_range
+
+    def welfare(action: int, counts: Floats) -> float:
+        total = dropped = 0.0
+        for option in np.flatnonzero(counts):
+            paid = float(function(option, counts))
+            if not low <= paid <= high:
+                return math.nan
+            total, dropped = added_product(total, dropped, count_of(paid, unit), counts[option], False)
+        return amount(total + dropped, unit)  # type: ignore[no-any-return]
+
+    # It is paid this only as a difference, so the range need be no tighter.
+    reach = 1.01 * game.players * max(-low, high)
+    declared = (-reach, reach) if math.isfinite(reach) else None
+    return Population(welfare, game.sizes, actions=game.widths, payoff_range=declared)
+
+
+class _Baseline(NamedTuple):
+    #: An action for each player, or one for all.
+    actions: Ints
+    unit: Unit
+
+
+class _FromBaseline(Designed):
+    """Another design, less what it would pay each player for its baseline."""
+
+    def __init__(self, aligned: Designed, keys: dict[str, Any], baseline: Ints) -> None:
+        super().__init__(aligned.original, keys)
+        self._aligned = aligned
+        self._baseline = baseline
+        if baseline.any():
+            self.kinds = common_kinds([self.kinds, baseline])
+
+    @cached_property
+    def payoff_bounds(self) -> tuple[Floats, Floats]:
+        if self.has_at_most(self.most_listed) and not self.timed:
+            return self.table().payoff_bounds
+        return _differences(*self._aligned.payoff_bounds)
+
+    @property
+    def bounds_with_absent(self) -> tuple[Floats, Floats]:
+        return _differences(*self._aligned.bounds_with_absent)
+
+    @property
+    def payoff_range(self) -> tuple[float, float]:
+        if self.players <= MOST_PLAYERS:
+            return super().payoff_range
+        return _differences(*self._aligned.payoff_range)
+
+    def code(self) -> GameCode:
+        code = self._aligned.code().beside(_Baseline(self._baseline, self.payoff_unit))
+        allowed = code.allowed and _differences(*code.allowed)
+        return replace(code, payoff=_less_baseline(code.payoff), overlap=GameCode.overlap, allowed=allowed)
+
+    def crowd(self) -> Crowd | None:
+        crowd = self._aligned.crowd()
+        if crowd is None or (self._baseline.any() and not crowd.are_alike(self._baseline)):
+            return None
+        if self.players <= MOST_PLAYERS:
+            low, high = (side[crowd.examples] for side in self.payoff_bounds)
+        else:
+            low, high = _differences(*crowd.payoff_bounds)
+        options = (crowd.first[:-1] + self._baseline.take(crowd.examples, mode="clip"))[crowd.kind_of]
+        limit = crowd.limit and functools.partial(_limit_less, crowd.limit, options)
+        return replace(crowd, code=self.code(), payoff_bounds=(low, high), limit=limit)
+
+
+def _differences(low: Any, high: Any) -> tuple[Any, Any]:
+    """Bounds on the difference of two numbers within these bounds, with a margin for its rounding."""
+    reach = high - low + 1e-14 * (abs(low) + abs(high))
+    return -reach, reach
+
+
+def _limit_less(limit: Callable[[Floats], Floats], options: Ints, shares: Floats) -> Floats:
+    paid = limit(shares)
+    return paid - paid[options]
+
+
+@functools.cache
+def _less_baseline(payoff: Callable[..., float]) -> Callable[..., float]:
+    def less_baseline(data: Pair, player: Any, action: Any, played: Any, world: World) -> Any:
+        actions, unit = data.more.actions, data.more.unit
+        baseline = u32(actions[min(np.int64(player), len(actions) - 1)])
+        paid = count_of(payoff(data, player, action, played, world), unit)
+        return amount(paid - count_of(payoff(data, player, baseline, played, world), unit), unit)
+
+    return less_baseline
 
 
 class _Probed(Designed):
@@ -192,9 +315,13 @@ class _Probed(Designed):
 
     in_python, divisible, most_listed = True, False, BlackBox.most_listed
 
-    def __init__(self, original: Game, keys: dict[str, Any], baseline: Profile) -> None:
+    # Python fills in only the payoffs.
+    resources, capped = (), False
+
+    def __init__(self, original: Game, keys: dict[str, Any], baseline: Ints) -> None:
         super().__init__(original, keys)
-        self._baseline, self.check_cost = np.array(baseline), 8 * sum(self.actions)
+        self._baseline = baseline
+        self.check_cost = 8 * sum(self.actions)
 
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
@@ -208,10 +335,7 @@ class _Probed(Designed):
         require_memory(40.0 * len(row) * self.players, "Marginal contributions", "Use fewer runs or players.")
         without = rows[row]
         without[np.arange(len(row)), player] = self._baseline[player]
-        welfare = self.original.evaluate(np.vstack([rows, without]), step).sum(axis=1)
+        welfare = counted_sum(self.original.evaluate(np.vstack([rows, without]), step), self.payoff_unit)
         contributions = np.zeros(rows.shape)
-        contributions[row, player] = welfare[row] - welfare[len(rows) :]
+        contributions[row, player] = amount(welfare[row] - welfare[len(rows) :], self.payoff_unit)
         return contributions
-
-    def begin(self, runs: int) -> None:
-        self.original.begin(runs)

@@ -1,5 +1,6 @@
 """Games in which a player's payoff depends on its neighbours in a graph."""
 
+import copy
 import numbers
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Bools, Floats, Ints
 from tremble.errors import TrembleError, finite_array, require_known, whole_number
 from tremble.games.base import Game, spread
 from tremble.games.code import GameCode, World, u32
@@ -93,6 +94,7 @@ class Graphical(Game):
         self.combine, self.check_cost = combine, shape[-1]
         self._weights = finite_array("weights", 1.0 if weights is None else weights)
         self._own = finite_array("own", own)
+        self._alone = self.matrix.max() if combine == "min" and self.matrix.size else 0.0
         needed_bytes = 48.0 * (players + 2 * len(self.edges)) * shape[-1]
         require_memory(needed_bytes, "This game", "Use fewer players, edges or actions.")
         with np.errstate(over="ignore", invalid="ignore"):
@@ -111,9 +113,7 @@ class Graphical(Game):
             )
 
     def _arrange(self) -> "Arcs":
-        worst = self.combine == "min"
-        alone = self.matrix.max() if worst and self.matrix.size else 0.0
-        terms = in_common_unit(np.append(self._own, alone), self._weights, self.matrix)
+        terms = in_common_unit(np.append(self._own, self._alone), self._weights, self.matrix)
         weights = spread("weights", terms.factors, (len(self.edges),), "one per edge")
         own = terms.constants[:-1].reshape(self._own.shape)
         own = spread("own", own, (self.players, self.actions[0]), "one per player and action")
@@ -153,6 +153,23 @@ class Graphical(Game):
                 )
             bounds.append(amount(extreme(total, axis=1), data.unit))
         return bounds[0], bounds[1]
+
+    @cached_property
+    def payoff_unit(self) -> Unit:
+        return self.arcs.unit
+
+    def without(self, absent: Bools) -> "Graphical":
+        """An absent player takes its edges with it."""
+        kept = ~absent[self.edges].any(axis=1)
+        rest = copy.copy(self)
+        held = vars(rest)
+        for name, axes in {"edges": 2, "matrix": 3, "_weights": 1}.items():
+            if held[name].ndim == axes:
+                held[name] = held[name][kept]
+        held["arcs"] = rest._arrange()
+        for name in ("payoff_bounds", "payoff_unit"):
+            held.pop(name, None)
+        return rest
 
     def potential_reason(self) -> str | None:
         summed = self.combine == "sum" and not self.directed

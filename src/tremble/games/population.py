@@ -1,12 +1,13 @@
 """Games among many players, in which a payoff depends only on how many take each action."""
 
 import functools
+import math
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import FunctionType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +18,14 @@ from tremble.errors import TooLargeError, TrembleError, finite_array, whole_numb
 from tremble.games.base import Game, Profile, default_names, names_for
 from tremble.games.code import GameCode
 from tremble.games.crowd import Crowd
-from tremble.games.sums import ONE, Unit, common_unit, counted
+from tremble.games.sums import ONE, Unit, amount, common_unit, counted
 from tremble.games.symmetry import has_potential
 from tremble.games.table import Table
 from tremble.labels import square, texts
 from tremble.limits import MOST_COUNTED_PLAYERS, MOST_PLAYERS, MOST_POPULATION_ACTIONS
+
+if TYPE_CHECKING:
+    from tremble.games.population_code import Means
 
 
 class Population(Game):
@@ -174,10 +178,11 @@ class Population(Game):
         """For its table, and for games that wrap it."""
         return [self._names[kind] for kind in self.kinds.tolist()]
 
-    def _means(self, matrix: Floats, extreme: np.ufunc) -> Floats:
+    def _extremes(self, matrix: Floats, extreme: np.ufunc) -> Floats:
         """For each population, the extreme over its actions of the sum of the extremes against each."""
-        against = extreme.reduceat(matrix, self._first[:-1], axis=1).sum(axis=1)
-        return extreme.reduceat(against, self._first[:-1])
+        unit = self._means.unit
+        against = extreme.reduceat(counted(matrix, unit), self._first[:-1], axis=1).sum(axis=1)
+        return np.asarray(amount(extreme.reduceat(against, self._first[:-1]), unit))
 
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats]:
@@ -189,15 +194,8 @@ class Population(Game):
     def _bounds_between(self, least: Floats, most: Floats) -> tuple[Floats, Floats]:
         """For each population, if every match pays from its entry of ``least`` to that of ``most``."""
         # A mean of numbers with no common unit can round to just outside them.
-        slack = 0.0 if self._is_whole else 1e-14 * max(-least.min(), most.max()) * len(least)
-        return self._means(least, np.minimum) - slack, self._means(most, np.maximum) + slack
-
-    @cached_property
-    def _is_whole(self) -> bool:
-        matrix = self._whole_matrix[0]
-        blocks = np.add.reduceat(matrix != 0, self._first[:-1], axis=1)
-        exact = not (matrix % 1).any() and abs(matrix).max() * self.players < 2**53
-        return bool(exact and (blocks > 0).sum(axis=1).max() <= 1)
+        slack = 0.0 if self._means.whole else 1e-14 * max(-least.min(), most.max()) * len(least)
+        return self._extremes(least, np.minimum) - slack, self._extremes(most, np.maximum) + slack
 
     @cached_property
     def payoff_bounds(self) -> tuple[Floats, Floats]:
@@ -221,17 +219,35 @@ class Population(Game):
         return "each pair of players plays a potential game"
 
     @cached_property
-    def _whole_matrix(self) -> tuple[Floats, Unit]:
-        """Counted in a common unit, so that equal means are equal floats."""
-        matrix = np.zeros((0, 0)) if self.matrix is None else self.matrix
-        unit = common_unit(matrix) or ONE
-        return counted(matrix, unit), unit
+    def _means(self) -> "Means":
+        from tremble.games.population_code import Means
+
+        if self.matrix is None:
+            return Means(np.zeros((0, 0)), ONE, np.zeros((0, 0)), np.zeros(0), True)
+        unit = common_unit(self.matrix) or ONE
+        matrix = counted(self.matrix, unit)
+        starts = self._first[:-1]
+        pays = np.logical_or.reduceat(np.logical_or.reduceat(matrix != 0, starts), starts, axis=1)
+        met = np.where(pays, np.subtract(self.sizes, np.eye(len(starts), dtype=np.int64)), 1)
+        multiples = [math.lcm(*row) for row in met.tolist()]
+        denominators = np.array([each if each < 2**53 else 0 for each in multiples], np.float64)
+        largest = abs(matrix).max() * denominators.max() * len(starts)
+        whole = bool(denominators.all() and largest < 2**53 and not (matrix % 1).any())
+        return Means(matrix, unit, met.astype(np.float64), denominators, whole)
+
+    @cached_property
+    def payoff_unit(self) -> Unit:
+        if self.matrix is None:
+            return super().payoff_unit
+        unit = self._means.unit
+        parts = math.lcm(*map(int, self._means.denominators))
+        return Unit(unit.size, unit.parts * parts) if 0 < parts < 2**53 else unit
 
     @cached_property
     def _compiled(self) -> Any:
         from tremble.games.user_code import pointers
 
-        return pointers.compile_counted(self._snapshot.function())
+        return pointers.compile_counted(self.held_function())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
@@ -240,8 +256,7 @@ class Population(Game):
         from tremble.games.population_code import Data, function_payoff, mean_payoff, publish
 
         totals, address = len(self.resources), self._compiled.address if self.function else 0
-        sizes, room = np.array(self.sizes, np.float64), np.zeros(totals + 1)
-        data = Data(*self._whole_matrix, self._first, self._examples, sizes, address, room)
+        data = Data(self._means, self._first, self._examples, address, np.zeros(totals + 1))
         code = GameCode(
             data, mean_payoff, publish, totals=totals, largest_total=self.players, reads_actions=False
         )
@@ -264,9 +279,13 @@ class Population(Game):
         limit = None if self.matrix is None else functools.partial(np.dot, b=self.matrix.T)
         return Crowd(sizes, widths, self._examples[:-1], circles, self.code(), self._bounds, limit=limit)
 
+    def held_function(self) -> Callable[..., float]:
+        """Its function, with the values that it read when the game was made."""
+        return self._snapshot.function()  # type: ignore[no-any-return]
+
     def own_code(self) -> Iterator[tuple[str, object]]:
         if self.function is not None:
-            yield self.function.__name__, self._snapshot.function()
+            yield self.function.__name__, self.held_function()
 
     def describe(self) -> dict[str, Any]:
         one = len(self.sizes) == 1

@@ -6,18 +6,29 @@ import numpy as np
 
 from tremble.arrays import Floats, Ints
 from tremble.games.code import World, add_to, u32
-from tremble.games.sums import Unit, amount, times
+from tremble.games.sums import Unit, added_product, amount
 from tremble.games.user_code.pointers import call_counted
 
 
-class Data(NamedTuple):
+class Means(NamedTuple):
+    """A sum of means, one against each population, as one fraction. So it is rounded only once."""
+
     #: Counted in ``unit``.
     matrix: Floats
     unit: Unit
+    #: (population, population) How many of the second a member of the first meets.
+    met: Floats
+    #: (population,) A common multiple of those numbers, or 0 if a float cannot hold one.
+    denominators: Floats
+    #: Whether no sum rounds.
+    whole: bool
+
+
+class Data(NamedTuple):
+    means: Means
     #: (population + 1,) Where its actions start, and where its players do.
     first: Ints
     examples: Ints
-    sizes: Floats
     #: Of a compiled function, and room for its counts and its result.
     address: int
     room: Floats
@@ -25,7 +36,7 @@ class Data(NamedTuple):
 
 def _population_of(data: Data, player: Any) -> int:
     population = 0
-    for later in range(1, len(data.sizes)):
+    for later in range(1, len(data.examples) - 1):
         population += np.int64(player) >= data.examples[later]
     return population
 
@@ -35,14 +46,22 @@ def publish(data: Data, player: Any, action: Any, count: float, world: World) ->
 
 
 def mean_payoff(data: Data, player: Any, action: Any, played: Any, world: World) -> float:
-    own, total = _population_of(data, player), 0.0
-    row, held = u32(data.first[own] + np.int64(action)), data.first[own] + np.int64(played)
-    for population in range(len(data.sizes)):
-        against = 0.0
+    means = data.means
+    own = _population_of(data, player)
+    row = u32(data.first[own] + np.int64(action))
+    held = data.first[own] + np.int64(played)
+    denominator = means.denominators[own]
+    total = dropped = 0.0
+    for population in range(len(means.met)):
+        met = means.met[own, population]
+        multiple = denominator / met
         for option in range(data.first[population], data.first[population + 1]):
-            against += times(data.matrix[row, u32(option)], world.totals[u32(option)] - (option == held))
-        total += against / max(data.sizes[population] - (population == own), 1.0)
-    return amount(total, data.unit)  # type: ignore[no-any-return]
+            count = world.totals[u32(option)] - (option == held)
+            weight = count * multiple if denominator else count / met
+            total, dropped = added_product(
+                total, dropped, means.matrix[row, u32(option)], weight, means.whole
+            )
+    return amount((total + dropped) / max(denominator, 1.0), means.unit)  # type: ignore[no-any-return]
 
 
 def function_payoff(data: Data, player: Any, action: Any, played: Any, world: World) -> float:

@@ -32,7 +32,15 @@ def counted(values: Any, unit: Unit) -> Any:
     """How many of ``unit`` each value is."""
     count = values * unit.parts / unit.size
     whole = np.rint(count)
-    return np.where(abs(count - whole) <= ROUNDING * abs(count), whole, count)
+    with np.errstate(invalid="ignore"):
+        return np.where(abs(count - whole) <= ROUNDING * abs(count), whole, count)
+
+
+def count_of(value: float, unit: Unit) -> float:
+    """`counted`, for one number in compiled code."""
+    count = value * unit.parts / unit.size
+    nearest = float(round(count)) if abs(count) < 2**52 else count
+    return nearest if abs(count - nearest) <= ROUNDING * abs(count) else count
 
 
 def common_unit(values: ArrayLike) -> Unit | None:
@@ -123,6 +131,41 @@ def added(total: float, dropped: float, term: float, whole: bool) -> tuple[float
         return after, dropped
     taken = after - total
     return after, dropped + ((total - (after - taken)) + (term - taken))
+
+
+def added_product(total: float, dropped: float, a: float, b: float, whole: bool) -> tuple[float, float]:
+    """`added`, for the term ``a * b``, whose own rounding is kept too (Dekker's product)."""
+    product = times(a, b)
+    if not whole:
+        a_high, a_low = _halves(a)
+        b_high, b_low = _halves(b)
+        dropped += a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    return added(total, dropped, product, whole)
+
+
+def _halves(value: float) -> tuple[float, float]:
+    """Each has at most 26 bits, so their products are exact."""
+    scaled = times(value, 2.0**27 + 1)
+    high = scaled - (scaled - value)
+    return high, value - high
+
+
+def between(start: float, end: float, done: float, takes: float, unit: Unit) -> float:
+    """The point ``done / takes`` of the way from ``start`` to ``end``, with one division."""
+    first = count_of(start, unit)
+    last = count_of(end, unit)
+    count = (first * (takes - done) + last * done) / takes
+    # Numbers that are not whole can round to just outside the two. A NaN fails both tests, and stays.
+    if count < min(first, last):
+        count = min(first, last)
+    elif count > max(first, last):
+        count = max(first, last)
+    return amount(count, unit)  # type: ignore[no-any-return]
+
+
+def counted_sum(values: Floats, unit: Unit) -> Floats:
+    """Sums along the last axis, counted in ``unit``. The order of the values does not matter."""
+    return np.asarray(np.sort(counted(values, unit), axis=-1).sum(axis=-1))
 
 
 def amount(count: Any, unit: Unit) -> Any:

@@ -14,6 +14,7 @@ from tremble.errors import TrembleError, finite_array
 from tremble.games.base import Game
 from tremble.games.code import GameCode, World, profile_strides, u32
 from tremble.games.crowd import Crowd
+from tremble.games.sums import ONE, Unit, common_unit
 from tremble.games.symmetry import counted_code, interchangeable
 from tremble.labels import Labels, is_frame, labelled, reordered, square, texts
 from tremble.limits import require_table_size
@@ -119,6 +120,10 @@ class Table(Game):
     def payoff_bounds(self) -> tuple[Floats, Floats]:
         rows = self._payoffs.reshape(-1, self.players)
         return rows.min(axis=0), rows.max(axis=0)
+
+    @cached_property
+    def payoff_unit(self) -> Unit:
+        return common_unit(self._payoffs) or ONE
 
     @property
     def listed_gains(self) -> Floats:

@@ -12,7 +12,7 @@ from tremble.arrays import Ints
 from tremble.errors import TrembleError, whole_number
 
 #: Step numbers must stay exact in float64.
-_LAST_STEP = 10**15
+LAST_STEP = 10**15
 
 
 class Timeline(NamedTuple):
@@ -61,7 +61,7 @@ def by_step(name: str, given: Any, period: int) -> dict[int, Any]:
     found = {}
     for key, value in given.items():
         number = int(key) if isinstance(key, str) and key.isdecimal() and len(key) < 20 else key
-        step = whole_number(f"A step in {name}", number, 0, _LAST_STEP)
+        step = whole_number(f"A step in {name}", number, 0, LAST_STEP)
         if step in found:
             raise TrembleError(f"{name} has step {step:,} twice.")
         if period and step >= period:

@@ -66,8 +66,8 @@ def group_sums(values: Ints | Floats, group_of: Ints) -> Ints | Floats:
 
 
 def _at_first(game: Game) -> Game:
-    """Populations whose game changes are counted as they are at step 0."""
-    return game.stages()[0] if game.is_society else game
+    """Players are counted as they are at step 0, and whatever they are paid."""
+    return (game.stages()[0] if game.is_society else game).original
 
 
 def counted_start(game: Game, start: Any) -> Ints | None:

@@ -194,7 +194,7 @@ def _pay(groups: Groups, parties: Parties, play: Play, step: int) -> tuple[float
     for option in range(len(play.takers)):
         if play.takers[option] > 0:
             own = play.payoffs[option, play.payer.action[option]]
-            welfare += play.takers[option] * own
+            welfare += play.takers[option] * play.payer.reported[option]
             play.counts[parties.columns[option]] += int(play.takers[option])
             for action in range(play.payer.actions[option]):
                 if not play.low <= play.payoffs[option, action] <= play.high:

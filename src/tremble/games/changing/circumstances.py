@@ -10,10 +10,13 @@ import numpy as np
 from tremble.arrays import Bools, Ints
 from tremble.errors import TrembleError, unknown_name, whole_number
 from tremble.games.base import Game
-from tremble.games.timeline import Timeline, by_step, players_in, timeline_of
+from tremble.games.timeline import LAST_STEP, Timeline, by_step, players_in, timeline_of
 from tremble.limits import require_memory
 
 _NONE_AT_FIRST: dict[int, Any] = {0: []}
+_MOST_SIGNAL_CHANGES = 200_000
+#: The signal's value while a game that has none is in force.
+_NO_SIGNAL = "none"
 
 
 def absent_players(given: Any, game: Game, period: int) -> Timeline:
@@ -68,6 +71,31 @@ def signal_values(given: Any, period: int) -> tuple[tuple[str, ...], Timeline]:
             raise TrembleError(f"A signal's value is a name or a number, not {reprlib.repr(value)}.")
     number = {name: k for k, name in enumerate(dict.fromkeys(map(str, steps.values())))}
     return tuple(number), timeline_of(list(steps), [number[str(each)] for each in steps.values()], period)
+
+
+def joined_signals(
+    games: dict[int, Game], period: int, horizon: int | None
+) -> tuple[tuple[str, ...], Timeline]:
+    """`signal_values`, where each step has the signal of the game that is in force."""
+    listed = list(games.values())
+    in_force = timeline_of(list(games), range(len(games)), period)
+    end = horizon or LAST_STEP
+    changes = [in_force.changes(end, _MOST_SIGNAL_CHANGES)]
+    for game, replaced in zip(listed, [*list(games)[1:], end], strict=True):
+        if game.signal:
+            changes.append(game.signal.changes(end if period else replaced, _MOST_SIGNAL_CHANGES))
+    if max(map(len, changes)) == _MOST_SIGNAL_CHANGES:
+        raise TrembleError(
+            "These games have different signals, which repeat too often to be joined into one. Say what the "
+            "players are told, with signal={0: ...}."
+        )
+    names = tuple(dict.fromkeys(name for game in listed for name in game.signals or [_NO_SIGNAL]))
+    starts = np.unique(np.concatenate([[0], *changes]))
+    values = []
+    for step in starts.tolist():
+        game = listed[in_force.at(step)]
+        values.append(names.index(game.signals[game.signal.at(step)] if game.signal else _NO_SIGNAL))
+    return names, timeline_of(starts, values)
 
 
 def described(timeline: Timeline) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from tremble.arrays import Bools, Floats, Ints
 from tremble.errors import TrembleError, whole_number
-from tremble.games.base import Game, Profile, require_game
+from tremble.games.abilities import common_kinds
+from tremble.games.base import Game, require_game
 from tremble.games.changing import circumstances
 from tremble.games.changing.limiting import with_absent, with_unavailable
 from tremble.games.code import GameCode
-from tremble.games.graphical import Graphical
+from tremble.games.sums import ONE, amount, between, counted
 from tremble.games.timeline import Timeline, by_step, position, timeline_of
+from tremble.games.wrapper import Wrapper
 
 
-class Changing(Game):
+class Changing(Wrapper):
     """A game that changes as it is played. Each mapping says what holds from each of its steps on.
 
     Parameters
@@ -44,6 +46,7 @@ class Changing(Game):
 
     kind = "changing"
     timed = True
+    most_listed = Game.most_listed
 
     def __init__(
         self,
@@ -60,21 +63,24 @@ class Changing(Game):
             "games", {0: games} if isinstance(games, Game) else games, self.period
         )
         first = self._checked_first()
-        super().__init__(first.actions, first.name)
-        self._player_names, self._action_names = first._player_names, first._action_names
-        self.present, self.quantity = first.present, first.quantity
-        self.notes = tuple(dict.fromkeys(note for game in self.games.values() for note in game.notes))
+        super().__init__(list(self.games.values()), first.name)
         if absent is not None:
             self.absent = circumstances.absent_players(absent, self, self.period)
         if unavailable is not None:
             self.unavailable = circumstances.unavailable_actions(unavailable, self, self.period)
+        if marks := [each.values.swapaxes(0, 1) for each in (self.absent, self.unavailable) if each]:
+            self.kinds = common_kinds([self.kinds, *marks])
+        if self.in_python:
+            self.resources = ()
+            self.capped = False
+        self._parts, self._timeline = self._arrange()
+        self._converts_loads = self.drift or len({float(part.to_load(1.0)) for part in self._parts}) > 1
+        self.horizon = self._horizon()
         self._has_own_signal = signal is not None
         if self._has_own_signal:
             self.signals, self.signal = circumstances.signal_values(signal, self.period)
-        elif all(_same_signal(first, game) for game in self.games.values()):
-            self.signals, self.signal = first.signals, first.signal
-        self._parts, self._timeline = self._arrange()
-        self._take_traits()
+        elif not all(_same_signal(first, game) for game in self._wrapped):
+            self.signals, self.signal = circumstances.joined_signals(self.games, self.period, self.horizon)
 
     def _checked_first(self) -> Game:
         if 0 not in self.games:
@@ -104,18 +110,20 @@ class Changing(Game):
         listed, games = np.array(list(self.games)), list(self.games.values())
         ends = np.append(listed[1:], self.period or listed[-1] + 1)
         following = [*games[1:], games[0] if self.period else games[-1]] if self.drift else games
-        # On a graph, an absent player takes its edges with it.
-        cuts = self.absent if any(isinstance(game, Graphical) for game in games) else None
-        starts = np.union1d(listed, cuts.starts) if cuts else listed
+        # Some games are others while players are absent, as a graph loses their edges.
+        nobody = np.zeros(self.players, np.bool_)
+        cut = {id(game) for game in games if self.absent and game.without(nobody) is not game}
+        starts = np.union1d(listed, self.absent.starts) if cut and self.absent else listed
         numbers: dict[tuple[int, int], int] = {}
         parts: list[Game] = []
 
         def part(game: Game, step: int) -> int:
-            row = int(cuts.rows[position(cuts, step)]) if cuts and isinstance(game, Graphical) else -1
-            if (id(game), row) not in numbers:
-                numbers[id(game), row] = len(parts)
-                parts.append(_without_edges(game, cuts.values[row]) if cuts and row >= 0 else game)
-            return numbers[id(game), row]
+            absent = self.absent if id(game) in cut else None
+            key = id(game), int(absent.rows[position(absent, step)]) if absent else 0
+            if key not in numbers:
+                numbers[key] = len(parts)
+                parts.append(game.without(absent.at(step)) if absent else game)
+            return numbers[key]
 
         rows = [
             (part(games[k], step), part(following[k], step), listed[k], ends[k] - listed[k])
@@ -123,35 +131,16 @@ class Changing(Game):
         ]
         return parts, Timeline(starts, np.arange(len(starts)), np.array(rows, np.int64), self.period)
 
-    def _take_traits(self) -> None:
-        parts = self._parts
-        self.in_python = any(part.in_python for part in parts)
-        self.capped = any(part.capped for part in parts) and not self.in_python
-        self.is_society = all(part.is_society for part in parts)
-        self.divisible = all(part.divisible for part in parts)
-        self.can_be_probed = all(part.can_be_probed for part in parts)
-        self.check_cost = max(part.check_cost for part in parts)
-        if not self.in_python and len({part.resources for part in parts}) == 1:
-            self.resources = parts[0].resources
-        self._converts_loads = self.drift or len({float(part.to_load(1.0)) for part in parts}) > 1
-        for part in parts if self.absent else ():
-            if not isinstance(part, Graphical) and ((code := part.code()).reads_actions or code.indexed):
-                raise TrembleError(
-                    f"The payoffs of {part.name} need an action from every player, so none can be absent. "
-                    "Players can leave congestion games and graphs. Here, make actions unavailable instead."
-                )
-        if all(part.kinds is not None for part in parts):
-            marks = [each.values.swapaxes(0, 1) for each in (self.absent, self.unavailable) if each]
-            self.kinds = _common_kinds([*(np.asarray(part.kinds) for part in parts), *marks])
-        # A game that runs out matters only if it is still in force by then.
+    def _horizon(self) -> int | None:
+        """A game that runs out matters only if it is still in force by then."""
         starts = self._timeline.starts.tolist()
         limits = [
             max(horizon, start)
             for start, end, row in zip(starts, [*starts[1:], np.inf], self._timeline.values, strict=True)
             for k in row[:2]
-            if (horizon := parts[k].horizon) is not None and (self.period or horizon < end)
+            if (horizon := self._parts[k].horizon) is not None and (self.period or horizon < end)
         ]
-        self.horizon = min(limits, default=None)
+        return min(limits, default=None)
 
     def mapped(self, change: Callable[[Game], Game]) -> Changing:
         """The same, with ``change(game)`` in place of each game."""
@@ -179,6 +168,10 @@ class Changing(Game):
         """They hold for players that are present."""
         bounds = [part.bounds_with_absent if self.absent else part.payoff_bounds for part in self._parts]
         low, high = np.array(bounds).swapaxes(0, 1)
+        if self.drift:
+            # A drift counts each payoff in the common unit, which may change its last digit.
+            rounded = amount(counted(np.vstack([low, high]), self.payoff_unit), self.payoff_unit)
+            low, high = np.vstack([low, rounded]), np.vstack([high, rounded])
         return low.min(axis=0), high.max(axis=0)
 
     def circles(self) -> tuple[Ints, Ints, Ints, Ints]:
@@ -191,7 +184,7 @@ class Changing(Game):
         return first
 
     def to_load(self, totals: Any, in_place: bool = False) -> Any:
-        return totals if self._converts_loads else self._parts[0].to_load(totals, in_place)
+        return totals if self._converts_loads else super().to_load(totals, in_place)
 
     def code(self) -> GameCode:
         from tremble.games.changing.switching import switching_code
@@ -202,7 +195,9 @@ class Changing(Game):
             code = self._parts[0].code()
         else:
             loads = len(self.resources) if self._converts_loads else 0
-            code = switching_code(self._parts, self._timeline, self.drift, loads)
+            code = switching_code(
+                self._parts, self._timeline, self.drift, loads, self.payoff_unit if self.drift else ONE
+            )
         if self.absent:
             code = with_absent(code, self.absent)
         if self.unavailable:
@@ -212,9 +207,12 @@ class Changing(Game):
     def _blended(self, step: int, pay: Callable[[Game], Any]) -> Any:
         """What `switching_code` does, for games in Python."""
         first, second, begins, takes = self._timeline.at(step)
-        share = ((step % self.period if self.period else step) - begins) / takes if first != second else 0.0
+        done = (step % self.period if self.period else step) - begins
         paid = np.array(pay(self._parts[first]))
-        return paid + share * (np.array(pay(self._parts[second])) - paid) if share else paid
+        if first == second or not done:
+            return paid
+        blend = partial(between, done=float(done), takes=float(takes), unit=self.payoff_unit)
+        return np.vectorize(blend, otypes=[float])(paid, pay(self._parts[second]))
 
     def evaluate(self, profiles: ArrayLike, step: int = 0) -> Floats:
         if not self.in_python:
@@ -228,27 +226,11 @@ class Changing(Game):
         own = options[np.arange(self.players), self.profile(profile)]
         return np.where(self.unavailable.at(step), own[:, None], options)
 
-    def begin(self, runs: int) -> None:
-        for part in self._parts:
-            part.begin(runs)
-
     def play(self, profiles: NDArray[Any], step: int, playing: Bools) -> tuple[Floats, Floats]:
         if not self.in_python:
             return super().play(profiles, step, playing)
         paid, true = self._blended(step, lambda part: part.play(profiles, step, playing))
         return paid, true
-
-    def failure(self, profile: Profile) -> TrembleError:
-        for part in self._parts:
-            try:
-                part.payoff(profile)
-            except TrembleError as error:
-                return error
-        return super().failure(profile)
-
-    def own_code(self) -> Iterator[tuple[str, object]]:
-        for game in self.games.values():
-            yield from game.own_code()
 
     def _keywords(self) -> dict[str, Any]:
         keywords: dict[str, Any] = {"drift": self.drift, "period": self.period}
@@ -281,17 +263,3 @@ def _require_one_order(first: Game, game: Game, step: int) -> None:
 def _same_signal(first: Game, other: Game) -> bool:
     pairs: Iterator[Any] = zip(first.signal or (), other.signal or (), strict=False)
     return first.signals == other.signals and all(np.array_equal(*pair) for pair in pairs)
-
-
-def _common_kinds(traits: Sequence[NDArray[Any]]) -> Ints:
-    """A number for each player, equal for those that agree in all these arrays, whose rows are players."""
-    rows = [np.ascontiguousarray(each).reshape(len(each), -1).view(np.uint8) for each in traits]
-    joined = np.ascontiguousarray(np.hstack(rows))
-    return np.unique(joined.view(np.dtype((np.void, joined.shape[1]))).ravel(), return_inverse=True)[1]
-
-
-def _without_edges(game: Any, absent: Bools) -> Game:
-    contents, kept = game._contents(), ~absent[game.edges].any(axis=1)
-    per_edge = {"edges": 2, "matrix": 3, "weights": 1}
-    cut = {name: contents[name][kept] for name, axes in per_edge.items() if contents[name].ndim == axes}
-    return Graphical(**contents | cut)

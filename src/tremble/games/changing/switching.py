@@ -16,6 +16,7 @@ from tremble.compiler.generated import generated
 from tremble.compiler.several import Held, addresses_of, held_at
 from tremble.games.base import Game
 from tremble.games.code import GameCode, World, u32
+from tremble.games.sums import Unit, between
 from tremble.games.timeline import Timeline, position
 
 Function = Callable[..., Any]
@@ -41,6 +42,7 @@ class Parts(NamedTuple):
     loads: int
     most_totals: int
     most_values: int
+    payoff_unit: Unit
 
 
 class _Part(NamedTuple):
@@ -61,12 +63,16 @@ class _Part(NamedTuple):
 class _Now(NamedTuple):
     first: _Part
     second: _Part
-    #: How much of the payoff is the second part's.
-    share: float
+    #: The second part's share of the payoff is ``done / takes``.
+    done: float
+    takes: float
     loads: int
+    payoff_unit: Unit
 
 
-def switching_code(games: Sequence[Game], timeline: Timeline, drifts: bool, loads: int) -> GameCode:
+def switching_code(
+    games: Sequence[Game], timeline: Timeline, drifts: bool, loads: int, unit: Unit
+) -> GameCode:
     """``loads`` is how many loads must be converted from the parts' own units, or 0 if they need not."""
     codes = [game.code() for game in games]
     addresses, types = addresses_of([code.data for code in codes])
@@ -88,6 +94,7 @@ def switching_code(games: Sequence[Game], timeline: Timeline, drifts: bool, load
         loads=loads,
         most_totals=max(code.totals for code in codes),
         most_values=max(code.values for code in codes),
+        payoff_unit=unit,
     )
     functions: dict[str, Any] = _functions(
         tuple(own for own, _ in forms), drifts, drifts or loads > 0, checks
@@ -161,12 +168,14 @@ def _functions(given: tuple[Form, ...], drifts: bool, shares_room: bool, checks:
             step % timeline.period if timeline.period else step,
         )
         first, second = timeline.values[row, 0], timeline.values[row, 1]
-        share = (within - timeline.values[row, 2]) / timeline.values[row, 3] if first != second else 0.0
-        return _Now(part_at(parts, first, step, 0), part_at(parts, second, step, 1), share, parts.loads)
+        done = float(within - timeline.values[row, 2]) if first != second else 0.0
+        takes = float(timeline.values[row, 3])
+        leaving = part_at(parts, first, step, 0)
+        return _Now(leaving, part_at(parts, second, step, 1), done, takes, parts.loads, parts.payoff_unit)
 
     def publish(now: _Now, player: Any, action: Any, count: float, world: World) -> None:
         own_publish(now.first, player, action, count, own_world(now.first, world))
-        if drifts and now.share:
+        if drifts and now.done:
             own_publish(now.second, player, action, count, own_world(now.second, world))
 
     def aggregate_part(part: _Part, index: int, world: World) -> None:
@@ -175,12 +184,13 @@ def _functions(given: tuple[Form, ...], drifts: bool, shares_room: bool, checks:
 
     def aggregate(now: _Now, index: Any, world: World) -> None:
         aggregate_part(now.first, int(np.int64(index)), world)
-        if drifts and now.share:
+        if drifts and now.done:
             aggregate_part(now.second, int(np.int64(index)), world)
         for resource in range(now.loads if shares_room and index == 0 else 0):
             load = now.first.unit * world.totals[now.first.first_total + resource]
-            if drifts and now.share:
-                load += now.share * (now.second.unit * world.totals[now.second.first_total + resource] - load)
+            if drifts and now.done:
+                later = now.second.unit * world.totals[now.second.first_total + resource]
+                load += now.done / now.takes * (later - load)
             world.totals[resource] = load
 
     def blended(name: str) -> Function:
@@ -192,8 +202,9 @@ def _functions(given: tuple[Form, ...], drifts: bool, shares_room: bool, checks:
 
         def payoff(now: _Now, player: Any, action: Any, played: Any, world: World) -> float:
             paid = checked(now.first, player, action, played, world)
-            if drifts and now.share:
-                paid += now.share * (checked(now.second, player, action, played, world) - paid)
+            if drifts and now.done:
+                later = checked(now.second, player, action, played, world)
+                return between(paid, later, now.done, now.takes, now.payoff_unit)
             return paid
 
         return payoff
@@ -204,8 +215,8 @@ def _functions(given: tuple[Form, ...], drifts: bool, shares_room: bool, checks:
 
     def overload(now: _Now, world: World) -> float:
         over: float = own_overload(now.first, own_world(now.first, world))
-        if drifts and now.share:
-            over += now.share * (own_overload(now.second, own_world(now.second, world)) - over)
+        if drifts and now.done:
+            over += now.done / now.takes * (own_overload(now.second, own_world(now.second, world)) - over)
         return over
 
     functions: dict[str, Function] = {

@@ -7,7 +7,7 @@ import numpy as np
 from tremble.display import Displayed
 from tremble.errors import TrembleError, whole_number
 from tremble.games.base import Game, Profile
-from tremble.games.congestion.optimum import Optimum, system_optimum
+from tremble.games.congestion.optimum import Optimum, system_optimum, welfare_of
 
 _MOST_LISTED = 2**16
 _MOST_ROUNDS = 2000
@@ -44,7 +44,7 @@ def price_of_anarchy(game: Game, starts: int = 10, seed: int = 0) -> Anarchy:
     if not len(equilibria):
         lack = "has no pure equilibrium" if exact else "did not settle under best replies"
         raise TrembleError(f"{game.name} {lack}, so there is no price of anarchy to give.")
-    welfare = game.original.evaluate(equilibria).sum(axis=1)
+    welfare = welfare_of(game.original, equilibria)
     low, high = float(welfare.min()), max(optimum.welfare, float(welfare.max()))
     if low <= 0 <= high and low != high:
         raise TrembleError(

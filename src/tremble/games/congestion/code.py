@@ -12,7 +12,7 @@ from tremble.compiler.intrinsics import call_with_float
 from tremble.games.code import GameCode, World, add_to, u32
 from tremble.games.congestion.actions import Options
 from tremble.games.congestion.prices import MOST_LISTED_PRICES, FunctionPrice, Lookup, Polynomial, Price
-from tremble.games.sums import ROUNDING, Terms, Unit, added, amount, counted, stay_whole, times
+from tremble.games.sums import Terms, Unit, added, amount, count_of, counted, stay_whole, times
 
 _POLYNOMIAL, _LOOKUP = 0, 1
 
@@ -80,10 +80,7 @@ def _computed_price(prices: Prices, resource: int, load: float) -> float:
 def _counted_price(prices: Prices, resource: int, units: float) -> float:
     if units == 0:
         return 0.0
-    count = _computed_price(prices, resource, amount(units, prices.load_unit)) * prices.unit.parts
-    count /= prices.unit.size
-    nearest = float(round(count)) if abs(count) < 2**52 else count
-    return nearest if abs(count - nearest) <= ROUNDING * abs(count) else count
+    return count_of(_computed_price(prices, resource, amount(units, prices.load_unit)), prices.unit)
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from tremble.games.code import GameCode
 from tremble.games.congestion.days import with_capacity, with_daily_prices
 from tremble.games.congestion.game import Congestion
 from tremble.games.congestion.prices import Lookup, Polynomial, Price
+from tremble.games.sums import Terms, Unit, amount, in_common_unit
 from tremble.games.timeline import Timeline
 from tremble.limits import require_memory
 
@@ -169,12 +170,23 @@ class DemandResponse(Congestion):
         margin = 1e-12 * (abs(low) + abs(least) + abs(most))
         return low - most - margin, high - least + margin
 
+    @cached_property
+    def _bills(self) -> Terms:
+        """In a unit that the rest of a payoff is whole in too."""
+        return in_common_unit(
+            np.array([amount(1.0, self._terms.unit)]), self.options.charge, self.daily_prices
+        )
+
+    @cached_property
+    def payoff_unit(self) -> Unit:
+        return self._bills.unit if self.timed else self._terms.unit
+
     def code(self, tolls: bool = False) -> GameCode:
         code = super().code(tolls)
         if self.capacity is not None:
             # A load that equals the capacity, but for rounding, is not over it.
             code = with_capacity(code, self.capacity / self.to_load(1.0) * (1 + 1e-12))
-        return with_daily_prices(code, self.options, self.daily_prices) if self.timed else code
+        return with_daily_prices(code, self.options, self.daily_prices, self._bills) if self.timed else code
 
     def _within_window(self, appliance: int, starts: Sequence[int]) -> list[int]:
         earliest, latest = (

@@ -24,7 +24,7 @@ from tremble.games.congestion.prices import (
     suffix_bounds,
 )
 from tremble.games.congestion.tolls import with_tolls
-from tremble.games.sums import Terms, amount, counted, in_common_unit, sums
+from tremble.games.sums import Terms, Unit, amount, counted, in_common_unit, sums
 
 
 class Congestion(Game):
@@ -144,6 +144,10 @@ class Congestion(Game):
                 [self.prices[k](self.to_load(row)) for k, row in zip(resources, units, strict=True)]
             )
         return in_common_unit(options.cost, options.charge, prices)
+
+    @cached_property
+    def payoff_unit(self) -> Unit:
+        return self._terms.unit
 
     def to_load(self, totals: Any, in_place: bool = False) -> Any:
         out = totals if in_place else None

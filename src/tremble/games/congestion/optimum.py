@@ -16,9 +16,12 @@ from tremble.errors import TooLargeError, TrembleError, finite_number
 from tremble.games.base import Game, Profile, require_game
 from tremble.games.congestion.game import Congestion
 from tremble.games.congestion.prices import Polynomial
+from tremble.games.sums import amount, counted_sum
 
 _MOST_LISTED, _MOST_OPTIONS, _MOST_LEVELS = 2**16, 50_000, 20_000
 _MOST_ROUNDS, _MOST_WHOLE_ROUNDS, _MOST_NODES = 200, 8, 200
+#: The solver's own, as a share of the total cost. Its bound may be wrong by so much.
+_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Optimum(Displayed):
         return (self.bound - self.welfare) / (max(abs(self.welfare), abs(self.bound)) or 1.0)
 
 
+def welfare_of(game: Game, profiles: Ints) -> Floats:
+    """Summed in the game's unit, so that payoffs that cancel leave 0."""
+    return np.asarray(amount(counted_sum(game.evaluate(profiles), game.payoff_unit), game.payoff_unit))
+
+
 def system_optimum(game: Game, gap: float = 1e-4) -> Optimum:
     """The profile of highest true welfare: of any small game, or of a congestion game of any size.
 
@@ -45,7 +53,8 @@ def system_optimum(game: Game, gap: float = 1e-4) -> Optimum:
     if game.timed:
         raise TrembleError(f"The payoffs of {game.name} change with the step, so it has no one optimum.")
     if game.has_at_most(_MOST_LISTED) or not isinstance(game, Congestion):
-        welfare = game.table().payoffs.sum(axis=-1)
+        table = game.table()
+        welfare = amount(counted_sum(table.payoffs, table.payoff_unit), table.payoff_unit)
         best = tuple(map(int, np.unravel_index(welfare.argmax(), welfare.shape)))
         return Optimum(best, float(welfare[best]), float(welfare[best]), "exact, from every profile")
     return _Program(game).solve(gap)
@@ -192,7 +201,10 @@ class _Program:
             options={"mip_rel_gap": gap / 2, "node_limit": _MOST_NODES},
         )
         if found.x is None:
-            raise TrembleError(f"No optimum of {self.game.name} was found: {found.message}")
+            raise TrembleError(
+                f"No optimum of {self.game.name} was found: {found.message} The solver fails where costs "
+                "span some 15 orders of magnitude. Leave out the actions that cost far more than the rest."
+            )
         return found.x[: self.options], unit * (found.mip_dual_bound if whole else found.fun)
 
     def solve(self, gap: float) -> Optimum:
@@ -216,8 +228,9 @@ class _Program:
             if least - bound <= max(gap, 1e-9) * abs(least):
                 break
         profile = self._profile(best.astype(np.int64))
-        welfare = float(self.game.payoff(profile).sum())
-        return Optimum(profile, welfare, max(-bound, welfare), "numerical, by integer programming")
+        welfare = float(welfare_of(self.game, np.array([profile]))[0])
+        highest = max(-bound, welfare) + _TOLERANCE * size
+        return Optimum(profile, welfare, highest, "numerical, by integer programming")
 
     def _profile(self, takers: Ints) -> Profile:
         profile = np.empty(self.game.players, np.int64)

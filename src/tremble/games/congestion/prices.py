@@ -14,7 +14,7 @@ from tremble.compiler.libraries import name_of
 from tremble.compiler.snapshots import Snapshot
 from tremble.errors import TrembleError, finite_array
 from tremble.games.frozen import Frozen
-from tremble.games.sums import ONE, Unit, amount, common_unit, counted
+from tremble.games.sums import ONE, Unit, amount, common_unit, counted, counted_sum, stay_whole
 
 #: Prices are worked out in advance if there are at most this many.
 MOST_LISTED_PRICES = 2**21
@@ -54,7 +54,10 @@ class Polynomial(Price):
     def __call__(self, loads: Floats) -> Floats:
         # In whole units, terms that cancel leave no rounding behind.
         unit = ONE if len(self.coefficients) == 1 else common_unit(self.coefficients) or ONE
-        return amount(self._terms(loads, unit).sum(axis=-1), unit)  # type: ignore[no-any-return]
+        terms = self._terms(loads, unit)
+        if self.coefficients.min() < 0 < self.coefficients.max() and (finer := common_unit(terms)):
+            return np.asarray(amount(amount(counted_sum(terms, finer), finer), unit))
+        return amount(terms.sum(axis=-1), unit)  # type: ignore[no-any-return]
 
     def bounds(self, least: Floats, most: float) -> tuple[Floats, Floats]:
         ends = self._terms(least), self._terms(most)
@@ -82,7 +85,17 @@ class Lookup(Price):
                 f"{outside[-1]:g}. Extend the list."
             )
         unit = common_unit(self.values) or ONE
-        return amount(np.interp(loads, self.loads, counted(self.values, unit)), unit)  # type: ignore[no-any-return]
+        values = counted(self.values, unit)
+        load_unit = common_unit(np.append(self.loads, loads)) or ONE
+        knots = counted(self.loads, load_unit)
+        at = counted(loads, load_unit).clip(knots[0], knots[-1])
+        if not stay_whole(np.zeros(0), values, np.append(knots, at), 2):
+            return np.asarray(amount(np.interp(loads, self.loads, values), unit))
+        # In whole numbers and with one division, a price near 0 is as exact as any other.
+        right = np.searchsorted(knots, at).clip(1)
+        left = right - 1
+        weighted = values[left] * (knots[right] - at) + values[right] * (at - knots[left])
+        return np.asarray(amount(weighted / (knots[right] - knots[left]), unit))
 
     def bounds(self, least: Floats, most: float) -> tuple[Floats, Floats]:
         knots = np.append(self.loads[(self.loads > least.min()) & (self.loads < most)], most)
