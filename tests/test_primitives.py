@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from support import assert_counts
 
 import tremble as tr
 from tremble import exact
@@ -116,6 +117,18 @@ def test_edges_when_enumerated(primitive, values, temperature, law):
     np.testing.assert_allclose(exact.stationary(Table(np.zeros((3, 1))), rule), law, rtol=1e-12)
     counted = exact.counts(Population(np.eye(3), 2), rule)
     np.testing.assert_allclose(counted["probability"] @ counted["count"] / 2, law, rtol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["steps", "events", "counts"])
+def test_edges_when_simulated(method):
+    game = Population(np.eye(3), 2)
+    for primitive, values, temperature, law in EDGES:
+        rule = drawing(primitive, values, temperature)
+        runs = tr.simulate(game, rule, steps=5, runs=500, seed=1, method=method, record="counts", every=1)
+        counts = runs["counts"].isel(step=-1).sum("run").values
+        assert not counts[np.equal(law, 0)].any(), rule
+        if np.count_nonzero(law) > 1:
+            assert_counts(counts[np.greater(law, 0)], np.array(law)[np.greater(law, 0)])
 
 
 class Restless(Rule):

@@ -68,7 +68,7 @@ def draw(me: Player) -> Any:
 def flip(me: Player, probability: float) -> bool:
     # Compares 64 random bits with the probability. The low half matters once in 2^32 times, so it is no
     # second draw, but the one state word on which neither this output nor the next depends.
-    scaled = min(max(probability, 0.0), 1.0) * 2.0**32
+    scaled = min(positive_part(probability), 1.0) * 2.0**32
     high = np.uint32(min(scaled, 2.0**32 - 1))
     low = np.uint32(min((scaled - high) * 2.0**32, 2.0**32 - 1))
     # A low half that wins raises the bar by one, which leaves a single comparison with the draw.
@@ -77,7 +77,7 @@ def flip(me: Player, probability: float) -> bool:
 
 
 def pick(me: Player, count: int) -> int:
-    return np.int32((np.uint64(draw(me)) * np.uint64(np.uint32(count))) >> np.uint64(32))  # type: ignore[return-value]
+    return np.int32((np.uint64(draw(me)) * np.uint64(np.uint32(max(count, 0)))) >> np.uint64(32))  # type: ignore[return-value]
 
 
 def uniform(me: Player) -> float:
@@ -86,21 +86,29 @@ def uniform(me: Player) -> float:
     return float(high * 2.0**-31 + low * 2.0**-53)
 
 
+def positive_part(weight: float) -> float:
+    return weight if weight > 0 else 0.0
+
+
+def coldness_of(temperature: float) -> float:
+    return elementary.inverse(max(temperature, 1e-308))
+
+
 def pick_weighted(me: Player, weights: Any) -> int:
     total = 0.0
     for k in range(me.actions):
-        total += weights[k]
+        total += positive_part(weights[k])
     drawn = uniform(me)
     # Counting has no unpredictable branch. The target is below the total, so a zero weight is never hit.
     target, reached, chosen = drawn * total, 0.0, 0
     for k in range(me.actions - 1):
-        reached += weights[k]
+        reached += positive_part(weights[k])
         chosen += reached <= target
-    return chosen if total > 1e-300 else int(drawn * me.actions)
+    return chosen if total > primitives.LEAST_TOTAL_WEIGHT else int(drawn * me.actions)
 
 
 def pick_logit(me: Player, values: Any, temperature: float) -> int:
-    best, coldness = values[0], elementary.inverse(temperature)
+    best, coldness = values[0], coldness_of(temperature)
     for k in range(1, me.actions):
         best = max(best, values[k])
     total = 0.0
@@ -115,12 +123,12 @@ def pick_logit(me: Player, values: Any, temperature: float) -> int:
 
 def flip_logit(me: Player, gain: float, temperature: float) -> bool:
     # Drawing the less likely outcome keeps a tiny chance from rounding away against 1.
-    odds = elementary.exp(-abs(gain) * elementary.inverse(temperature))
+    odds = elementary.exp(-abs(gain) * coldness_of(temperature))
     return flip(me, odds / (1.0 + odds)) != (gain > 0)
 
 
 def power(rate: float, exponent: float) -> float:
-    return elementary.exp(exponent * math.log(rate))
+    return elementary.exp(exponent * math.log(rate)) if exponent != 0 else 1.0
 
 
 def normal(me: Player) -> float:

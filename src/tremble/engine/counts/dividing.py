@@ -71,7 +71,7 @@ def _flip(me: Player, probability: float) -> bool:
 
 
 def _flip_logit(me: Player, gain: float, temperature: float) -> bool:
-    odds = elementary.exp(-abs(gain) * elementary.inverse(temperature))
+    odds = elementary.exp(-abs(gain) * streams.coldness_of(temperature))
     return _flip(me, odds / (1.0 + odds)) != (gain > 0)
 
 
@@ -98,13 +98,13 @@ def pick_by_weights(me: Player, count: int) -> int:
 def _pick_weighted(me: Player, weights: Any) -> int:
     total = 0.0
     for k in range(me.actions):
-        me._weights[k] = weights[k]
-        total += weights[k]
-    return pick_by_weights(me, me.actions) if total > 1e-300 else _pick(me, me.actions)
+        me._weights[k] = streams.positive_part(weights[k])
+        total += me._weights[k]
+    return pick_by_weights(me, me.actions) if total > primitives.LEAST_TOTAL_WEIGHT else _pick(me, me.actions)
 
 
 def _pick_logit(me: Player, values: Any, temperature: float) -> int:
-    best, coldness = values[0], elementary.inverse(temperature)
+    best, coldness = values[0], streams.coldness_of(temperature)
     for k in range(1, me.actions):
         best = max(best, values[k])
     for k in range(me.actions):

@@ -7,6 +7,7 @@ measures the likeliest path, and a uniform target below that path's chance sampl
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,15 +31,16 @@ def _departs(me: Player, chance: float) -> bool:
 def _flip(me: Player, probability: float) -> bool:
     if me._target < 0:
         return streams.flip(me, probability)
-    return (probability > 0.5) != _departs(me, max(min(probability, 1.0 - probability), 0.0))
+    return (probability > 0.5) != _departs(me, streams.positive_part(min(probability, 1.0 - probability)))
 
 
 def _flip_logit(me: Player, gain: float, temperature: float) -> bool:
-    odds = elementary.exp(-abs(gain) * elementary.inverse(temperature))
+    odds = elementary.exp(-abs(gain) * streams.coldness_of(temperature))
     return _flip(me, odds / (1.0 + odds)) != (gain > 0)
 
 
 def _pick(me: Player, count: int) -> int:
+    count = max(count, 1)
     skipped: bool = me._target >= 0
     if skipped and not _departs(me, 1.0 - 1.0 / count):
         return 0
@@ -47,16 +49,16 @@ def _pick(me: Player, count: int) -> int:
 
 def _weight(values: Any, k: int, best: int, coldness: float) -> float:
     """Of action k, relative to the best. ``coldness`` is negative for plain weights."""
-    return float(
-        values[k] / values[best] if coldness < 0 else elementary.exp((values[k] - values[best]) * coldness)
-    )
+    if coldness < 0:
+        return streams.positive_part(values[k] / values[best])
+    return elementary.exp((values[k] - values[best]) * coldness)
 
 
 def _pick_among(me: Player, values: Any, coldness: float) -> int:
     best, others = 0, 0.0
     for k in range(1, me.actions):
-        best = k if values[k] > values[best] else best
-    if coldness < 0 and values[best] <= 0:
+        best = k if values[k] > values[best] or math.isnan(values[best]) else best
+    if coldness < 0 and not values[best] > primitives.LEAST_TOTAL_WEIGHT:
         return _pick(me, me.actions)
     for k in range(me.actions):
         others += _weight(values, k, best, coldness) if k != best else 0.0
@@ -77,7 +79,7 @@ def _pick_weighted(me: Player, weights: Any) -> int:
 def _pick_logit(me: Player, values: Any, temperature: float) -> int:
     if me._target < 0:
         return streams.pick_logit(me, values, temperature)
-    return _pick_among(me, values, elementary.inverse(temperature))
+    return _pick_among(me, values, streams.coldness_of(temperature))
 
 
 REPLAYERS: dict[Callable[..., Any], Callable[..., Any]] = streams.SAMPLERS | {
