@@ -220,3 +220,24 @@ def test_advice_is_only_what_would_work():
         with pytest.raises(tr.TrembleError, match=message):
             ask()
     assert tr.mixed_nash(Table.symmetric(crowd.matrix))[-1][0].tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda: exact.fixation(Population([[2, 5], [1, 3]], 10**6), tr.rules.Moran(exploration=0)),
+        lambda: exact.counts(tr.load_game("cyclic-population", players=1400), "fermi"),
+        lambda: exact.stability(Table(np.random.default_rng(0).random((16, 16, 2))), BestOfTwo(0.1)),
+    ],
+    ids=["met one by one", "met at the start", "on profiles"],
+)
+def test_a_chain_that_memory_cannot_hold_is_refused(ask, monkeypatch):
+    monkeypatch.setattr("tremble.limits.available_memory", lambda: 3 * 2**30)
+    with pytest.raises(tr.TooLargeError, match=r"GiB of memory.*Simulate it"):
+        ask()
+
+
+def test_a_long_job_says_how_far_it_has_got(monkeypatch, caplog):
+    monkeypatch.setattr("tremble.exact.progress._FIRST_WAIT", 0.001)
+    exact.stationary(Table.symmetric([[5, 1], [4, 3]]), tr.rules.Limited(BestOfTwo(0.1), dwell=3))
+    assert any("states so far" in message for message in caplog.messages)

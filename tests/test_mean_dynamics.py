@@ -1,5 +1,7 @@
 """Mean dynamics, against the equations that the field derives by hand."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import integrate, special
@@ -241,3 +243,121 @@ def test_memory_that_hides_in_one_number_has_no_drift():
 def test_an_exact_sweep_ignores_no_setting_that_would_matter(name, message):
     with pytest.raises(tr.TrembleError, match=message):
         tr.sweep(Population(HUNT, 5), "fermi", {"temperature": [1]}, method="exact", **{name: 0.5})
+
+
+def indifferent_shares(matrix, own, against):
+    """The shares of the actions ``against`` at which the ``own`` actions all pay the same, or None."""
+    size = len(own)
+    system = np.block([[matrix[np.ix_(own, against)], -np.ones((size, 1))], [np.ones((1, size)), 0]])
+    shares = np.zeros(matrix.shape[1])
+    shares[list(against)] = np.linalg.solve(system, np.eye(size + 1)[-1])[:-1]
+    return shares if shares[list(against)].min() > 0 else None
+
+
+def supports(actions):
+    return [each for size in range(actions) for each in itertools.combinations(range(actions), size + 1)]
+
+
+def assert_same_points(found, expected):
+    assert len(found) == len(expected), (found, expected)
+    assert all(min(abs(each.point - point).max() for each in found) < 1e-7 for point in expected)
+
+
+def test_a_stable_point_on_an_edge():
+    game = Population([[2, 7, 8], [8, 5, 0], [7, 9, 3]], 100)
+    found = exact.mean_dynamics(game, "reward-inaction", rescale=True).rest_points
+    [stable] = [each for each in found if each.stability == "stable"]
+    np.testing.assert_allclose(stable.point, [0.5, 0, 0.5], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(k, marks=pytest.mark.thorough) for k in range(2, 16))]
+)
+def test_imitation_and_reinforcement_rest_wherever_the_actions_in_use_tie(seed):
+    random = np.random.default_rng(seed)
+    matrix = random.random((3 + seed % 4 // 3,) * 2)
+    rule = tr.rules.Fermi(exploration=0) if seed % 2 else "reward-inaction"
+    ties = [indifferent_shares(matrix, used, used) for used in supports(len(matrix))]
+    found = exact.mean_dynamics(Population(matrix, 100), rule).rest_points
+    assert_same_points(found, [each for each in ties if each is not None])
+
+    row, column = random.random((2, 2, 3))
+    pairs = [
+        (indifferent_shares(column.T, second, first), indifferent_shares(row, first, second))
+        for first, second in itertools.product(supports(2), supports(3))
+        if len(first) == len(second)
+    ]
+    found = exact.mean_dynamics(Table.bimatrix(row, column), rule).rest_points
+    assert_same_points(found, [np.concatenate(pair) for pair in pairs if all(x is not None for x in pair)])
+
+
+def test_rest_points_where_a_best_reply_jumps():
+    rule = tr.rules.NoisyBestReply(0.1)
+    [mixed] = exact.mean_dynamics(Population([[-1, 2], [0, 1]], 100), rule).rest_points
+    assert mixed.stability == "stable" and mixed.point == pytest.approx([0.5, 0.5])
+    # Each unused action keeps a third of the exploration, and those in use tie.
+    found = exact.mean_dynamics(Population(np.diag([1, 2, 3]), 100), rule).rest_points
+    expected = [np.array([(k in used) / (k + 1) for k in range(3)]) for used in supports(3)]
+    assert_same_points(
+        found, [np.where(x > 0, x / x.sum() * (1 - (x == 0).sum() / 30), 1 / 30) for x in expected]
+    )
+
+
+def test_a_line_of_rest_points_is_given_by_its_ends_and_one_between():
+    twins = Population([[0.2, 0.2, 0.8], [0.2, 0.2, 0.8], [0.6, 0.6, 0.4]], 100)
+    found = exact.mean_dynamics(twins, "reward-inaction").rest_points
+    assert sorted(round(each.point[2], 9) for each in found if not each.isolated) == [0] * 3 + [0.5] * 3
+    assert [each.point[2] for each in found if each.isolated] == [1]
+
+
+def test_a_sweep_of_waiting_times(cli):
+    # Each player always explores, and so takes A with the chance 1/2 at each revision.
+    game, over = Population(np.zeros((2, 2)), 2), {"revision": [0.5, 1.0, 7.0]}
+    found = tr.sweep(
+        game, tr.rules.BestReply(1), over, method="exact", until="counts[0] > 0", start=["B", "B"]
+    )
+    np.testing.assert_allclose(found["waiting_time"], [1 / (1 - 0.75**2), 1 / (1 - 0.5**2), np.nan])
+    assert found["error"].values.astype(bool).tolist() == [False, False, True]
+    flags = (
+        "--rule",
+        "noisy-best-reply",
+        "--game-set",
+        "players=6",
+        "--start",
+        "6,0",
+        "--until",
+        "counts[1] > 4",
+    )
+    [cell] = cli("sweep", "convention", *flags, "--over", "exploration=0.01", "--method", "exact", "--json")[
+        "cells"
+    ]
+    assert cell["waiting_time"] == pytest.approx(
+        cli("wait", "convention", *flags, "--set", "exploration=0.01", "--json")["steps"]
+    )
+    assert "Mean steps" in cli(
+        "sweep", "convention", *flags, "--over", "exploration=0.01", "--method", "exact"
+    )
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"start": [5, 0]},
+        {"steps": 10},
+        {"seed": 0},
+        {"burn_in": 5},
+        {"tolerance": 0.1},
+        {"clip": True},
+        {"threads": 2},
+    ],
+    ids=str,
+)
+def test_an_exact_sweep_ignores_no_setting(setting):
+    with pytest.raises(tr.TrembleError, match=f"Leave out {next(iter(setting))}"):
+        tr.sweep(Population(HUNT, 5), "fermi", {"temperature": [1]}, method="exact", **setting)
+
+
+def test_a_steep_field_is_no_jump():
+    found = exact.mean_dynamics(Population(np.eye(2), 100), tr.rules.LogLinear(1e-4)).rest_points
+    assert [each.stability for each in found] == ["stable", "unstable", "stable"]
+    assert found[1].eigenvalues.real == pytest.approx([1 / 2e-4 - 1], rel=1e-3)

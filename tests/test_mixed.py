@@ -2,8 +2,12 @@
 
 import itertools
 import json
+import signal
+import subprocess
+import sys
 
 import numpy as np
+import psutil
 import pytest
 from scipy import optimize, special
 
@@ -240,3 +244,47 @@ def test_correlated_equilibria_of_designed_payoffs_have_the_true_welfare():
     game = tr.games.marginal_contribution(Table.symmetric([[2, 0], [0, 1]]), baseline=0)
     assert correlated_equilibrium(game).values[0, 0] == pytest.approx(1)
     assert correlated_facts(game)[0]["welfare"] == pytest.approx(4)
+
+
+@pytest.mark.parametrize("penalty", [1e3, 1e9, 1e30])
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_a_forbidden_action_changes_no_logit_equilibrium(penalty, order):
+    row, column = np.array([[3, 0], [0, 1], [-penalty] * 2]), np.array([[0, 1], [2, 0], [0, 0]])
+    game = Table.bimatrix(row[order], column[order])
+    first, second = tr.logit_equilibrium(game, 0).strategies
+    np.testing.assert_allclose(
+        [*first, *second], [*np.array([2 / 3, 1 / 3, 0])[order], 1 / 4, 3 / 4], atol=1e-8
+    )
+    first, second = tr.logit_equilibrium(game, 0.1).strategies
+    np.testing.assert_allclose(first, special.softmax(row[order] @ second / 0.1), atol=1e-10)
+    np.testing.assert_allclose(second, special.softmax(first @ column[order] / 0.1), atol=1e-10)
+
+
+def test_the_logit_limit_of_players_on_very_different_scales():
+    game = Table.bimatrix(np.array([[3, 0], [0, 1]]) * 1e-12, [[0, 1], [2, 0]])
+    first, second = tr.logit_equilibrium(game, 0).strategies
+    np.testing.assert_allclose([*first, *second], [2 / 3, 1 / 3, 1 / 4, 3 / 4], atol=1e-6)
+
+
+def test_a_large_linear_program_has_the_small_ones_answer(monkeypatch, capfd):
+    game = Table(np.random.default_rng(0).random((6, 6, 2)))
+    expected = tr.correlated_equilibrium(game, worst=True)
+    monkeypatch.setattr("tremble.exact.mixed.correlated._FEW_COEFFICIENTS", 0)
+    np.testing.assert_allclose(tr.correlated_equilibrium(game, worst=True), expected, atol=1e-9)
+    assert capfd.readouterr().out == ""
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
+def test_a_long_linear_program_reports_and_can_be_interrupted():
+    code = (
+        "import signal, numpy as np, tremble as tr\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "tr.correlated_equilibrium(tr.games.Table(np.random.default_rng(0).random((90, 90, 2))), worst=True)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as process:
+        assert "Solving a linear program" in process.stderr.readline()
+        [solver] = psutil.Process(process.pid).children()
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate(timeout=20)[1]
+    assert not psutil.wait_procs([solver], timeout=20)[1]

@@ -1,5 +1,6 @@
 """The command ``sweep``."""
 
+import dataclasses
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +24,8 @@ from tremble.cli.options import (
 from tremble.errors import TrembleError
 from tremble.files.pictures import save_figure
 
+_SAMPLING = ("steps", "runs", "seed", "burn_in", "record", "every")
+
 
 @with_flags
 def sweep(
@@ -43,16 +46,21 @@ def sweep(
 ) -> None:
     """Simulate every combination of some values. They add to a scenario's [sweep].
 
-    With --method exact, find the stable set of each instead.
+    With --method exact, find the stable set of each instead, or with --until, its mean wait.
     """
     from tremble.report import stable_map, sweeps
     from tremble.report.terminal import progress_bar
 
     scenario = learning.applied_to(source.scenario(), source.plugins)
-    scenario = run.applied_to(scenario, source.plugins)
-
-    if out and scenario.settings.get("method") == "exact":
-        raise TrembleError("--out holds simulations. For an exact sweep, use --json or --plot.")
+    exact = (vars(run)["method"] or scenario.settings.get("method")) == "exact"
+    # A scenario may serve simulations too. Its flags are meant for this command, and are refused if unused.
+    left_out = [name for name in _SAMPLING if exact and name in scenario.settings]
+    kept = {name: value for name, value in scenario.settings.items() if name not in left_out}
+    scenario = run.applied_to(dataclasses.replace(scenario, settings=kept), source.plugins)
+    if exact and out:
+        raise TrembleError("--out holds simulations. For an exact sweep, use --json.")
+    if exact and picture and scenario.settings.get("until"):
+        raise TrembleError("A sweep of waiting times has no picture. Leave out --plot.")
 
     def remade(**changes: Any) -> Any:
         return source.scenario(**changes).game if changes else scenario.game
@@ -79,10 +87,13 @@ def sweep(
             noise=scenario.noise,
             **scenario.settings,
         )
-    if "stable" in results:
+    if exact:
         if picture:
             save_figure(tremble.plot(results), picture)
-        emit(as_json, stable_map.map_facts(results), stable_map.map_page(results), picture)
+        page = stable_map.map_page(results)
+        if left_out:
+            page.append(f"Exact answers do not use the scenario's {', '.join(left_out)}.")
+        emit(as_json, stable_map.map_facts(results), page, picture)
         return
     if out:
         tremble.save_results(results, out)

@@ -1,4 +1,4 @@
-"""An exact sweep's stable outcomes, as plain data and as a page."""
+"""An exact sweep's stable outcomes or waiting times, as plain data and as a page."""
 
 import json
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.report.analysis import exp_text
 from tremble.report.page import Caution, Grid, Heading, Page
 
 _MOST_ROWS = 60
@@ -14,13 +15,16 @@ NO_ANSWER = "no answer"
 
 def verdicts_of(results: xr.Dataset) -> Any:
     """In words, with an axis for each swept name."""
-    local = np.where(results["proved"].values, "", ", only local")
-    return np.where(results["error"].values == "", np.char.add(results["stable"].values, local), NO_ANSWER)
+    if "waiting_time" in results:
+        words = np.vectorize(exp_text)(results["log_waiting_time"].fillna(0).values)
+    else:
+        words = np.char.add(results["stable"].values, np.where(results["proved"].values, "", ", only local"))
+    return np.where(results["error"].values == "", words, NO_ANSWER)
 
 
 def map_facts(results: xr.Dataset) -> dict[str, Any]:
     names = json.loads(results.attrs["swept"])
-    cells = results[["stable", "proved", "error"]].to_dataframe(dim_order=names).reset_index()
+    cells = results.drop_dims("action", errors="ignore").to_dataframe(dim_order=names).reset_index()
     return {"game": results.attrs["game"], "rule": results.attrs["rule"], "cells": cells.to_dict("records")}
 
 
@@ -33,12 +37,12 @@ def map_page(results: xr.Dataset) -> Page:
         ]
         for cell, verdict in zip(cells[:_MOST_ROWS], verdicts_of(results).ravel(), strict=False)
     ]
-    page: Page = [Heading(f"What is stable under {results.attrs['rule']} on {results.attrs['game']}")]
-    page.append(Grid([*names, "Stable"], rows))
+    until = results.attrs.get("until")
+    subject = f"The wait for {until}" if until else "What is stable"
+    page: Page = [Heading(f"{subject} under {results.attrs['rule']} on {results.attrs['game']}")]
+    page.append(Grid([*names, "Mean steps" if until else "Stable"], rows))
     if len(cells) > _MOST_ROWS:
-        page.append(
-            f"These are the first {_MOST_ROWS} of {len(cells):,} cells. --plot and --json show them all."
-        )
+        page.append(f"These are the first {_MOST_ROWS} of {len(cells):,} cells. --json has them all.")
     if errors := [cell["error"] for cell in cells if cell["error"]]:
         page.append(Caution(f"{len(errors):,} of the cells have no answer. The first: {errors[0]}"))
     return page

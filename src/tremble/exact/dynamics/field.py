@@ -58,15 +58,18 @@ class MeanDynamics(Displayed):
         self.game, self._flow = game, None
         self.rule = "; ".join(dict.fromkeys(each.text(defaults=True) for each in rules_in(rule)))
         self._change: Callable[[Floats], Floats]
+        self._payoffs: Callable[[Floats], Floats]
         if not all(each.traits.finite for each in rules_in(rule)):
             strategies = StrategyDrift(game, rule, rescale)
             self._change = lambda point: np.concatenate(strategies(self.split(point)))
+            self._payoffs = lambda point: strategies.payoffs(self.split(point))
             owners = {player: f"{game.player_name(player)}: " for player in strategies.players}
             #: Whether it moves continuously. Otherwise a whole change is made at once.
             self.continuous, self.unit, self.method = True, "step", strategies.method
         else:
             self.game = game = _as_populations(game, apart)
             self._flow = self._change = flow = ShareFlow(game, rule, rescale)
+            self._payoffs = flow.payoffs
             owners = {int(player): f"like player {player}: " for player in flow.census.crowd.examples}
             self.continuous, self.unit = flow.takes_turns, "round"
             self.method = f"the limit of a large population, with {flow.method}"
@@ -120,8 +123,8 @@ class MeanDynamics(Displayed):
 
     @cached_property
     def rest_points(self) -> list[RestPoint]:
-        """Where nothing changes, with the stability of each. They are found numerically, from many starts."""
-        return rest_points(self, self.widths, self.continuous)
+        """Where nothing changes, with the stability of each."""
+        return rest_points(self, self._payoffs, self.widths, self.continuous)
 
     @cached_property
     def top_speed(self) -> float:

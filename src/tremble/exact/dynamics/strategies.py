@@ -82,6 +82,10 @@ class StrategyDrift:
             for number, prospect in enumerate(self._prospects(played))
         ]
 
+    def payoffs(self, strategies: list[Floats]) -> Floats:
+        """What each action of each player pays on average."""
+        return np.concatenate([paid @ others for paid, others in self._prospects(strategies)])
+
     def _change(
         self, number: int, strategy: Floats, acted: list[Any], paid: Floats, others: Floats
     ) -> Floats:

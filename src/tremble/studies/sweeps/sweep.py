@@ -70,17 +70,18 @@ def sweep(
         equals a plain call. A cell that failed is NaN, and ``error`` says why.
 
         With ``method="exact"`` nothing is simulated. Each cell has its ``stable`` outcomes in words, whether
-        those are ``proved``, and the ``share`` of the players on each action as the noise vanishes.
+        those are ``proved``, and the ``share`` of the players on each action as the noise vanishes. With
+        ``until`` it has its ``waiting_time`` instead. A setting that only a simulation uses is refused.
     """
     axes = checked_axes(over)
     if settings.get("method") == "exact":
         # Exact analysis is slow to import, and other sweeps do without it.
         from tremble.studies.sweeps.exactly import exact_sweep
 
-        given = plan_settings(settings) | {"client": client, "store": store}
-        if refused := [name for name in ("client", "store", "noise", "delay", "loss") if given.get(name)]:
-            raise TrembleError(f"An exact sweep runs here, on true payoffs. Leave out {refused[0]}.")
-        return exact_sweep(game, rule, axes, settings.get("rescale", False), progress)
+        named = {"steps": steps, "runs": runs, "seed": seed, "client": client, "store": store}
+        return exact_sweep(
+            game, rule, axes, settings | named | {"threads": threads, "device": device}, progress
+        )
     labels = {name: labels_of(name, values) for name, values in axes.items()}
     count = math.prod(map(len, axes.values()))
     threads = None if threads is None else whole_number("threads", threads, 1)
