@@ -23,7 +23,7 @@ from tremble.games.congestion.tolls import toll_bounds
 from tremble.games.crowd import Crowd
 from tremble.games.graphical import Graphical
 from tremble.games.population import Population
-from tremble.games.sums import ONE, Unit, added_product, amount, common_unit, count_of, counted, counted_sum
+from tremble.games.sums import ONE, Unit, added, amount, common_unit, count_of, counted, counted_sum
 from tremble.games.symmetry import counted_code
 from tremble.games.table import Table
 from tremble.games.user_code.black_box import BlackBox
@@ -230,7 +230,7 @@ def _paying_for_others(game: Population) -> Population:
             paid = float(function(option, counts))
             if not low <= paid <= high:
                 return math.nan
-            total, dropped = added_product(total, dropped, count_of(paid, unit), counts[option], False)
+            total, dropped = added(total, dropped, count_of(paid, unit) * counts[option], False)
         return amount(total + dropped, unit)  # type: ignore[no-any-return]
 
     # It is paid this only as a difference, so the range need be no tighter.

@@ -18,7 +18,7 @@ from tremble.errors import TooLargeError, TrembleError, finite_array, whole_numb
 from tremble.games.base import Game, Profile, default_names, names_for
 from tremble.games.code import GameCode
 from tremble.games.crowd import Crowd
-from tremble.games.sums import ONE, Unit, amount, common_unit, counted
+from tremble.games.sums import Unit, amount, counted
 from tremble.games.symmetry import has_potential
 from tremble.games.table import Table
 from tremble.labels import square, texts
@@ -194,7 +194,9 @@ class Population(Game):
     def _bounds_between(self, least: Floats, most: Floats) -> tuple[Floats, Floats]:
         """For each population, if every match pays from its entry of ``least`` to that of ``most``."""
         # A mean of numbers with no common unit can round to just outside them.
-        slack = 0.0 if self._means.whole else 1e-14 * max(-least.min(), most.max()) * len(least)
+        means = self._means
+        whole = means.denominators.all() and not (means.low.size or (means.high % 1).any())
+        slack = 0.0 if whole else 1e-14 * max(-least.min(), most.max()) * len(least)
         return self._extremes(least, np.minimum) - slack, self._extremes(most, np.maximum) + slack
 
     @cached_property
@@ -220,20 +222,11 @@ class Population(Game):
 
     @cached_property
     def _means(self) -> "Means":
-        from tremble.games.population_code import Means
+        from tremble.games.population_code import means_of
 
         if self.matrix is None:
-            return Means(np.zeros((0, 0)), ONE, np.zeros((0, 0)), np.zeros(0), True)
-        unit = common_unit(self.matrix) or ONE
-        matrix = counted(self.matrix, unit)
-        starts = self._first[:-1]
-        pays = np.logical_or.reduceat(np.logical_or.reduceat(matrix != 0, starts), starts, axis=1)
-        met = np.where(pays, np.subtract(self.sizes, np.eye(len(starts), dtype=np.int64)), 1)
-        multiples = [math.lcm(*row) for row in met.tolist()]
-        denominators = np.array([each if each < 2**53 else 0 for each in multiples], np.float64)
-        largest = abs(matrix).max() * denominators.max() * len(starts)
-        whole = bool(denominators.all() and largest < 2**53 and not (matrix % 1).any())
-        return Means(matrix, unit, met.astype(np.float64), denominators, whole)
+            return means_of(np.zeros((1, 1)), (1,), np.arange(2))
+        return means_of(self.matrix, self.sizes, self._first)
 
     @cached_property
     def payoff_unit(self) -> Unit:

@@ -133,23 +133,6 @@ def added(total: float, dropped: float, term: float, whole: bool) -> tuple[float
     return after, dropped + ((total - (after - taken)) + (term - taken))
 
 
-def added_product(total: float, dropped: float, a: float, b: float, whole: bool) -> tuple[float, float]:
-    """`added`, for the term ``a * b``, whose own rounding is kept too (Dekker's product)."""
-    product = times(a, b)
-    if not whole:
-        a_high, a_low = _halves(a)
-        b_high, b_low = _halves(b)
-        dropped += a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
-    return added(total, dropped, product, whole)
-
-
-def _halves(value: float) -> tuple[float, float]:
-    """Each has at most 26 bits, so their products are exact."""
-    scaled = times(value, 2.0**27 + 1)
-    high = scaled - (scaled - value)
-    return high, value - high
-
-
 def between(start: float, end: float, done: float, takes: float, unit: Unit) -> float:
     """The point ``done / takes`` of the way from ``start`` to ``end``, with one division."""
     first = count_of(start, unit)
@@ -173,11 +156,15 @@ def amount(count: Any, unit: Unit) -> Any:
     return count * unit.size if unit.parts == 1 else count * unit.size / unit.parts
 
 
+def leading_digits(terms: Floats, largest_sum: Floats) -> Floats:
+    """The terms, rounded so coarsely that their sums and whole multiples up to this size are exact."""
+    ceiling = np.ldexp(2.0, np.frexp(largest_sum)[1])
+    return np.asarray((terms + ceiling) - ceiling)
+
+
 def sums(constants: Floats, terms: Floats, owners: Ints) -> Floats:
     """Each constant, plus the terms that it owns, rounded once. It gives what `added` does, for arrays."""
     terms, owners = np.append(constants, terms), np.append(np.arange(len(constants)), owners)
-    # Against a power of two above the whole sum, the high parts of the terms add without rounding.
-    ceiling = np.ldexp(2.0, np.frexp(np.bincount(owners, abs(terms)))[1])[owners]
-    high = (terms + ceiling) - ceiling
+    high = leading_digits(terms, np.bincount(owners, abs(terms))[owners])
     low = np.subtract(terms, high, out=np.zeros(len(terms)), where=np.isfinite(terms))
     return np.add(np.bincount(owners, high), np.bincount(owners, low), dtype=np.float64)
