@@ -135,3 +135,11 @@ def test_converge_says_what_it_leaves_out(cli):
     published = cli("converge", "demand-market", "--bounds-only")
     assert "Theorem 1's bracket" in published and "C = 10^(2.152e+202)" in published
     assert "only one of them" in cli("converge", "stag-hunt", "--bounds-only", "--plot", "c.png", fails=True)
+
+
+def test_a_gain_of_just_the_tolerance_is_an_equilibrium_in_every_line():
+    """In floats, 0.8 − 0.7 is over 0.1."""
+    runs = tr.simulate(tr.games.Table([[0.7], [0.8]]), tr.rules.BestOfTwo(1), 20, 20, 1, tolerance=0.1)
+    found = tr.summarize(runs)
+    assert runs["final_gain"].any() and found.measures["final_equilibrium"].value == 1
+    assert found.exact["equilibrium_share"] == pytest.approx(1)

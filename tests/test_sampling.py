@@ -143,6 +143,10 @@ def test_a_checkpoint_with_even_steps_resumes_on_them(tmp_path):
     for _ in range(2):
         resumed = tr.simulate(*arguments, record="gain", checkpoint=path)
         assert resumed.equals(even) and resumed["gain"].attrs["method"] == "sampled every 3 steps"
+    scattered_runs = tr.simulate(*arguments, record="gain")
+    assert "one phase" in tr.summarize(resumed).notes[-1]
+    assert "one phase" in join([resumed, scattered_runs], {"exploration": [0.1, 0.2]}).attrs["notes"]
+    assert not tr.summarize(even).notes and not tr.summarize(scattered_runs).notes
 
 
 def test_an_interval_allows_for_all_runs_being_checked_at_the_same_steps():

@@ -73,7 +73,7 @@ class GameFlags:
         str,
         typer.Argument(
             help="A catalogue name, or a file: .nfg, .npy, scenario .toml, results .nc, table .csv or .xlsx, "
-            "graph .edges or .graphml, roads .tntp."
+            "graph .edges, .txt, .graphml, .gml or .mtx, roads .tntp."
         ),
     ]
     game_set: Annotated[

@@ -92,7 +92,8 @@ class Recording:
         """The steps after a change at which a compiled game is checked, beside those of `checked`."""
         doubling = np.arange(_CLOSELY_WATCHED // 2, _CLOSELY_WATCHED) << np.arange(45)[:, None]
         lags = scattered(np.append(np.arange(_CLOSELY_WATCHED // 2), doubling))
-        return lags[lags < np.diff(self.changes, append=self.points[-1] + 1).max()]
+        longest = np.diff(self.changes, append=self.points[-1] + 1).max()
+        return lags[: np.searchsorted(lags, longest)]
 
     @property
     def asked(self) -> frozenset[str]:

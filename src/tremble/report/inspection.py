@@ -5,7 +5,7 @@ from typing import Any
 from tremble.exact.answers import profiles_text
 from tremble.exact.structure import PROPERTIES, Finding, Structure
 from tremble.games import Game, best_deviation, price_of_anarchy, pure_nash
-from tremble.games.equilibria import checked_tolerance
+from tremble.games.equilibria import checked_tolerance, largest_gain
 from tremble.limits import count_text
 from tremble.report.listings import size_text
 from tremble.report.page import Grid, Heading, Page, yes_no
@@ -50,7 +50,7 @@ def profile_facts(game: Game, profile: list[int], tolerance: float) -> dict[str,
     return {
         "actions": profile,
         "payoffs": game.payoff(profile).tolist(),
-        "equilibrium": gain <= tolerance,
+        "equilibrium": gain <= largest_gain(tolerance),
         "best_deviation": {"player": player, "action": action, "gain": gain} if gain else None,
     }
 

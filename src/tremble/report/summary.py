@@ -10,6 +10,7 @@ import xarray as xr
 
 from tremble.arrays import Floats
 from tremble.display import Displayed
+from tremble.games.equilibria import largest_gain
 from tremble.report import terminal
 from tremble.report.page import MOST_ROWS, Caution, Grid, Heading, Page, counted, cut_title
 from tremble.report.statistics import settling
@@ -18,6 +19,7 @@ from tremble.report.statistics.intervals import Estimate, largest, mean_of, medi
 from tremble.report.statistics.mixing import Mixing, judge_mixing
 from tremble.report.statistics.recovery import Recovery, recoveries
 from tremble.report.statistics.selection import profile_label
+from tremble.results.dataset import notes_of
 
 _MEASURES = {
     "mean_welfare": "Welfare (sum of payoffs)",
@@ -136,7 +138,8 @@ def _measures(results: xr.Dataset, estimator: Estimator) -> dict[str, Estimate]:
     found: dict[str, Estimate | None] = {name: estimator.mean(name) for name in _MEANS if name in results}
     found["mean_payoff"] = estimator.mean("mean_payoff", results["mean_payoff"].mean("player"))
     if "final_gain" in results:
-        found["final_equilibrium"] = proportion_of(results["final_gain"].values <= results.attrs["tolerance"])
+        settled = results["final_gain"].values <= largest_gain(results.attrs["tolerance"])
+        found["final_equilibrium"] = proportion_of(settled)
     if "equilibrium_share" in results:
         found["reached_equilibrium"] = proportion_of(results["first_equilibrium"].notnull().values)
         found["first_equilibrium"] = median_time(results["first_equilibrium"])
@@ -186,7 +189,7 @@ def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> 
         shares = {profile_label(results, k): float(law.flat[k]) for k in _shown_profiles(results, law)}
         exact = long_run.measures | shares
     attrs = results.attrs
-    notes = str(attrs["notes"]).splitlines()
+    notes = notes_of(results)
     if not results.keys() & {"occupancy", "welfare", "welfare_sample"}:
         notes.append("These results do not show how often play moves, so intervals are wide. Run them again.")
     checks = "last step only" if "final_gain" in results else "none"

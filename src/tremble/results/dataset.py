@@ -153,6 +153,22 @@ def checks_text(every: int | None, scatters: bool = False) -> str:
     return f"sampled at one random step in every {every:,}" if scatters else f"sampled every {every:,} steps"
 
 
+def notes_of(results: xr.Dataset) -> list[str]:
+    """With a caution if an earlier release chose evenly spaced steps for them."""
+    notes = str(results.attrs["notes"]).splitlines()
+    if "step" not in results.dims or "swept" in results.attrs:
+        return notes
+    gaps = np.diff(results["step"].values[:-1])
+    even_points = len(gaps) > 50 and gaps.min() == gaps.max() > 1 and results.attrs["steps"] > 2500
+    even_checks = "gain" in results and results["gain"].attrs.get("method", "").startswith("sampled every")
+    if (even_points or even_checks) and "every" not in json.loads(results.attrs["scenario"])["run"]:
+        notes.append(
+            "Work begun before release 0.3.0 is sampled at evenly spaced steps. If the game or the rule has "
+            "a cycle, its series and checks of equilibrium may show only one phase. If so, run it afresh."
+        )
+    return notes
+
+
 def cut_short(results: xr.Dataset, step: int) -> xr.Dataset:
     """Results whose averages were taken after ``step`` of their steps, without what needs the others."""
     if step == results.attrs["steps"]:

@@ -14,7 +14,7 @@ import xarray as xr
 from tremble.errors import TrembleError, TrembleWarning
 from tremble.limits import require_memory
 from tremble.results.changes import revision_of
-from tremble.results.dataset import NAMES, OCCUPANCIES
+from tremble.results.dataset import NAMES, OCCUPANCIES, notes_of
 
 #: A cell's results, or why it has none.
 Outcome = xr.Dataset | str
@@ -47,7 +47,7 @@ def join(outcomes: Sequence[Outcome], labels: Labels) -> xr.Dataset:
         values = stacked.values.reshape(*shape, *stacked.shape[1:])
         variables[name] = ((*labels, *stacked.dims[1:]), values, stacked.attrs)
     attrs = [each.attrs for each in cells.values()]
-    notes = dict.fromkeys(note for own in attrs for note in own["notes"].splitlines())
+    notes = dict.fromkeys(note for each in cells.values() for note in notes_of(each))
     whole = {"scenario": attrs[0]["scenario"], "notes": "\n".join(notes), "swept": json.dumps(list(labels))}
     versions = dict.fromkeys(own["tremble_version"] for own in attrs)
     if len(versions) > 1:

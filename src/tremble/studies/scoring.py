@@ -12,6 +12,7 @@ from tremble.engine.simulation import run_plan
 from tremble.errors import PayoffRangeError, TrembleError, require_known
 from tremble.exact.structure import Structure
 from tremble.games import Game
+from tremble.games.equilibria import largest_gain
 from tremble.model.plan import Plan, make_plan
 from tremble.model.run import SETTINGS
 from tremble.noise import Noise, as_noise
@@ -117,7 +118,7 @@ def beyond_theorems(settings: Mapping[str, Any]) -> list[str]:
 
 def lacks_equilibrium(structure: Structure, tolerance: float) -> bool:
     """Whether the game is known to have no pure equilibrium."""
-    return structure.listed and bool(structure.table.gains.min() > tolerance)
+    return structure.listed and bool(structure.table.gains.min() > largest_gain(tolerance))
 
 
 def why_no_winner(structure: Structure, objective: str, tolerance: float) -> str | None:
@@ -130,7 +131,7 @@ def why_no_winner(structure: Structure, objective: str, tolerance: float) -> str
     if objective == "equilibrium":
         if lacks_equilibrium(structure, tolerance):
             return "the game has no pure equilibrium"
-        return "every profile is an equilibrium" if table.gains.max() <= tolerance else None
+        return "every profile is an equilibrium" if table.gains.max() <= largest_gain(tolerance) else None
     values = structure.welfare if objective == "welfare" else table.gains
     if np.ptp(values) <= ROUNDING * abs(table.payoffs).max():
         return f"every profile has the same {OBJECTIVES[objective].words}"

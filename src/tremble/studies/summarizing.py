@@ -11,6 +11,7 @@ from tremble.errors import TrembleError
 from tremble.files.game_section import build_game
 from tremble.files.scenario import build_rules
 from tremble.games import Game, Table
+from tremble.games.equilibria import largest_gain
 from tremble.report import summary
 from tremble.report.statistics.estimates import Ranges, ranges_in, recorded_ranges
 from tremble.report.statistics.intervals import all_agree
@@ -64,7 +65,7 @@ def _long_run(results: xr.Dataset) -> summary.LongRun | None:
         "mean_welfare": table.original.table().payoffs.sum(axis=-1),
         "mean_payoff": table.original.table().payoffs[..., results["player"].values].mean(axis=-1),
         "mean_gain": table.gains,
-        "equilibrium_share": table.gains <= results.attrs["tolerance"],
+        "equilibrium_share": table.gains <= largest_gain(results.attrs["tolerance"]),
     }
     return summary.LongRun(law, {name: float((law * each).sum()) for name, each in values.items()})
 

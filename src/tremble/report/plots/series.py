@@ -11,6 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 
 from tremble.arrays import Floats
+from tremble.games.equilibria import largest_gain
 from tremble.model.sampling import spread_over
 from tremble.report.plots.figures import (
     MOST_LINES,
@@ -175,7 +176,7 @@ def gain(axes: Axes, results: xr.Dataset) -> None:
 
 
 def at_equilibrium(results: xr.Dataset) -> xr.DataArray:
-    return results["gain"].dropna("step", how="all") <= float(results.attrs["tolerance"])
+    return results["gain"].dropna("step", how="all") <= largest_gain(results.attrs["tolerance"])
 
 
 def equilibrium(axes: Axes, results: xr.Dataset) -> None:

@@ -17,6 +17,7 @@ from tremble import games
 from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.games import Game, Table
+from tremble.games.equilibria import largest_gain
 from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, all_agree, mean_of, shared_error
 from tremble.report.statistics.selection import recorded_game
 from tremble.results.dataset import checks_text
@@ -259,5 +260,5 @@ def counted_part(results: xr.Dataset) -> tuple[dict[str, Floats], int]:
         variables["counted_steps"] = np.fmin(results["stop_step"].values + 1, steps) - burn_in
     gain = results.get("gain")
     if gain is not None and "step" in gain.dims and gain.attrs.get("method") != checks_text(1):
-        variables["excess_gain"] = counted("gain") - results.attrs["tolerance"]
+        variables["excess_gain"] = counted("gain") - largest_gain(results.attrs["tolerance"])
     return variables, steps - burn_in
