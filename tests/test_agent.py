@@ -193,6 +193,11 @@ def converse(agent, path, *lines):
     return [json.loads(reply) for reply in replies.getvalue().splitlines()]
 
 
+def asked(agent):
+    agent.ask()
+    return agent
+
+
 def test_bad_lines_get_an_error_line_and_the_agent_carries_on(tmp_path):
     tell = {"op": "tell", "step": 0, "payoff": 0.5}
     bad = [
@@ -207,17 +212,18 @@ def test_bad_lines_get_an_error_line_and_the_agent_carries_on(tmp_path):
     ]
     bad += [tell | {"payoff": payoff} for payoff in (None, True, "1", 7, float("nan"), 10**400)]
     replies = converse(
-        tr.Agent("exp3", 2, 1),
+        asked(tr.Agent("exp3", 2, 1)),
         tmp_path / "agent.json",
         *bad,
         tell,
         tell,
         tell | {"payoff": 0.7},
+        {"op": "ask"},
         {"op": "skip", "step": 1},
         {"op": "ask"},
     )
-    assert [reply["ok"] for reply in replies] == [False] * len(bad) + [True, True, False, True, True]
-    assert replies[-4]["repeated"] and replies[-1]["step"] == tr.Agent.load(tmp_path / "agent.json").step == 2
+    assert [reply["ok"] for reply in replies] == [False] * len(bad) + [True, True, False, True, True, True]
+    assert replies[-5]["repeated"] and replies[-1]["step"] == tr.Agent.load(tmp_path / "agent.json").step == 2
 
 
 def test_a_long_line_is_refused_before_its_end_arrives(tmp_path):
@@ -234,12 +240,12 @@ def test_a_long_line_is_refused_before_its_end_arrives(tmp_path):
 
 def test_a_payoff_that_floats_round_is_recognised_when_it_is_sent_again(tmp_path):
     tell = {"op": "tell", "step": 0, "payoff": 2**53 + 1}
-    assert converse(tr.Agent("greedy-q", 2), tmp_path / "agent.json", tell, tell)[1].get("repeated")
+    assert converse(asked(tr.Agent("greedy-q", 2)), tmp_path / "agent.json", tell, tell)[1].get("repeated")
 
 
 def test_a_measurement_that_cannot_be_stored_is_not_applied(tmp_path):
     replies = converse(
-        tr.Agent("exp3", 2, 1),
+        asked(tr.Agent("exp3", 2, 1)),
         tmp_path / "gone/agent.json",
         {"op": "tell", "step": 0, "payoff": 1},
         {"op": "ask"},

@@ -88,3 +88,41 @@ def test_gradient_finds_a_peak_among_more_actions_than_it_has_steps():
     random = np.random.default_rng(0)
     played = play(Alone(Gradient(), 1000), 400, lambda k: -abs(k - 830) + 20 * random.normal())
     assert abs(played[-100:].mean() - 830) < 20
+
+
+@pytest.mark.parametrize(
+    ("names", "order"),
+    [
+        ([64, 8, 256, 16], [1, 3, 0, 2]),
+        (["0°", "5°", "−5°", "-10°"], [3, 2, 0, 1]),
+        (["1e3 kW", "2.5 kW", ".5 kW", "30 kW"], [2, 1, 3, 0]),
+        (["22:00", "23:00", "00:00", "01:00"], [0, 1, 2, 3]),
+        (["500 ms", "1 s", "2 s", "5 s"], [0, 1, 2, 3]),
+        (["low", "mid", "high", "top"], [0, 1, 2, 3]),
+    ],
+)
+def test_gradient_takes_numbers_in_the_order_of_their_values(names, order):
+    """It plays as it does when the actions are listed in that order."""
+    agent, listed = tr.Agent("gradient", names, 1, start=names[order[0]]), tr.Agent("gradient", 4, 1, start=0)
+    for step in range(150):
+        places = [0, 1, 2, 3] if step % 7 < 6 else [0, 3]
+        place = listed.ask(available=places)
+        assert agent.ask_index(available=[names[order[each]] for each in places]) == order[place]
+        agent.tell(-abs(place - 2.0))
+        listed.tell(-abs(place - 2.0))
+    assert agent.best() == names[order[2]]
+
+
+def test_players_of_one_game_may_have_different_orders():
+    names = [["3", "1", "2"], ["1", "2", "3"], ["2", "3", "1"], ["2", "1"]]
+    orders = [np.argsort(each) for each in names]
+    ranked = np.random.default_rng(0).random((3, 3, 3, 2, 4))
+    shuffled = tr.games.Table(ranked[np.ix_(*map(np.argsort, orders))], action_names=names)
+    settings = {"steps": 60, "runs": 17, "seed": 1, "record": ["actions", "measurements"]}
+    runs, plain = (tr.simulate(game, "gradient", **settings) for game in (shuffled, tr.games.Table(ranked)))
+    assert runs["measurements"].equals(plain["measurements"])
+    assert (path(shuffled, "gradient", 60) == runs["actions"].values[0]).all()
+    fleet = tr.Fleet("gradient", names, seed=1)
+    for actions, payoffs in zip(runs["actions"].values[0], runs["measurements"].values[0], strict=True):
+        assert (fleet.ask_index() == actions).all()
+        fleet.tell(payoffs)

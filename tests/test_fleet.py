@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -346,3 +347,46 @@ def test_a_rule_flag_takes_the_signals_of_a_scenario_that_has_no_rule(cli, monke
     for _ in range(2):
         cli("fleet", "--state", "f.json", "--scenario", "s.toml", "--rule", "contextual-thompson")
     assert list(tr.Fleet.load("f.json").settings["signals"]) == ["day", "night"]
+
+
+def test_threads_may_each_run_their_own_agents():
+    def run(fleet, agent):
+        for _ in range(300):
+            [action] = fleet.ask([agent])
+            fleet.tell([100.0 * agent + action], [agent])
+            fleet.best([agent])
+
+    shared, alone = (tr.Fleet("thompson", [3] * 4, seed=1) for _ in range(2))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(5) as pool:
+            saving = pool.submit(lambda: [copy.copy(shared).retune(width=2) for _ in range(5)])
+            list(pool.map(run, [shared] * 4, range(4)))
+            saving.result()
+    finally:
+        sys.setswitchinterval(interval)
+    for agent in range(4):
+        run(alone, agent)
+    assert stored(shared) == stored(alone)
+    assert shared.learned()[3]["means"] == [300, 301, 302]
+
+
+@pytest.mark.parametrize("op", [{"op": "tell", "step": 0, "payoff": 1.0}, {"op": "skip", "step": 0}])
+def test_a_measurement_with_no_ask_is_refused(op):
+    agent = tr.Agent("thompson", 3, seed=1)
+    [reply] = converse(agent, "agent.json", op)
+    assert not reply["ok"] and "Call ask before" in reply["error"] and agent.step == 0
+
+
+def test_a_fleet_needs_no_source_for_its_scenarios_black_box(cli, monkeypatch):
+    game = 'kind = "black-box"\nfunction = "plant"\nreset = "mend"\nactions = [2, 3]'
+    Path("box.toml").write_text(f'[game]\n{game}\n[rule]\nname = "thompson"')
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b'{"op": "ask"}')))
+    assert json.loads(cli("fleet", "--state", "fleet.json", "--scenario", "box.toml"))["step"] == [0, 0]
+    assert "needs your function 'plant'" in cli("simulate", "box.toml", fails=True)
+
+
+def test_a_new_agent_with_no_rule_is_offered_thompson(cli):
+    message = cli("agent", "--state", "a.json", "--actions", "a,b,c", fails=True)
+    assert "--rule thompson" in message and "--players" in message and not Path("a.json").exists()

@@ -1,13 +1,28 @@
 """Measurements that drift, come late or never come, and players that revise at their own times."""
 
+import functools
+
 import numpy as np
 import pytest
 from random_studies import assert_plays_as_the_reference
 from support import STAG, assert_survives_a_checkpoint
 
 import tremble as tr
+from tremble.games import Changing, Congestion, Polynomial
 from tremble.noise import Gaussian, Uniform, as_noise
-from tremble.rules import Averaged, BestOfTwo, Independent, Periodic, Rule, Traits, pick
+from tremble.rules import (
+    Averaged,
+    BestOfTwo,
+    Independent,
+    Limited,
+    Parameter,
+    Periodic,
+    Rule,
+    Traits,
+    flip,
+    pick,
+    pick_best,
+)
 
 RECORD = ["actions", "payoffs", "measurements", "state"]
 
@@ -119,3 +134,86 @@ def test_bad_input(rule, settings, message):
 def test_bad_timings(text):
     with pytest.raises(tr.TrembleError, match="revision"):
         BestOfTwo(revision=text)
+
+
+THREE = Congestion([0, 1, 2, 3, 4], [Polynomial([0, 1])] * 5, players=2)
+
+
+@pytest.mark.parametrize("rule", [Averaged(Counts(), 10), Counts(revision="every 10")], ids=str)
+@pytest.mark.parametrize("away", [(12, 15), (18, 23), (0, 13)])
+def test_a_player_is_in_phase_after_an_absence(rule, away):
+    game = Changing(THREE, absent={away[0]: [1], away[1]: []})
+    actions = assert_plays_as_the_reference(game, rule, runs=19, steps=80)["actions"]
+    moved = (actions.sel(player=1, step=slice(away[1], None)).diff("step") != 0).any("run")
+    assert moved["step"][moved].values.tolist() == [*range(away[1] // 10 * 10 + 10, 80, 10)]
+    # A late joiner makes a choice of its own, and is not left with the 0 that is recorded for it.
+    assert len(np.unique(actions.sel(player=1, step=away[1]))) > 2
+
+
+def test_an_absent_player_measures_nothing_and_keeps_its_limits():
+    game = Changing(THREE, absent={10: [1], 30: []})
+    rule = Limited(Counts(), moves=[(k, k + 1) for k in range(4)])
+    runs = tr.simulate(game, rule, 60, 40, 1, delay=2, record=RECORD).sel(player=1)
+    assert runs["step"][runs["measurements"].isnull().any("run")].values.tolist() == [0, 1, *range(10, 32)]
+    assert (runs["state_learned"] == 36).all() and abs(runs["actions"].diff("step")).max() == 1
+
+
+class Remembers(Rule):
+    """Plays a best reply to what it last saw, or now and then any action."""
+
+    parameters = {"exploration": Parameter("0.01", tr.rules.UNIT)}
+    state = {"seen": tr.rules.Vector()}
+    traits = Traits(finite=True, full_information=True)
+
+    @staticmethod
+    def act(me):
+        return pick(me, me.actions) if flip(me, me.exploration) else pick_best(me, me.seen)
+
+    @staticmethod
+    def learn(me, action, payoff):
+        for k in range(me.actions):
+            me.seen[k] = me.alternatives[k]
+
+
+@pytest.mark.parametrize("kind", [Remembers, functools.partial(tr.rules.AdaptivePlay, 0.01, 1, 1)])
+def test_a_mover_replies_to_the_present(kind):
+    game = tr.games.Table.symmetric([[1, 0], [0, 1]])
+    law = tr.exact.stationary(game, kind(revision="one"))
+    # Whoever moved last miscoordinated only if it explored, and then drew the other action.
+    assert 1 - np.trace(law.values) == pytest.approx(0.005, rel=1e-9)
+    by_chance = (tr.exact.stationary(STAG, each(revision=0.3)) for each in (kind, tr.rules.BestReply))
+    np.testing.assert_allclose(*by_chance, rtol=1e-9)
+    assert_plays_as_the_reference(STAG, kind(revision="one"), runs=19, start=(0, 1), loss=0.2)
+
+
+def test_a_rule_that_would_reply_to_its_last_turn_is_refused():
+    class Late(Remembers):
+        state = {**Remembers.state, "current": int}
+
+        @staticmethod
+        def act(me):
+            if me.revising:
+                me.current = pick_best(me, me.seen)
+            return me.current
+
+    with pytest.raises(tr.TrembleError, match="reply to its last turn, so choose the next action in learn"):
+        tr.simulate(STAG, Late(revision="one"))
+
+
+def test_a_default_may_be_a_formula():
+    class Cooling(Remembers):
+        parameters = {"exploration": Parameter("1/t", tr.rules.UNIT)}
+
+    assert Cooling().value("exploration")(4) == 0.25 and Cooling() == Cooling("1/t")
+
+
+def test_reading_a_payoff_that_is_not_observed_says_what_to_declare():
+    class Envious(Counts):
+        traits = Traits(observes=(tr.rules.BestPeer(),))
+
+        @staticmethod
+        def learn(me, action, payoff):
+            me.learned += me.peer_payoff > payoff
+
+    with pytest.raises(tr.TrembleError, match=r"me.peer_payoff.*observes=\(Peer\(\),\)"):
+        tr.simulate(STAG, Envious())

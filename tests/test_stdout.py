@@ -23,3 +23,12 @@ def test_json_is_alone_though_plugins_c_code_and_child_processes_print(tmp_path)
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "thompson" in [rule["name"] for rule in json.loads(ended.stdout)]
     assert ended.stderr.splitlines() == ["Python", "descriptor", "child", "buffered by C"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it calls the C library by POSIX's name")
+def test_an_agent_gives_only_replies(tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    flags = ["--state", "a.json", "--rule", "thompson", "--actions", "2", "--plugin", "noisy.py"]
+    command = [sys.executable, "-m", "tremble", "agent", *flags]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, input='{"op": "ask"}\n')
+    assert json.loads(ended.stdout)["ok"] and "child" in ended.stderr

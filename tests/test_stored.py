@@ -196,3 +196,35 @@ def test_event_skipping_takes_another_path_where_it_samples_welfare(game, differ
     runs = tr.simulate(tr.load_game(game), BestOfTwo(0.01), 10, 1, 1, record="summary", method="events")
     scenario = json.loads(runs.attrs["scenario"])
     assert bool(changes.why_paths_differ({"tremble_version": "0.1.0"}, scenario)) == differs
+
+
+def test_a_thompson_agent_of_0_2_0_keeps_what_it_learned_and_withstands_a_timeout():
+    saved = json.loads((STORED / "thompson-0.2.0.json").read_text())
+    agent = tr.Agent.load(STORED / "thompson-0.2.0.json")
+    assert saved["state"].items() <= agent.learned().items() and agent.ask_index() == saved["pending"]
+    agent.tell(-30_000)
+    for _ in range(50):
+        agent.tell({"a": -10, "b": -12, "c": -15}[agent.ask()])
+    assert agent.learned()["means"] == [-10, -12, -15] and agent.learned()["counts"][0] > 200
+
+
+def test_a_gradient_agent_of_0_2_0_keeps_its_best_among_unsorted_actions():
+    agent = tr.Agent.load(STORED / "gradient-0.2.0.json")
+    assert (agent.best(signal="day"), agent.best(signal="night"), agent.step) == (256, 16, 200)
+
+
+def test_a_fleet_of_0_2_0_keeps_what_it_learned(tmp_path):
+    tr.Fleet.load(STORED / "fleet-0.2.0.json").save(tmp_path / "again.json")
+    fleet = tr.Fleet.load(tmp_path / "again.json")
+    assert [fleet.best(signal=signal).tolist() for signal in (0, 1)] == [[0, 0, 0], [2, 2, 1]]
+    assert (
+        fleet.learned(signal=0)[0]["means"] == [0, -1, -2] and fleet.learned(signal=0)[0]["measured"] == 142
+    )
+    assert fleet.ask(signal=1).tolist() == [2, 2, 1]
+
+
+def test_a_thompson_checkpoint_of_0_2_0_opens_and_says_why_it_cannot_resume(tmp_path):
+    path = shutil.copy(STORED / "thompson-0.2.0.checkpoint", tmp_path)
+    assert tr.load_results(path).attrs["steps"] == 20
+    with pytest.raises(tr.TrembleError, match="wild payoffs"):
+        tr.simulate(STAG, "thompson", 20, 2, 1, record="summary", checkpoint=path)

@@ -241,3 +241,83 @@ def test_commands_results_and_checkpoints(cli):
 def test_bad_wrappers(make, message):
     with pytest.raises(tr.TrembleError, match=message):
         make_plan(STAG, make(), steps=100, rescale=True)
+
+
+@pytest.mark.parametrize("rule", ["thompson", "gradient", "best-of-two", "averaged-ucb", "erev-roth"])
+def test_every_signal_begins_at_the_start(rule):
+    yaws, signals = [-10, -5, 0, 5, 10], ["west", "south", "east"]
+    agent = tr.Agent(Contextual(rule), yaws, seed=1, start=0, signals=signals, players=2)
+    for _ in range(30):
+        agent.tell(20.0 + agent.ask(signal="west"))
+    agent.freeze()
+    for _ in range(12):
+        assert agent.ask(signal="south") == agent.best(signal="south") == 0
+        agent.tell(5.0)
+    agent.resume()
+    assert agent.ask(signal="east") == 0
+
+
+def test_every_signal_begins_at_the_start_in_a_simulation():
+    game = tr.games.Changing(tr.games.Table([[0], [1], [2], [3]]), signal={0: "a", 7: "b", 9: "c"})
+    actions = tr.simulate(game, Contextual("thompson"), 12, 20, 1, start=[1], record="actions")["actions"]
+    assert (actions.sel(step=[0, 7, 9]) == 1).all() and (actions.sel(step=[1, 8, 10]) != 1).all()
+
+
+class BySignal(Rule):
+    """Notes the last payoff under each of two signals."""
+
+    state = {"by_day": float, "by_night": float}
+
+    @staticmethod
+    def act(me):
+        return me.step % 2
+
+    @staticmethod
+    def learn(me, action, payoff):
+        if me.signal:
+            me.by_night = min(me.by_night, payoff) if me.by_night else payoff
+        else:
+            me.by_day = max(me.by_day, payoff)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda rule: Limited(rule, 3),
+        lambda rule: Averaged(rule, 3),
+        lambda rule: Limited(Averaged(rule, 2), 3),
+    ],
+)
+def test_a_held_action_earns_only_under_the_signal_that_it_was_chosen_for(wrap):
+    pays = {"day": {"A": 1, "B": 0}, "night": {"A": 100, "B": 110}}
+    agents = [
+        tr.Agent(wrap(rule), ["A", "B"], 1, signals=list(pays))
+        for rule in (Contextual("thompson"), BySignal())
+    ]
+    for agent, step in itertools.product(agents, range(600)):
+        signal = "night" if step // 5 % 2 else "day"
+        agent.tell(pays[signal][agent.ask(signal=signal)])
+    assert [agents[0].learned(signal=signal)["means"] for signal in pays] == [[1, 0], [100, 110]]
+    assert [agents[0].best(signal=signal) for signal in pays] == ["A", "B"]
+    assert agents[1].learned() == {"by_day": 1, "by_night": 100}
+
+
+@pytest.mark.parametrize("window", ["1 + ln(t)", "t^0.5"])
+def test_a_growing_window_needs_no_counting_before_a_long_run_starts(window, monkeypatch):
+    reach = Clock._reach
+
+    def reach_near(clock, step):
+        assert step < 10**9
+        reach(clock, step)
+
+    monkeypatch.setattr(Clock, "_reach", reach_near)
+    rule = Averaged(BestOfTwo("1/(t + 1)"), window=window)
+    runs = tr.simulate(STAG, rule, 10**12, 2, 1, until="equilibrium", record="summary")
+    assert runs["stop_step"].max() < 1000
+
+
+def test_a_schedule_may_go_wrong_after_the_last_window():
+    rule = Averaged(BestOfTwo("0.5 - t/100"), window="1 + t/10")
+    tr.simulate(STAG, rule, 200, 1, 1)
+    with pytest.raises(tr.TrembleError, match="exploration"):
+        tr.simulate(STAG, rule, 10**6, 1, 1)

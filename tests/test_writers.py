@@ -66,8 +66,9 @@ def test_a_running_agent_keeps_its_file_until_it_is_killed(cli):
     command = [sys.executable, "-m", "tremble", "agent", "--state", "agent.json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
-            print(json.dumps({"op": "tell", "step": 0, "payoff": 1}), file=process.stdin, flush=True)
-            assert json.loads(process.stdout.readline())["ok"]
+            for request in ({"op": "ask"}, {"op": "tell", "step": 0, "payoff": 1}):
+                print(json.dumps(request), file=process.stdin, flush=True)
+                assert json.loads(process.stdout.readline())["ok"]
             with pytest.raises(tr.TrembleError, match=r"Another writer is using agent\.json"):
                 stale.save("agent.json")
             assert "Another writer" in cli("agent", "--state", "agent.json", fails=True)

@@ -1,4 +1,7 @@
-"""The checks that every rule should pass. In a test of your own rule, call ``check_rule(MyRule())``."""
+"""The checks that every rule should pass. In a test of your own rule, call ``check_rule(MyRule())``.
+
+A rule that is to run on a real system should also pass ``check_ordeal(MyRule())``.
+"""
 
 import tomllib
 import traceback
@@ -13,6 +16,7 @@ from tremble.engine import reference
 from tremble.exact.evolution import law_at
 from tremble.files.scenario import build_rule
 from tremble.games import Table
+from tremble.live.ordeal import ordeal as ordeal
 from tremble.model.plan import make_plan
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
@@ -36,6 +40,16 @@ def check_rule(rule: Rule | type[Rule]) -> None:
                 f"{rule.name} raises {type(error).__name__} in {check.__name__}. {own.filename}, "
                 f"line {own.lineno}: {own.line}"
             ) from error
+
+
+def check_ordeal(rule: Rule | type[Rule] | str) -> None:
+    """It gets over each fault of the `ordeal`: dead and vetoed actions, wild payoffs and a stuck sensor."""
+    failed = [
+        f"{trial.fault}: regret {trial.regret:.0%}, against {trial.usual_regret:.0%} without it"
+        for trial in ordeal(rule)
+        if not trial.passed
+    ]
+    _require(not failed, as_rule(rule), f"fails the ordeal. {'. '.join(failed)}")
 
 
 def _require(condition: object, rule: Rule, problem: str) -> None:

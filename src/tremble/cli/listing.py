@@ -1,12 +1,13 @@
 """The commands ``games`` and ``rules``."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import tremble
 from tremble.cli.options import Json, Plugins, emit
-from tremble.report.page import Grid
+from tremble.errors import TrembleError
+from tremble.report.page import Grid, Page, yes_no
 
 
 def games(as_json: Json = False) -> None:
@@ -22,8 +23,31 @@ def games(as_json: Json = False) -> None:
     emit(as_json, data, [Grid(["Game", "Size", "What it is", "--game-set"], rows)])
 
 
+def _ordeal(rule: "type[tremble.rules.Rule]") -> tuple[list[dict[str, Any]] | None, Page]:
+    """How it fares live at its defaults, as data and as a page."""
+    from tremble.live.ordeal import ordeal
+
+    try:
+        trials = ordeal(rule)
+    except TrembleError as error:
+        return None, [f"It could not be tried on a live plant. {error}"]
+    failed = sum(not trial.passed for trial in trials)
+    verdict = f"fails {failed} of" if failed else "passes all"
+    rows = [
+        (trial.fault, f"{trial.regret:z.0%}", f"{trial.usual_regret:z.0%}", yes_no(trial.passed))
+        for trial in trials
+    ]
+    page: Page = [
+        f"On a live plant it {verdict} {len(trials)} trials. Random play has a regret of 100%.",
+        Grid(["Fault", "Regret after it", "Without it", "Recovers"], rows),
+    ]
+    return [trial._asdict() | {"passed": trial.passed} for trial in trials], page
+
+
 def rules(
-    name: Annotated[str | None, typer.Argument(help="Describe this rule and its parameters.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Describe this rule, and try it on a plant that goes wrong.")
+    ] = None,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
@@ -34,7 +58,8 @@ def rules(
     plugins = tremble.load_plugins(*plugin or [])
     if name is not None:
         rule = registry.find(name, plugins)
-        emit(as_json, listings.rule_facts(rule), listings.rule_page(rule))
+        trials, page = _ordeal(rule)
+        emit(as_json, listings.rule_facts(rule) | {"ordeal": trials}, listings.rule_page(rule) + page)
         return
     found = [registry.find(each, plugins) for each in registry.names(plugins)]
     page = [
@@ -42,4 +67,4 @@ def rules(
         *(f"{prefix}-NAME: {wrapper.summary()}" for prefix, wrapper in registry.WRAPPERS.items()),
         "Use 'tremble rules NAME' for a rule's definition and parameters.",
     ]
-    emit(as_json, [listings.rule_facts(rule) for rule in found], page)  # type: ignore[arg-type]
+    emit(as_json, [listings.rule_facts(rule) for rule in found], page)

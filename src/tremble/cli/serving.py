@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from typer import Option
 
@@ -43,7 +43,7 @@ class AgentFlags:
     ] = None
     rescale: Annotated[str | None, Option(metavar="LOW,HIGH", help="Map these payoffs onto [0, 1].")] = None
     clip: Annotated[
-        bool | None, Option(help="Clip payoffs to the rule's range instead of refusing them.")
+        bool | None, Option(help="Clip payoffs to the range of --rescale, or else to the rule's.")
     ] = None
     signals: Annotated[
         str | None, Option(metavar="A,B,...", help="The signal's values for a contextual rule, or how many.")
@@ -124,6 +124,7 @@ def _serve(
     *player: Any,
 ) -> None:
     from tremble.disk.locks import sole_writer
+    from tremble.files.game_section import ANY_BLACK_BOX
     from tremble.live import protocol
 
     replies = sys.stdout
@@ -132,7 +133,7 @@ def _serve(
         plugins = tremble.load_plugins(*plugin or [])
         base: Keywords = {}
         if scenario is not None:
-            loaded = tremble.Scenario.load(scenario, plugins=plugins)
+            loaded = tremble.Scenario.load(scenario, plugins={ANY_BLACK_BOX: _never_played, **plugins})
             # The rule decides whether the game's signals are wanted.
             if learning.rule and not isinstance(loaded.rule, dict):
                 loaded = learning.applied_to(loaded, plugins)
@@ -147,6 +148,14 @@ def _serve(
                 served = kind.load(state, plugins=plugins)
                 _require_same(served, lambda saved: made_with(saved | base), [*base, *given], state)
             elif "actions" in given or base:
+                if (
+                    not (base or learning.rule or learning.values or "players" in given)
+                    and kind is tremble.Agent
+                ):
+                    raise TrembleError(
+                        "A new agent needs a rule. --rule thompson suits most plants, and needs no settings. "
+                        "For best-of-two, whose default depends on the number of players, pass --players N."
+                    )
                 served = made_with(base or {"rule": {"name": "best-of-two"}})
                 served._write(state)
             else:
@@ -155,6 +164,11 @@ def _serve(
                 )
             remove_leftovers(state)
             protocol.serve(served, state, sys.stdin.buffer, replies, plugins)
+
+
+def _never_played(*arguments: object) -> NoReturn:
+    """Stands in for a scenario's black box. Live agents are paid by the real system."""
+    raise TrembleError("The scenario's black box is not loaded. Name its file with --plugin.")
 
 
 def _require_same(served: Any, made_with: Callable[[Keywords], Any], names: list[str], state: Path) -> None:

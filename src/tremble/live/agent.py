@@ -19,6 +19,8 @@ from tremble.live import state_file
 from tremble.live.fleet import Fleet
 from tremble.live.inputs import checked_payoff
 from tremble.live.settings import scenario_keywords
+from tremble.model.backing_off import BACKING_OFF
+from tremble.model.interruptions import ABSENT
 from tremble.rules import Rule
 from tremble.rules.groups import as_groups
 from tremble.rules.registry import as_rule
@@ -34,6 +36,8 @@ _SETTINGS = (
 )
 #: The fields that a file holds as they are.
 _TURN = ("_played", "_start", "_frozen_at", "_idle", "signal")
+#: State that a live agent adds to its rule's.
+_LIVE = {*BACKING_OFF.state, ABSENT}
 _READ_ONLY = frozenset({"rule", *_SETTINGS, "step", "last_payoff", "clipped", "frozen", "state", "settings"})
 
 
@@ -54,7 +58,7 @@ class Agent(Displayed):
     rescale
         Map payoffs from this (lowest, highest) onto [0, 1] before the rule sees them.
     clip
-        Clip payoffs to the rule's range, instead of refusing them.
+        Clip payoffs to the range of ``rescale``, or else to the rule's, instead of refusing them.
     most_actions
         The most actions of any player, if a default depends on it and it is not this agent's own number.
     signals
@@ -156,7 +160,10 @@ class Agent(Displayed):
         self._fleet.tell(checked_payoff(payoff), applied=_one(applied), step=_one(step), **each)
 
     def skip(self, *, applied: Any = None, step: int | None = None) -> None:
-        """End this step with no measurement. The agent learns nothing, but its clock moves on."""
+        """End this step with no measurement. The agent learns nothing, but its clock moves on.
+
+        An action that goes unmeasured again and again is avoided for a time.
+        """
         self._fleet.skip(applied=_one(applied), step=_one(step))
 
     def best(self, *, signal: Any = None, available: Any = None) -> Any:
@@ -207,8 +214,14 @@ class Agent(Displayed):
     @property
     def state(self) -> dict[str, Any]:
         """A copy of the rule's state, such as an automaton's ``strategy``, with that of any wrappers."""
-        [cohort] = self._fleet._cohorts
-        return {name: cohort.kept[name][..., 0].tolist() for name in cohort.spec.state if name != "_idle"}
+        return {
+            name: value for name, value in self._state().items() if name.removeprefix("_all_") not in _LIVE
+        }
+
+    def _state(self) -> dict[str, Any]:
+        with self._fleet._lock:
+            [cohort] = self._fleet._cohorts
+            return {name: cohort.kept[name][..., 0].tolist() for name in cohort.spec.state if name != "_idle"}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -216,19 +229,20 @@ class Agent(Displayed):
         return {"rule": self.rule.describe()} | {name: getattr(self, name) for name in _SETTINGS}
 
     def _contents(self) -> dict[str, Any]:
-        own = {name: values[..., 0].tolist() for name, values in self._fleet._fields()[0].items()}
-        return {
-            "settings": self.settings,
-            "first_rule": self._fleet._first_rule,
-            "step": self.step,
-            "pending": own["_action"] if own["_pending"] else None,
-            "settling": bool(own["_start"]),
-            "last_payoff": self.last_payoff,
-            "clipped": self.clipped,
-            "state": self.state,
-            "random": [own[word] for word in WORDS],
-            "turn": {name: own[name] for name in _TURN if name in own},
-        }
+        with self._fleet._lock:
+            own = {name: values[..., 0].tolist() for name, values in self._fleet._fields()[0].items()}
+            return {
+                "settings": self.settings,
+                "first_rule": self._fleet._first_rule,
+                "step": self.step,
+                "pending": own["_action"] if own["_pending"] else None,
+                "settling": bool(own["_start"]),
+                "last_payoff": self.last_payoff,
+                "clipped": self.clipped,
+                "state": self._state(),
+                "random": [own[word] for word in WORDS],
+                "turn": {name: own[name] for name in _TURN if name in own},
+            }
 
     def _restore(self, contents: Mapping[str, Any]) -> None:
         """The agent must be new. Release 0.1.0 stored no ``turn`` or ``first_rule``."""

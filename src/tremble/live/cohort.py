@@ -87,7 +87,7 @@ class Cohort:
         entries = sum(length for column, length in columns.items() if not column.constant)
         require_memory(16.0 * entries * len(members), "The state of these agents", "Use fewer.")
         # Agents are at different points of their turns, which vector code would not repay.
-        self._layout, constants = Layout(tuple(columns), (), sparse=True), self.rule.constants(actions)
+        self._layout, constants = Layout(tuple(columns), (), sparse=True), spec.constants(actions)
         self.kept, self._draft = (Sheet(columns, len(members), actions, constants) for _ in range(2))
         self._lanes: Lanes = None
         for name, value in group.values.items():

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+import functools
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +21,7 @@ from tremble.live import inputs, measuring, state_file
 from tremble.live.cohort import Cohort, Lanes, Sheet
 from tremble.live.grouping import carried_over, cohorts_of
 from tremble.live.settings import Settings, checked_settings, scenario_keywords
+from tremble.live.upgrading import upgraded
 from tremble.model.measurement import Sensor
 from tremble.rules import ANY
 from tremble.rules.groups import Rules, describe_groups
@@ -38,12 +41,26 @@ _LOST = (
 )
 
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _alone(method: _Method) -> _Method:
+    """Calls from several threads take turns, since all agents share one draft."""
+
+    @functools.wraps(method)
+    def locked(fleet: Fleet, /, *arguments: Any, **keywords: Any) -> Any:
+        with fleet._lock:
+            return method(fleet, *arguments, **keywords)
+
+    return cast(_Method, locked)
+
+
 class Fleet(Displayed):
     """Agents that are asked for their actions, and told their payoffs, many in one call.
 
     Each has its own clock, and a call that takes ``agents`` concerns only those. If anything in a call is
     refused, no agent changes. With the same ``seed`` and ``run``, and the same payoffs, a fleet plays exactly
-    as that run of `tremble.simulate` does.
+    as that run of `tremble.simulate` does. Any thread may call it.
 
     Parameters
     ----------
@@ -58,14 +75,17 @@ class Fleet(Displayed):
     rescale
         Map payoffs from this (lowest, highest) onto [0, 1]. A list has a range for each group.
     clip
-        Clip payoffs to the rule's range, instead of refusing them.
+        Clip payoffs to the range of ``rescale``, or else to the rule's, instead of refusing them.
     most_actions
         The most actions of any player, if a default depends on it and that player is not in the fleet.
     signals
         For a `tremble.rules.Contextual` rule, the values that the signal can take, or how many.
     """
 
-    __slots__ = ("_all", "_checked", "_cohorts", "_first_rule", "_frozen", "_homes", "_lanes", "_settings")
+    __slots__ = (
+        *("_all", "_checked", "_cohorts", "_first_rule", "_frozen"),
+        *("_homes", "_lanes", "_lock", "_settings"),
+    )
 
     def __init__(
         self,
@@ -83,6 +103,7 @@ class Fleet(Displayed):
         signals: int | Sequence[Any] | None = None,
     ) -> None:
         given = rule, actions, seed, players, player, run, start, rescale, clip, most_actions, signals
+        self._lock = threading.RLock()
         self._build(settings := checked_settings(*given))
         #: As it was before any retuning.
         self._first_rule = describe_groups(settings.groups)
@@ -141,6 +162,7 @@ class Fleet(Displayed):
         pairs = zip(self._select(agents)[0].tolist(), indices.tolist(), strict=True)
         return [self._settings.actions[agent][index] for agent, index in pairs]
 
+    @_alone
     def ask(self, agents: ArrayLike | None = None, *, signal: Any = None, available: Any = None) -> Any:
         """Each agent's action at its present step. Asking again gives the same ones.
 
@@ -150,6 +172,7 @@ class Fleet(Displayed):
         """
         return self._named(self.ask_index(agents, signal=signal, available=available), agents)
 
+    @_alone
     def ask_index(
         self, agents: ArrayLike | None = None, *, signal: Any = None, available: Any = None
     ) -> Ints:
@@ -192,13 +215,14 @@ class Fleet(Displayed):
             for number in np.unique(self._homes[places]):
                 self._cohorts[number].limits = group.limits
 
+    @_alone
     def tell(
         self,
         /,
         payoffs: Any,
         agents: ArrayLike | None = None,
         *,
-        applied: Sequence[Any] | None = None,
+        applied: Sequence[Any] | Ints | None = None,
         step: ArrayLike | None = None,
         **observed: Any,
     ) -> None:
@@ -212,6 +236,7 @@ class Fleet(Displayed):
         chosen, parts = self._select(agents)
         self._end_step(chosen, parts, inputs.payoffs(payoffs, len(chosen)), applied, step, observed)
 
+    @_alone
     def skip(
         self,
         agents: ArrayLike | None = None,
@@ -219,7 +244,10 @@ class Fleet(Displayed):
         applied: Sequence[Any] | None = None,
         step: ArrayLike | None = None,
     ) -> None:
-        """End the step with no measurement. The agents learn nothing, but their clocks move on."""
+        """End the step with no measurement. The agents learn nothing, but their clocks move on.
+
+        An action that goes unmeasured again and again is avoided for a time.
+        """
         chosen, parts = self._select(agents)
         self._end_step(chosen, parts, np.full(len(chosen), np.nan), applied, step, None)
 
@@ -249,7 +277,9 @@ class Fleet(Displayed):
                 draft["_measured"], clipped = measuring.measured(self._settings, cohort, given, agents)
                 draft["_clipped"] += clipped
             if played is not None:
-                draft["_action"] = np.where(played[places] < 0, draft["_action"], played[places])
+                overruled = (played[places] >= 0) & (played[places] != draft["_action"])
+                draft["_overruled"] |= overruled
+                draft["_action"] = np.where(overruled, played[places], draft["_action"])
             for field in cohort.observed if observed else ():
                 each = inputs.one_each(field.name, (observed or {})[field.name], len(chosen))
                 own = [each[place] for place in np.arange(len(chosen))[places]]
@@ -268,6 +298,7 @@ class Fleet(Displayed):
                 f"Step {named[first]}{where} {problem}. The agent is at step {present[first]}."
             )
 
+    @_alone
     def best(self, agents: ArrayLike | None = None, *, signal: Any = None, available: Any = None) -> Any:
         """The action that each agent now holds to be best, under ``signal`` or else its last one.
 
@@ -280,6 +311,7 @@ class Fleet(Displayed):
             indices[places] = cohort.best()
         return self._named(indices, agents)
 
+    @_alone
     def learned(self, agents: ArrayLike | None = None, *, signal: Any = None) -> list[dict[str, Any]]:
         """For each agent, a copy of its rule's own state, under ``signal`` or else its last one."""
         chosen, parts = self._select(agents)
@@ -290,6 +322,7 @@ class Fleet(Displayed):
                     found[place][name] = value
         return found
 
+    @_alone
     def freeze(self, agents: ArrayLike | None = None) -> None:
         """From its next choice on, each agent plays its `best` action and learns nothing. Clocks run on."""
         for cohort, lanes, _ in self._select(agents)[1]:
@@ -298,6 +331,7 @@ class Fleet(Displayed):
             cohort.keep()
         self._frozen = bool(self.frozen.any())
 
+    @_alone
     def resume(self, agents: ArrayLike | None = None) -> None:
         """Let frozen agents explore and learn again."""
         for cohort, lanes, _ in self._select(agents)[1]:
@@ -305,6 +339,7 @@ class Fleet(Displayed):
             cohort.keep()
         self._frozen = bool(self.frozen.any())
 
+    @_alone
     def retune(self, plugins: Mapping[str, Any] | None = None, /, **values: Any) -> None:
         """Give parameters of the rules new values, and keep all that was learned.
 
@@ -333,6 +368,7 @@ class Fleet(Displayed):
                     cohort.kept.blocks[dtype][...] = block
             raise
 
+    @_alone
     def _each(self, name: str, dtype: type) -> NDArray[Any]:
         values: NDArray[Any] = np.empty(len(self), dtype)
         for cohort in self._cohorts:
@@ -374,15 +410,17 @@ class Fleet(Displayed):
         """Its keywords, as plain data."""
         return self._settings.describe()
 
+    @_alone
     def _fields(self) -> list[Arrays]:
-        return [{name: cohort.kept[name] for name in cohort.saved} for cohort in self._cohorts]
+        return [{name: cohort.kept[name].copy() for name in cohort.saved} for cohort in self._cohorts]
 
     def _restore(self, fields: Sequence[Mapping[str, Any]]) -> None:
         for cohort, own in zip(self._cohorts, fields, strict=True):
-            cohort.restore(own)
+            cohort.restore(upgraded(own, cohort, self._settings))
         self._frozen = bool(self.frozen.any())
         self._check_through(int((self.step + self._each("_pending", np.int64)).max()))
 
+    @_alone
     def _write(self, path: FilePath) -> None:
         """`save`, for a caller that is the file's sole writer already."""
         state = [{name: state_file.packed(values) for name, values in own.items()} for own in self._fields()]
@@ -407,6 +445,7 @@ class Fleet(Displayed):
             ]
             return rebuilt(keywords, contents["first_rule"], fields)
 
+    @_alone
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy must not share the addresses that compiled code writes to.
         return rebuilt, (self.settings | {"rule": self.rule}, self._first_rule, self._fields())

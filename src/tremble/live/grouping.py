@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tremble.arrays import Arrays
+from tremble.engine.cpu.cohorts import distinct_rows
 from tremble.errors import TrembleError
 from tremble.live import turns
 from tremble.live.cohort import Cohort
@@ -17,11 +18,11 @@ from tremble.rules.schedules import FLAT
 def cohorts_of(settings: Settings) -> Iterator[Cohort]:
     """Agents share kernels if they have one rule, one number of actions, and vectors of the same lengths."""
     for places, group in settings.bound(1):
-        spec = PlayerSpec(group.rule, signalled=True, masked=True, inner=(turns.FREEZING,))
+        spec = PlayerSpec(group.rule, True, True, (turns.FREEZING,), backs_off=True, orders=group.spec.orders)
         sized = any(isinstance(kind, Vector) and kind.size for kind in spec.state.values())
         whole = [group.values[name].terms[FLAT] for name, p in spec.parameters.items() if p.whole and sized]
         keys = np.column_stack(np.broadcast_arrays(settings.counts[places], *whole))
-        distinct, which = np.unique(keys, axis=0, return_inverse=True)
+        distinct, which = distinct_rows(keys)
         for number, key in enumerate(distinct):
             own = np.flatnonzero(which == number)
             own = own[np.argsort(places[own])]

@@ -145,7 +145,6 @@ class _Server:
             if np.all((played == -1) | (played == fleet._each("_played", np.int64)[chosen])):
                 return True
         fleet._check_steps(request["step"], chosen)
-        fleet.ask_index(agents)
         if op == "tell":
             fleet.tell(given, agents, **request)
         else:

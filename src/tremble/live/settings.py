@@ -1,6 +1,8 @@
 """What a fleet is made with, checked, and its rules bound to its agents."""
 
+import itertools
 import numbers
+import operator
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +20,7 @@ from tremble.model.measurement import Rescale, checked_rescale
 from tremble.model.player import PlayerSpec
 from tremble.model.seeds import draw_seed
 from tremble.rules.groups import Group, Rules, as_groups, describe_groups, with_values
+from tremble.rules.ranks import AS_LISTED, Orders
 from tremble.rules.revision import OneAtRandom
 from tremble.rules.schedules import Setting
 
@@ -44,7 +47,7 @@ class Settings:
 
     @cached_property
     def counts(self) -> Ints:
-        return np.array([len(own) for own in self.actions])
+        return np.fromiter(map(len, self.actions), np.int64, len(self.actions))
 
     @cached_property
     def numbered(self) -> bool:
@@ -104,8 +107,16 @@ class Settings:
                 counts[own] = self.counts[places]
             setting = Setting(counts, self.players, self.most_actions, signals=len(self.signals or [0]))
             whole = Group(rule, np.arange(len(counts)))
-            bound = bind_group(whole, setting, steps, None, rescale=rescale, clip=self.clip)
+            orders = self._orders(places, own, len(counts)) if rule.traits.ordered else AS_LISTED
+            bound = bind_group(whole, setting, steps, None, rescale=rescale, clip=self.clip, orders=orders)
             yield places, replace(part_of(bound, own), players=self.player + places)
+
+    def _orders(self, places: Ints, positions: Ints, players: int) -> Orders:
+        """Of so many players, among whom the agents at these ``places`` have those ``positions``."""
+        names = [self.actions[places[0]]] * players
+        for place, position in zip(places.tolist(), positions.tolist(), strict=True):
+            names[position] = self.actions[place]
+        return Orders.of(names)
 
 
 def part_of(group: Learners, positions: Ints) -> Learners:
@@ -131,7 +142,7 @@ def checked_settings(
             f"actions needs an entry for each agent, such as [6] * 9, not {reprlib.repr(actions)}."
         )
     size = whole_number("The number of agents", len(actions), 1, MOST_PLAYERS)
-    each = tuple(choices("actions", own) for own in actions)
+    each = _choices_of_each(actions)
     if players is not None:
         players = whole_number("players", players, size, MOST_PLAYERS)
     player, most = whole_number("player", player, 0, (players or MOST_PLAYERS) - size), max(map(len, each))
@@ -219,6 +230,14 @@ def choices(name: str, given: Any) -> Choices:
         raise TrembleError(f"{name} must be a list or a number, not {reprlib.repr(given)}.")
     whole_number(f"The number of {name}", len(given), 1, MOST_ACTIONS)
     return tuple(map(plain, given))
+
+
+def _choices_of_each(actions: Sequence[Any]) -> tuple[Choices, ...]:
+    """A large fleet mostly shares one entry, as in ``[6] * 10**7``, which is then checked once."""
+    given = actions.tolist() if isinstance(actions, np.ndarray) else actions
+    if all(map(operator.is_, given, itertools.repeat(given[0]))):
+        return (choices("actions", given[0]),) * len(given)
+    return tuple(choices("actions", own) for own in given)
 
 
 def _described(own: Choices) -> Any:

@@ -7,6 +7,7 @@ import functools
 import math
 from collections.abc import Mapping
 
+from tremble.model.backing_off import is_waiting
 from tremble.model.player import PlayerSpec
 from tremble.rules.contract import Rule
 from tremble.rules.layers import Function, Functions, Layer, available, on_clock
@@ -85,7 +86,9 @@ def telling(spec: PlayerSpec) -> Function:
         payoff = me._measured
         if math.isnan(payoff):
             miss(me, action)
-            me._start = action + 1 if me._start else 0
+            # A start that never answers is given up, as any other action is.
+            stays = me._frozen_at > 0 or not is_waiting(me, action)
+            me._start = action + 1 if me._start and stays else 0
         elif me._start:
             settle(me, action, payoff)
             me._start = 0
@@ -119,8 +122,8 @@ def voting(spec: PlayerSpec) -> Function:
     return vote
 
 
-def _look(me: Player) -> None:
-    pass
+def _look(me: Player) -> int:
+    return 0
 
 
 def showing(spec: PlayerSpec) -> Function:

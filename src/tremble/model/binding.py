@@ -23,6 +23,7 @@ from tremble.model.player import PlayerSpec
 from tremble.noise import Noise
 from tremble.rules.groups import Group, Rules, as_groups
 from tremble.rules.intervals import ANY, NON_NEGATIVE, Interval
+from tremble.rules.ranks import AS_LISTED, Orders
 from tremble.rules.schedules import FLAT, Constant, Schedule, Setting
 
 SILENCE = Constant(0)
@@ -210,14 +211,19 @@ def bind_group(
     masked: bool = False,
     flaws: Flaws = FLAWLESS,
     flawed_by: dict[str, Schedule] | None = None,
+    orders: Orders = AS_LISTED,
 ) -> Learners:
-    """A live agent has no ``game``. Noise of that ``size`` can be ``reach`` sizes from 0."""
+    """A live agent has no ``game``, and so gives its ``orders``.
+
+    Noise of that ``size`` can be ``reach`` sizes from 0.
+    """
     rule, flawed_by = group.rule, flawed_by or {}
-    outer = [
-        layer for layer, needed in ((MISSES, flaws.lossy or flaws.late), (PAUSES, flaws.pauses)) if needed
-    ]
-    spec = PlayerSpec(rule, signalled, masked, outer=tuple(outer))
-    values = rule.resolve(setting, steps)
+    misses = flaws.lossy or flaws.late
+    outer = tuple(layer for layer, needed in ((MISSES, misses), (PAUSES, flaws.pauses)) if needed)
+    if game is not None and rule.traits.ordered:
+        orders = Orders.of(map(game.action_names, group.players.tolist()))
+    spec = PlayerSpec(rule, signalled, masked, outer=outer, backs_off=misses, orders=orders)
+    values = rule.resolve(replace(setting, order=orders.rows), steps)
     limits, sensor = rule.payoff_limits(values, steps), Sensor()
     for name in (name for each in spec.observations for name in each.reads):
         if name not in values or not values[name].constant:

@@ -1,14 +1,12 @@
 """What any rule does when a measurement never comes, and while its player is absent."""
 
 import functools
-from typing import Any
 
-from tremble.rules.layers import Function, Functions, Layer, on_clock
+from tremble.rules.layers import Function, Functions, Layer
 from tremble.rules.primitives import Player
 
 #: The field that says that a player is absent at this step.
 ABSENT = "_absent"
-_counting_presence = functools.partial(on_clock, "_steps_present")
 
 
 @functools.cache
@@ -23,27 +21,32 @@ def _missing(start: Function, act: Function, learn: Function, settle: Function, 
 
 
 @functools.cache
-def _pausing(start: Function, *inner: Function) -> Functions:
-    act, learn, settle, miss = map(_counting_presence, inner)
+def _pausing(start: Function, act: Function, learn: Function, settle: Function, miss: Function) -> Functions:
+    """``_left_at`` is one more than the last action played, or 0. ``_unplayed`` is the latest choice."""
 
-    def act_if_present(me: Player) -> int:
-        return int(me._left_at) if me._absent else int(act(me))
+    def act_or_stay(me: Player) -> int:
+        me._unplayed = act(me)
+        return int(max(me._left_at - 1, 0)) if me._absent else int(me._unplayed)
 
-    def if_present(function: Function) -> Function:
-        def respond(me: Player, *played: Any) -> None:
-            if not me._absent:
-                function(me, *played)
-                me._steps_present += 1
-            me._left_at = played[0]
+    def learn_if_present(me: Player, action: int, payoff: float) -> None:
+        if me._absent:
+            # Limits on moves go by where it last was, and a late joiner has not been anywhere yet.
+            miss(me, me._left_at - 1 if me._left_at else me._unplayed)
+        else:
+            learn(me, action, payoff)
+            me._left_at = action + 1
 
-        return respond
+    def settle_if_present(me: Player, action: int, payoff: float) -> None:
+        if me._absent:
+            miss(me, action)
+        else:
+            settle(me, action, payoff)
+        me._left_at = action + 1
 
-    return start, act_if_present, *map(if_present, (learn, settle, miss))
+    return start, act_or_stay, learn_if_present, settle_if_present, miss
 
 
 #: A measurement that is NaN is missed.
 MISSES = Layer(_missing)
-#: An absent player keeps its state and its last action, and its rule's clock stands still.
-PAUSES = Layer(
-    _pausing, {"_left_at": int, "_steps_present": float}, turn={ABSENT: bool}, inside=_counting_presence
-)
+#: An absent player's choices are not played, and it measures nothing. So it keeps in step with the others.
+PAUSES = Layer(_pausing, {"_left_at": int, "_unplayed": int}, turn={ABSENT: bool})

@@ -156,6 +156,8 @@ def _sensing(
         lines.append("measured = unless_lost(me, measured)")
     if flaws.late:
         lines.append("measured = delayed(me, measured)")
+    if flaws.late and flaws.pauses:
+        lines.append("measured = nan if me._absent else measured")
     if informed:
         lines.append("measure_alternatives(me, action, measured)")
     for number, each in enumerate(observations):
@@ -219,6 +221,9 @@ def design_sensor(
         # A game with one payoff lands in the middle.
         origin, width = (origin, top - origin) if top > origin else (origin - 0.5, 1.0)
         sensor = Sensor(origin, width, ceiling - bottom, bottom)
+        if clip and rescale is not True and bottom < ceiling:
+            least, most = sensor.scaled(np.array([origin, top]))
+            return replace(sensor, least=float(least), most=float(most))
     if allowed == ANY:
         return sensor
 
@@ -228,13 +233,13 @@ def design_sensor(
 
     known = np.isfinite([low, high]).all()
     # Clipping is for noise. It would silently change a game whose own payoffs are out of range.
-    if known and not fits(low, high) and not (clip and isinstance(rescale, tuple)):
+    if known and not fits(low, high):
         remedy = "Give rescale a range that covers them." if rescale else _OFFER_RESCALE
         raise PayoffRangeError(f"{needs}, but this game's run from {low.min():g} to {high.max():g}. {remedy}")
     if clip:
         # A closed end that rescaling reaches must not count as clipped, nor a payoff of the game itself.
         least, most = inner.low, inner.high
-        if known and fits(low, high):
+        if known:
             least, most = min(least, sensor.scaled(low.min())), max(most, sensor.scaled(high.max()))
         return replace(sensor, least=float(least), most=float(most))
     if not known:

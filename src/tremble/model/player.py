@@ -5,11 +5,18 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tremble.compiler.dependencies import attributes_read
 from tremble.errors import TRUNCATED, TrembleError
+from tremble.model.backing_off import BACKING_OFF
+from tremble.model.interruptions import ABSENT
 from tremble.model.timing import timing_layers, when_drawn
-from tremble.rules.contract import PHASES, Rule, Vector
-from tremble.rules.layers import GUARD, Layer, ruling_out
+from tremble.rules.contract import PHASES, Parameter, Rule, Vector
+from tremble.rules.layers import GUARD, Layer, ruling_out, within_one_signal
+from tremble.rules.observations import Peer
+from tremble.rules.ranks import AS_LISTED, ORDER, Orders
 from tremble.rules.revision import OneAtRandom, Periodic
 from tremble.rules.wrappers.base import unwrapped
 
@@ -47,7 +54,8 @@ class PlayerSpec:
 
     Beside its `fields`, a player has ``step``, ``actions`` and the parameters. The engine gives it a
     ``signal`` if it is ``signalled``, and says which actions are ``unavailable`` if it is ``masked``.
-    An engine's own layers go just ``inner`` to the wrappers, or ``outer`` to everything.
+    An engine's own layers go just ``inner`` to the wrappers, or ``outer`` to everything. A player
+    ``backs_off`` where attempts can fail, and ``orders`` are those of its group's actions.
     """
 
     def __init__(
@@ -57,10 +65,15 @@ class PlayerSpec:
         masked: bool = False,
         inner: tuple[Layer, ...] = (),
         outer: tuple[Layer, ...] = (),
+        backs_off: bool = False,
+        orders: Orders = AS_LISTED,
     ) -> None:
-        self._arguments = rule, signalled, masked, inner, outer
+        self._arguments = rule, signalled, masked, inner, outer, backs_off, orders
+        self.orders = orders
         self.rule, traits, (core, wrappers) = rule, rule.traits, unwrapped(rule)
         self.parameters, self.state = dict(core.parameters), dict(core.state)
+        if traits.ordered:
+            self.parameters[ORDER] = Parameter(0, whole=True)
         #: The observations that fill their own fields, and whether the game is asked for alternatives.
         self.observations, self.informed = traits.observes, traits.full_information
         self.observed = {name: kind for each in self.observations for name, kind in each.fields.items()}
@@ -71,27 +84,30 @@ class PlayerSpec:
         self.phases = {phase: core.function(phase) for phase in PHASES}
         self.layers: list[Layer] = []
         reads = {phase: attributes_read(function) for phase, function in self.phases.items()}
-        for phase in ("start", "act", "miss"):
-            if early := reads[phase] & {*self.observed, "alternatives"}:
-                raise TrembleError(
-                    f"{rule.name} reads me.{min(early)} in {phase}, but only learn can see it."
-                )
         read = frozenset().union(*reads.values())
+        self._check_reads(reads)
         self.reads_step = "step" in read or isinstance(rule.revision, Periodic)
 
         takes_turns = "revising" in read
         for phase in ("learn", "settle"):
-            if self.informed and "alternatives" in reads[phase]:
-                # A rule that sums its alternatives for ever would never get over one of −inf.
-                if masked and core.traits.finite:
-                    self.phases[phase] = ruling_out(self.phases[phase], self.drawn)
-                if self.drawn and not takes_turns:
-                    self.phases[phase] = when_drawn(self.phases[phase])
-        for layer in (*timing_layers(rule.revision, takes_turns), *inner):
+            # A rule that sums its alternatives for ever would never get over one of −inf.
+            if self.informed and "alternatives" in reads[phase] and masked and core.traits.finite:
+                self.phases[phase] = ruling_out(self.phases[phase], self.drawn)
+        if self.informed and "alternatives" in reads["settle"] and self.drawn and not takes_turns:
+            self.phases["settle"] = when_drawn(self.phases["settle"])
+        for layer in (
+            *(layer for wrapper in wrappers for layer in wrapper.innermost),
+            *([BACKING_OFF] if backs_off else []),
+            *timing_layers(rule.revision, takes_turns, bool(traits.observations)),
+            *inner,
+        ):
             self._add(layer)
         for wrapper in wrappers:
-            self._add(wrapper.layer(dict(self.state)))
-        if masked and "unavailable" in {*core.state, *core.parameters}:
+            layer = wrapper.layer(dict(self.state))
+            if wrapper.holds and self._awaits("signal"):
+                layer = within_one_signal(layer, f"_signal_of_{wrapper.name.partition('-')[0]}")
+            self._add(layer)
+        if (masked or backs_off) and "unavailable" in {*core.state, *core.parameters}:
             raise TrembleError(
                 f"{core.name} has a field named unavailable, which hides the engine's. Rename it."
             )
@@ -99,6 +115,24 @@ class PlayerSpec:
             self._add(layer)
         self._add_told("signal", int, signalled)
         self._add_told("unavailable", Vector(bool), masked)
+        self._add_told(ABSENT, bool, False)
+
+    def _check_reads(self, reads: Mapping[str, frozenset[str]]) -> None:
+        """Refuse a rule whose functions read what they cannot see, or would reply to what is long past."""
+        name = self.rule.name
+        for phase in ("start", "act", "miss"):
+            if early := reads[phase] & {*self.observed, "alternatives"}:
+                raise TrembleError(f"{name} reads me.{min(early)} in {phase}, but only learn can see it.")
+        if unseen := reads["learn"] & Peer.fields.keys() - {*self.observed, *self.state, *self.parameters}:
+            raise TrembleError(
+                f"{name} reads me.{min(unseen)}, which it does not observe. Traits(observes=(Peer(),)) gives "
+                "peer_action and peer_payoff. BestPeer and FitPeer give only peer_action."
+            )
+        if self.drawn and "alternatives" in reads["learn"] and "revising" in reads["act"]:
+            raise TrembleError(
+                f"{name} moves in act when it is drawn, but sees its alternatives only afterwards. It would "
+                "reply to its last turn, so choose the next action in learn, or do not read me.revising."
+            )
 
     def _add(self, layer: Layer) -> None:
         self.layers.append(layer)
@@ -107,14 +141,23 @@ class PlayerSpec:
         self.turn |= layer.turn
         self.phases = dict(zip(PHASES, layer.around(*self.phases.values()), strict=True))
 
+    def _awaits(self, name: str) -> bool:
+        """Whether its functions read this field, which nothing has declared so far."""
+        is_read = any(name in attributes_read(function) for function in self.phases.values())
+        return is_read and name not in {*self.state, *self.parameters, *self.observed, *self.turn}
+
     def _add_told(self, name: str, kind: type | Vector, told: bool) -> None:
         """Where no engine sets it, it is state that stays at zero."""
-        is_read = any(name in attributes_read(function) for function in self.phases.values())
-        if is_read and name not in {*self.state, *self.parameters, *self.observed}:
+        if self._awaits(name):
             (self.turn if told else self.state)[name] = kind
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PlayerSpec, self._arguments
+
+    def constants(self, actions: int) -> dict[str, NDArray[np.int32]]:
+        """The read-only vectors of a player with this many actions."""
+        ranks = self.orders.constants(actions) if self.rule.traits.ordered else {}
+        return self.rule.constants(actions) | ranks
 
     def fields(self, actions: int, parameters: Mapping[str, float]) -> list[Field]:
         """For a player with this many actions. Only whole ``parameters`` are needed."""
@@ -127,9 +170,7 @@ class PlayerSpec:
         ]
         if any(field.length is not None and field.length < 1 for field in fields):
             raise TrembleError(f"{self.rule.name} has a state vector with no entries.")
-        fields += [
-            Field(name, int, Role.CONSTANT, len(v)) for name, v in self.rule.constants(actions).items()
-        ]
+        fields += [Field(name, int, Role.CONSTANT, len(v)) for name, v in self.constants(actions).items()]
         return fields + self.turn_fields(actions) + self.observed_fields(actions)
 
     def turn_fields(self, actions: int) -> list[Field]:
@@ -156,7 +197,7 @@ class PlainPlayer:
     def __init__(self, spec: PlayerSpec, actions: int, parameters: Mapping[str, Any]) -> None:
         self.spec, self.actions = spec, actions
         self._fields = [field for field in spec.fields(actions, parameters) if field.role is Role.STATE]
-        constants = {name: tuple(vector.tolist()) for name, vector in spec.rule.constants(actions).items()}
+        constants = {name: tuple(vector.tolist()) for name, vector in spec.constants(actions).items()}
         self._known = {"actions": actions, "alternatives": _Unseen(spec.rule.name), **parameters, **constants}
         self.blank: State = tuple(
             f.kind() if f.length is None else (f.kind(),) * f.length for f in self._fields

@@ -10,10 +10,10 @@ from tremble.rules.primitives import Player
 from tremble.rules.revision import Everyone, OneAtRandom, Revision
 
 
-def timing_layers(revision: Revision, takes_turns: bool) -> Iterator[Layer]:
-    """``takes_turns`` says that the rule reads ``revising`` itself."""
+def timing_layers(revision: Revision, takes_turns: bool, observes: bool) -> Iterator[Layer]:
+    """``takes_turns`` says that the rule reads ``revising`` itself, and ``observes`` more than its payoff."""
     if revision != Everyone() and not takes_turns:
-        yield Layer(_holding, {"_held": int})
+        yield Layer(_replying if observes else _holding, {"_held": int})
     if revision.turn:
         parameters = {name: Parameter(value) for name, value in revision.values.items()}
         yield Layer(functools.partial(_drawing, revision.turn), {"revising": bool}, parameters)
@@ -50,6 +50,35 @@ def _holding(start: Function, act: Function, learn: Function, settle: Function, 
 
 
 @functools.cache
+def _replying(start: Function, act: Function, learn: Function, settle: Function, miss: Function) -> Functions:
+    """At its turn a player looks about, and then chooses its next action. So it replies to the present.
+
+    ``_held`` is one more than that action, and 0 before the first step.
+    """
+
+    def act_or_hold(me: Player) -> Any:
+        return act(me) if me._held == 0 else me._held - 1
+
+    def learn_and_choose(me: Player, action: int, payoff: float) -> None:
+        me._held = action + 1
+        if me.revising:
+            learn(me, action, payoff)
+            me._held = act(me) + 1
+
+    def settle_and_choose(me: Player, action: int, payoff: float) -> None:
+        settle(me, action, payoff)
+        me._held = (act(me) if me.revising else action) + 1
+
+    def miss_and_choose(me: Player, action: int) -> None:
+        me._held = action + 1
+        if me.revising:
+            miss(me, action)
+            me._held = act(me) + 1
+
+    return start, act_or_hold, learn_and_choose, settle_and_choose, miss_and_choose
+
+
+@functools.cache
 def _drawing(
     draw: Function, start: Function, act: Function, learn: Function, settle: Function, miss: Function
 ) -> Functions:
@@ -77,7 +106,7 @@ def _drawing(
 
 @functools.cache
 def when_drawn(function: Function) -> Function:
-    """``learn`` or ``settle``, skipped even at the first step unless the player was drawn to revise."""
+    """``settle``, skipped unless the player was drawn, since only then does it see its alternatives."""
 
     def in_turn(me: Player, action: int, payoff: float) -> None:
         if me.revising:

@@ -4,6 +4,7 @@ Results and checkpoints record `REVISION`. Whoever changes a path, or the engine
 scenario that describes it, adds a `Change` with the next revision. All other work outlives a release.
 """
 
+import json
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -85,6 +86,28 @@ def _skips_between_scattered_steps(scenario: Described) -> bool:
     return "occupancy" not in run["record"]
 
 
+def _has_rule(*words: str) -> Callable[[Described], bool]:
+    """Whether a rule's name, which includes its wrappers', has one of these words."""
+    return lambda scenario: any({*table["name"].split("-")} & {*words} for table in rule_tables(scenario))
+
+
+def _misses_measurements(scenario: Described) -> bool:
+    return "loss" in scenario["run"] or "delay" in scenario["run"]
+
+
+def _has_absences(scenario: Described) -> bool:
+    return '"absent":' in json.dumps(scenario["game"], default=str)
+
+
+def _clips_to_a_given_range(scenario: Described) -> bool:
+    return bool(scenario["run"].get("clip")) and isinstance(scenario["run"].get("rescale"), list | tuple)
+
+
+def _looks_and_then_chooses(scenario: Described) -> bool:
+    timed = [table["name"] for table in rule_tables(scenario) if "revision" in table]
+    return any(name.endswith(("adaptive-play", "fictitious-play", "q-learning")) for name in timed)
+
+
 CHANGES = (
     Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
     Change(2, _sums_fractions, "a congestion game sums fractions in another way"),
@@ -93,6 +116,13 @@ CHANGES = (
     Change(3, _has_gaussian_noise, "Gaussian noise is drawn in another way"),
     Change(3, _skips_between_samples, "event skipping stops to sample a large game's welfare"),
     Change(4, _skips_between_scattered_steps, "event skipping stops at other steps to take its samples"),
+    Change(4, _has_rule("thompson", "ucb", "gradient"), "this rule guards against wild payoffs"),
+    Change(4, _has_rule("contextual"), "each signal's learner has the start, and only its own payoffs"),
+    Change(4, _misses_measurements, "players back off from an action that brings no measurements"),
+    Change(4, _has_absences, "an absent player's clock runs on"),
+    Change(4, _clips_to_a_given_range, "payoffs are clipped to the range of rescale"),
+    Change(4, _looks_and_then_chooses, "a player that revises replies to the present"),
+    Change(4, _has_own_code, "your own rules may take turns and follow signals in another way"),
 )
 REVISION = max(change.revision for change in CHANGES)
 

@@ -73,6 +73,8 @@ from .primitives import pick_other as pick_other
 from .primitives import pick_weighted as pick_weighted
 from .primitives import power as power
 from .primitives import uniform as uniform
+from .ranks import rank as rank
+from .ranks import ranked as ranked
 from .registry import BUILT_IN as BUILT_IN
 from .registry import as_rule as as_rule
 from .registry import get as get

@@ -18,6 +18,7 @@ from tremble.rules.intervals import ANY, Interval
 from tremble.rules.moves import CONSTANTS, Moves
 from tremble.rules.observations import Alternatives, Observation
 from tremble.rules.primitives import Player
+from tremble.rules.ranks import ORDER
 from tremble.rules.revision import Everyone, OneAtRandom, Revision, as_revision
 from tremble.rules.schedules import Constant, Schedule, Setting
 from tremble.rules.schedules.parsing import as_schedule
@@ -49,7 +50,7 @@ class FromGame:
 class Parameter:
     """One setting of a rule. Users may give one value per player, and a schedule unless it is ``fixed``."""
 
-    default: float | Schedule | FromGame
+    default: float | str | Schedule | FromGame
     allowed: Interval = ANY
     meaning: str = ""
     fixed: bool = False
@@ -102,6 +103,8 @@ class Traits:
     observes: tuple[Observation, ...] = ()
     #: Who revises at each step, unless the rule is given another timing. By default everyone does.
     revision: Revision | None = None
+    #: The rule reads the order of its actions by value, with `rank` and `ranked`.
+    ordered: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.observes, tuple) or not all(isinstance(o, Observation) for o in self.observes):
@@ -250,7 +253,7 @@ class Rule(Displayed):
 
     def _default(self, name: str) -> Schedule | FromGame:
         value = self.parameters[name].default
-        return value if isinstance(value, Schedule | FromGame) else Constant(value)
+        return value if isinstance(value, FromGame) else as_schedule(name, value)
 
     def replace(self, **changes: Any) -> Self:
         """The same rule with some parameters changed."""
@@ -274,7 +277,8 @@ class Rule(Displayed):
         values = self.bind(setting)
         for name, parameter in self.parameters.items():
             values[name].require(parameter.allowed, name, steps)
-        return self.combine(values, setting, steps)
+        values = self.combine(values, setting, steps)
+        return values | {ORDER: Constant(setting.order)} if self.traits.ordered else values
 
     def combine(self, values: dict[str, Schedule], setting: Setting, steps: int) -> dict[str, Schedule]:
         """Override to fold parameters together, or to refuse values that are wrong only in combination."""

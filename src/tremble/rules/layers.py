@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tremble.compiler.generated import generated
@@ -39,6 +39,41 @@ def on_clock(clock: str, function: Function) -> Function:
     """``function``, with the field named ``clock`` as its ``me.step``."""
     lines = [f"step, me.step = me.step, int(me.{clock})", "result = function(me, *arguments)"]
     return generated("timed(me, *arguments)", [*lines, "me.step = step", "return result"], function=function)
+
+
+def within_one_signal(layer: Layer, name: str) -> Layer:
+    """A layer that holds choices, with the rule inside learning only of steps under the signal it chose for.
+
+    That signal is kept in the field ``name``.
+    """
+    around = functools.partial(_keeping_signal, layer.around, name)
+    return replace(layer, around=around, state={**layer.state, name: int})
+
+
+def _keeping_signal(around: Callable[..., Functions], name: str, *inner: Function) -> Functions:
+    start, act, *responses = inner
+    start, act, learn, settle, miss = around(
+        start, _noting_signal(name, act), *(_under_signal(name, each) for each in responses)
+    )
+    return start, act, _unless_other_signal(name, learn, miss), _noting_signal(name, settle), miss
+
+
+@functools.cache
+def _noting_signal(name: str, function: Function) -> Function:
+    lines = [f"me.{name} = me.signal", "return function(me, *arguments)"]
+    return generated("noted(me, *arguments)", lines, function=function)
+
+
+@functools.cache
+def _under_signal(name: str, function: Function) -> Function:
+    lines = [f"signal, me.signal = me.signal, me.{name}", "function(me, *arguments)", "me.signal = signal"]
+    return generated("signalled(me, *arguments)", lines, function=function)
+
+
+@functools.cache
+def _unless_other_signal(name: str, learn: Function, miss: Function) -> Function:
+    lines = [f"if me.signal == me.{name}: learn(me, action, payoff)", "else: miss(me, action)"]
+    return generated("respond(me, action, payoff)", lines, learn=learn, miss=miss)
 
 
 def available(me: Player, wish: int) -> int:

@@ -74,7 +74,7 @@ class _Job:
             values |= learner.sensor.parameters | (party.imitates._asdict() if party.imitates else {})
             for name, value in values.items():
                 own[name] = value
-            for name, vector in learner.rule.constants(actions).items():
+            for name, vector in learner.spec.constants(actions).items():
                 own[name][: len(vector)] = vector
         return facts
 

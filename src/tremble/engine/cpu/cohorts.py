@@ -39,6 +39,7 @@ class Cohort:
     values: Mapping[str, Schedule]
     #: The length of each state vector.
     lengths: Mapping[str, int] = field(default_factory=dict)
+    constants: Mapping[str, NDArray[np.int32]] = field(default_factory=dict)
 
     @cached_property
     def segment_starts(self) -> Ints:
@@ -66,7 +67,7 @@ def rule_cohorts(
     has_vectors = any(isinstance(kind, Vector) for kind in spec.state.values())
     whole = [name for name, parameter in spec.parameters.items() if parameter.whole and has_vectors]
     sizes = [np.broadcast_to(group.values[name].terms[FLAT], players.shape) for name in whole]
-    keys, cohort_of = _distinct_rows(np.column_stack([actions, *sizes]).astype(np.int64))
+    keys, cohort_of = distinct_rows(np.column_stack([actions, *sizes]).astype(np.int64))
     sparse = spec.drawn and len(players) > _MOST_MASKED_MOVERS
     cohorts = []
     for index, (count, *numbers) in enumerate(keys.tolist()):
@@ -78,13 +79,20 @@ def rule_cohorts(
         )
         lengths = {prefix + each.name: each.length or 1 for each in fields for prefix in ("", "_old_")}
         own = {name: schedule.select(members) for name, schedule in group.values.items()}
-        cohorts.append(Cohort(group.rule, program, streams.DECISIONS, players[members], count, own, lengths))
+        constants = spec.constants(count)
+        cohorts.append(
+            Cohort(group.rule, program, streams.DECISIONS, players[members], count, own, lengths, constants)
+        )
     return cohorts
 
 
-def _distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
+def distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
+    """Those rows, and which of them each is. Sorting whole rows is slow, so it is the last resort."""
     if (rows == rows[0]).all():
         return rows[:1], np.zeros(len(rows), dtype=np.int64)
+    if rows.shape[1] == 1:
+        values, which = np.unique(rows[:, 0], return_inverse=True)
+        return values[:, None], which
     return np.unique(rows, axis=0, return_inverse=True)
 
 
@@ -141,7 +149,6 @@ class CohortState:
         padded = (lanes + 15) // 32 * 32 + 16
         #: Each field as (block, player, run), with a last axis for a vector.
         self.arrays: dict[str, NDArray[Any]] = {}
-        self._constants = cohort.rule.constants(cohort.actions) if cohort.purpose == streams.DECISIONS else {}
         slots = [cohort.actions]
         #: Every array that the kernels use.
         self.columns: list[NDArray[Any]] = []
@@ -151,7 +158,7 @@ class CohortState:
                 array = shared[item.shared]
                 length = len(array) if item.vector else 1
             elif item.constant:
-                array, length = self._constants[item.name], len(self._constants[item.name])
+                array, length = cohort.constants[item.name], len(cohort.constants[item.name])
             elif item.vector and layout.by_entry(item):
                 array = np.moveaxis(
                     aligned_zeros((length, padded), dtype)[:, :lanes].reshape(-1, *shape), 0, -1

@@ -77,7 +77,7 @@ class Launcher:
         for group in plan.groups:
             for count in counts_in(plan, group.players):
                 members = group.players[templates["actions"][group.players] == count]
-                for name, vector in group.rule.constants(count).items():
+                for name, vector in group.spec.constants(count).items():
                     templates[name][members, : len(vector)] = vector
         return Setup(
             templates,

@@ -70,6 +70,8 @@ class Setting:
     diameter: int = 1
     #: How many values the signal can take.
     signals: int = 1
+    #: Which order of actions each player has, or all have. See `tremble.rules.ranks.Orders`.
+    order: NDArray[np.int64] | int = 0
 
     @property
     def players(self) -> int:

@@ -64,8 +64,18 @@ class Averaged(Wrapper):
             reason = f", to leave a step after the {discard} discarded" if discard else ""
             raise TrembleError(f"window must be at least {discard + 1}{reason}, but is {window}.")
         clock = Clock(window, discard + 1)
-        inner = self.rule.resolve(setting, int(clock([steps - 1])[0]) + 1)
+        try:
+            # No window is shorter than this, so the rule's schedules are checked at least as far as they go.
+            shortest = max(int(window.extremes(steps)[0].min() + 0.5), discard + 1)
+            inner = self.rule.resolve(setting, (steps - 1) // shortest + 1)
+        except TrembleError:
+            # Counting the windows can be slow, but a schedule may go wrong only after the last.
+            inner = self.rule.resolve(setting, int(clock([steps - 1])[0]) + 1)
         return {name: each if each.constant else Clocked(each, clock) for name, each in inner.items()} | own
+
+    @property
+    def holds(self) -> bool:
+        return True
 
     def layer(self, state: Kinds) -> Layer:
         informed, drawn = self.traits.full_information, self.revision == OneAtRandom()

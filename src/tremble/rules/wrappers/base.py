@@ -37,6 +37,8 @@ class Wrapper(Rule):
     added: ClassVar[Mapping[str, Parameter]]
     #: The rule inside.
     rule: Rule
+    #: Layers that it needs directly around the innermost rule.
+    innermost: ClassVar[tuple[Layer, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -69,6 +71,11 @@ class Wrapper(Rule):
     def traits_around(cls, traits: Traits) -> Traits:
         """Its traits, given those of the rule inside."""
         return traits
+
+    @property
+    def holds(self) -> bool:
+        """Whether one step of the rule inside may last for several of its own."""
+        return False
 
     def layer(self, state: Kinds) -> Layer:
         """What it adds to a player that has this ``state`` so far."""

@@ -20,14 +20,50 @@ _COUNT = Parameter(1, whole=True)
 _counting_visits = functools.partial(on_clock, "_visits")
 
 
+def _awaits_start(me: Player) -> bool:
+    """Whether there is a chosen start, which the present learner has not yet measured."""
+    return bool(me._chosen_start > 0 and not me._begun)
+
+
+def _start_first(choose: Function) -> Function:
+    def start_or_choose(me: Player) -> int:
+        if _awaits_start(me) and not me.unavailable[me._chosen_start - 1]:
+            return int(me._chosen_start - 1)
+        me._begun = True
+        return int(choose(me))
+
+    return start_or_choose
+
+
+@functools.cache
+def _beginning(
+    start: Function, act: Function, learn: Function, settle: Function, miss: Function
+) -> Functions:
+    def settle_and_begin(me: Player, action: int, payoff: float) -> None:
+        me._begun = True
+        settle(me, action, payoff)
+
+    def learn_or_settle(me: Player, action: int, payoff: float) -> None:
+        if not _awaits_start(me):
+            learn(me, action, payoff)
+        elif action == me._chosen_start - 1:
+            settle_and_begin(me, action, payoff)
+        else:
+            # It is still on its way there, within its limits.
+            miss(me, action)
+
+    return start, _start_first(act), learn_or_settle, settle_and_begin, miss
+
+
 class Contextual(Wrapper):
     """Keep a separate learner for each value of the signal, such as the wind's direction.
 
     Only the learner of the present signal acts and learns, and its ``me.step`` counts only its own steps.
-    The t of schedules counts all steps.
+    The t of schedules counts all steps. Each learner begins at a chosen start, if there is one.
     """
 
     name = "contextual"
+    innermost = (Layer(_beginning, {"_begun": bool}, inside=_start_first),)
 
     def __init__(self, rule: Rule | type[Rule] | str | None = None, *ordered: Any, **named: Any) -> None:
         super().__init__(rule, *ordered, **named)
@@ -65,7 +101,7 @@ class Contextual(Wrapper):
         switch = _switcher(tuple((name, lengths.get(name)) for name in own))
         return Layer(
             functools.partial(_in_context, switch),
-            {"_visits": float, "_context": int, **kept},
+            {"_visits": float, "_context": int, "_chosen_start": int, **kept},
             dict.fromkeys(["_signals", *(f"_length_{name}" for name in _sized(own))], _COUNT),
             inside=functools.partial(_inside, switch),
         )
@@ -120,6 +156,7 @@ def _in_context(switch: Function, start: Function, act: Function, *others: Funct
     def settle_and_count(me: Player, action: int, payoff: float) -> None:
         # A payoff is for the learner that acted, but a chosen start has no act before it.
         switch(me, me.signal)
+        me._chosen_start = action + 1
         settle(me, action, payoff)
         me._visits += 1
 

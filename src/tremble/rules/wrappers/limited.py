@@ -57,9 +57,12 @@ class Limited(Wrapper):
     def constants(self, actions: int) -> dict[str, NDArray[np.int32]]:
         return super().constants(actions) | ({"_distance": self.moves.distances} if self.moves else {})
 
+    @property
+    def holds(self) -> bool:
+        return not (self.traits.shared_clock or self.traits.observations or self.revision == OneAtRandom())
+
     def layer(self, state: Kinds) -> Layer:
-        in_step = self.traits.shared_clock or self.traits.observations or self.revision == OneAtRandom()
-        around = functools.partial(_limiting, _towards if self.moves else available, not in_step)
+        around = functools.partial(_limiting, _towards if self.moves else available, self.holds)
         return Layer(around, _STATE, {"_dwell": self.added["dwell"]})
 
 

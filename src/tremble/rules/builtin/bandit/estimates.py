@@ -1,11 +1,12 @@
 """Each action's mean payoff, how far to trust it, and a watch for change.
 
-Every size here is a mean absolute deviation of the player's own payoffs. So no unit or offset matters, and
-one wild measurement counts for less than it would in a variance.
+Every size here is a mean absolute deviation of the player's own payoffs. So no unit or offset matters. A wild
+payoff is believed only if its action, which is played again at once, brings another.
 """
 
 import math
 
+from tremble.rules.builtin.bandit import outliers
 from tremble.rules.contract import Parameter, Vector
 from tremble.rules.intervals import BELOW_ONE, POSITIVE
 from tremble.rules.primitives import Player, pick_best
@@ -26,6 +27,9 @@ STATE: dict[str, type | Vector] = {
     "noise": float,
     "rise": float,
     "fall": float,
+    # One more than the action whose last payoff was wild, or 0.
+    "doubted": int,
+    **outliers.STATE,
 }
 #: The steps that ``spread`` and ``noise`` look back over.
 _SPREAD_MEMORY, _NOISE_MEMORY = 100.0, 20.0
@@ -40,6 +44,18 @@ def score(me: Player, k: int, errors: float) -> None:
     bonus = errors * me.spread / math.sqrt(max(me.counts[k], _LEAST_COUNT))
     known = me.means[k] + bonus if me.counts[k] > _LEAST_COUNT else math.inf
     me.scores[k] = -math.inf if me.unavailable[k] else known
+
+
+def choose(me: Player) -> int:
+    """The action with the best score, unless another's payoff is in doubt."""
+    if me.doubted > 0 and not me.unavailable[me.doubted - 1]:
+        return int(me.doubted - 1)
+    # If payoffs have hardly varied yet, only a second try can show that a first was wild.
+    if me.gaps < outliers.FIRST_GAPS and me.measured > me.actions + 1:
+        for k in range(me.actions):
+            if me.counts[k] <= 1 and not me.unavailable[k]:
+                me.scores[k] = math.inf
+    return pick_best(me, me.scores)
 
 
 def surest(me: Player) -> int:
@@ -63,11 +79,23 @@ def _has_changed(me: Player, action: int, payoff: float) -> bool:
 
 
 def update(me: Player, action: int, payoff: float) -> None:
+    if outliers.finds_early_outlier(me, payoff):
+        me.noise, me.rise, me.fall = 0.0, 0.0, 0.0
+        for k in range(me.actions):
+            if abs(me.means[k] - payoff) > outliers.fence(me):
+                me.counts[k] = 0.0
+    known = me.counts[action] > 0
+    wild = abs(payoff - (me.means[action] if known else me.level)) > outliers.fence(me)
+    tame = outliers.tamed(me, payoff)
+    if wild and me.doubted != action + 1:
+        me.doubted = action + 1
+        return
+    me.doubted = 0
     me.measured += 1
     if me.measured > 1:
-        me.spread += (abs(payoff - me.level) - me.spread) / min(me.measured - 1, _SPREAD_MEMORY)
-    me.level += (payoff - me.level) / min(me.measured, _SPREAD_MEMORY)
-    changed = me.counts[action] > 0 and _has_changed(me, action, payoff)
+        me.spread += (abs(tame - me.level) - me.spread) / min(me.measured - 1, _SPREAD_MEMORY)
+    me.level += (tame - me.level) / min(me.measured, _SPREAD_MEMORY)
+    changed = known and (wild or _has_changed(me, action, payoff))
     for k in range(me.actions):
         me.counts[k] = (min(me.counts[k], 1.0) if changed else me.counts[k]) * (1 - me.forgetting)
     if changed:

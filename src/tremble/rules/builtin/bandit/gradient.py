@@ -1,8 +1,10 @@
 """Climbing a slope, for actions that have an order."""
 
+from tremble.rules.builtin.bandit import outliers
 from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits
 from tremble.rules.intervals import RATE, UNIT
 from tremble.rules.primitives import Player, exp, normal
+from tremble.rules.ranks import rank, ranked
 
 #: The steps that ``level`` and ``spread`` look back over.
 _LEVEL_MEMORY, _SPREAD_MEMORY = 10.0, 40.0
@@ -11,12 +13,14 @@ _LEAST_RADIUS = 0.35
 
 
 def _nearest(me: Player, point: float) -> int:
+    """The available action whose rank is nearest to ``point``."""
     chosen = int(min(max(point + 0.5, 0.0), me.actions - 1.0))
-    if me.unavailable[chosen]:
-        for k in range(me.actions):
-            if not me.unavailable[k] and (me.unavailable[chosen] or abs(k - point) < abs(chosen - point)):
-                chosen = k
-    return chosen
+    if me.unavailable[ranked(me, chosen)]:
+        for place in range(me.actions):
+            nearer = me.unavailable[ranked(me, chosen)] or abs(place - point) < abs(chosen - point)
+            if nearer and not me.unavailable[ranked(me, place)]:
+                chosen = place
+    return ranked(me, chosen)
 
 
 def _set_radius(me: Player, radius: float) -> None:
@@ -30,6 +34,9 @@ class Gradient(Rule):
     payoff less the recent mean, in mean absolute deviations, up to 3. The centre moves by ``step_size *
     advantage * (action − centre)``. The radius grows if far trials pay, and shrinks if near ones do. It finds
     a local peak, in any units, and with many actions much sooner than a rule that tries each.
+
+    Actions that are numbers are taken in the order of their values, and others as they are listed. A payoff
+    that lies over four times as far out as any recent one counts as only that far.
     """
 
     name = "gradient"
@@ -37,8 +44,11 @@ class Gradient(Rule):
         "step_size": Parameter(0.1, RATE, "learning step", search=(0.01, 0.5)),
         "resolution": Parameter(0.02, UNIT, "least radius, as a share of the actions", search=(1e-3, 0.2)),
     }
-    state = {"centre": float, "radius": float, "measured": float, "level": float, "spread": float}
-    traits = Traits(family="bandit", source="after Williams 1992", checked=UNCHECKED)
+    state = {
+        **dict.fromkeys(("centre", "radius", "measured", "level", "spread"), float),
+        **outliers.STATE,
+    }
+    traits = Traits(ordered=True, family="bandit", source="after Williams 1992", checked=UNCHECKED)
 
     @staticmethod
     def start(me: Player) -> None:
@@ -55,17 +65,19 @@ class Gradient(Rule):
 
     @staticmethod
     def learn(me: Player, action: int, payoff: float) -> None:
+        outliers.finds_early_outlier(me, payoff)
+        gain = outliers.tamed(me, payoff) - me.level
+        offset = rank(me, action) - me.centre
         me.measured += 1
-        gain, offset = payoff - me.level, action - me.centre
         me.level += gain / min(me.measured, _LEVEL_MEMORY)
         if me.measured > 1:
             me.spread += (abs(gain) - me.spread) / min(me.measured - 1, _SPREAD_MEMORY)
         if me.spread > 0:
-            step, reach = me.step_size * gain / max(me.spread, abs(gain) / 3), offset / me.radius
+            step, radii = me.step_size * gain / max(me.spread, abs(gain) / 3), offset / me.radius
             me.centre = min(max(me.centre + step * offset, 0.0), me.actions - 1.0)
-            _set_radius(me, me.radius * exp(step * (min(reach * reach, 9.0) - 1) / 4))
+            _set_radius(me, me.radius * exp(step * (min(radii * radii, 9.0) - 1) / 4))
 
     @staticmethod
     def settle(me: Player, action: int, payoff: float) -> None:
-        me.centre, me.level, me.measured = action, payoff, 1
+        me.centre, me.level, me.last, me.measured = rank(me, action), payoff, payoff, 1
         _set_radius(me, 0.0)

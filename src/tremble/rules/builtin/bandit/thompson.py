@@ -3,7 +3,7 @@
 from tremble.rules.builtin.bandit import estimates
 from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits
 from tremble.rules.intervals import POSITIVE
-from tremble.rules.primitives import Player, normal, pick_best
+from tremble.rules.primitives import Player, normal
 
 
 class Thompson(Rule):
@@ -15,6 +15,9 @@ class Thompson(Rule):
     It adds up how far its payoffs surprise it. Past ``patience`` it takes the world to have changed, and
     counts all that it knew of each action as one measurement. Counts also fade by ``forgetting``, and an
     action whose count falls to a quarter is tried again.
+
+    A payoff that lies over four times as far out as any recent one is set aside, and its action is played
+    again. If the next is as wild, the world has changed.
     """
 
     name = "thompson"
@@ -33,4 +36,4 @@ class Thompson(Rule):
     def act(me: Player) -> int:
         for k in range(me.actions):
             estimates.score(me, k, me.width * normal(me))
-        return pick_best(me, me.scores)
+        return estimates.choose(me)

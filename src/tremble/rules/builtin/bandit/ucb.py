@@ -5,15 +5,16 @@ import math
 from tremble.rules.builtin.bandit import estimates
 from tremble.rules.contract import UNCHECKED, Parameter, Rule, Traits
 from tremble.rules.intervals import POSITIVE
-from tremble.rules.primitives import Player, pick_best
+from tremble.rules.primitives import Player
 
 
 class Ucb(Rule):
     """Play the action whose mean payoff could plausibly be highest. It needs no payoff range.
 
     An action scores its mean plus ``width * spread * √(2 ln(1 + all counts) / its count)``. The spread,
-    the counts and the watch for change are those of thompson. Only ties are broken at random, so players
-    that share a plant may explore in step, and mistake one another's effects for their own.
+    the counts and the watches for change and for wild payoffs are those of thompson. Only ties are broken at
+    random, so players that share a plant may explore in step, and mistake one another's effects for their
+    own.
     """
 
     name = "ucb"
@@ -35,4 +36,4 @@ class Ucb(Rule):
         errors = me.width * math.sqrt(2 * math.log(1 + total))
         for k in range(me.actions):
             estimates.score(me, k, errors)
-        return pick_best(me, me.scores)
+        return estimates.choose(me)

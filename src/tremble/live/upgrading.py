@@ -1,0 +1,58 @@
+"""Opening agents that releases 0.1.0 and 0.2.0 saved, with all that they had learned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tremble.arrays import Arrays
+from tremble.live import inputs
+from tremble.live.cohort import Cohort
+from tremble.live.settings import Settings
+from tremble.rules import Gradient, Thompson, Ucb
+from tremble.rules.builtin.bandit import outliers
+from tremble.rules.ranks import ORDER
+from tremble.rules.wrappers.base import unwrapped
+
+#: A contextual rule keeps each field once for the present signal, and once for all signals.
+_PREFIXES = ("", "_all_")
+#: The furthest of many normal payoffs is about this many mean absolute deviations out.
+_REACH_PER_SPREAD = 4
+
+
+def upgraded(saved: Mapping[str, Any], cohort: Cohort, settings: Settings) -> Mapping[str, Any]:
+    """A cohort's ``saved`` fields, as it has them today. Any of the user's own that are missing stay so."""
+    if "_failures" in saved:
+        return saved
+    core = unwrapped(cohort.rule)[0]
+    watches = isinstance(core, Thompson | Ucb | Gradient)
+    learned = core.state.keys() - ({*outliers.STATE, "doubted"} if watches else set())
+    fields: Arrays = {name: np.array(value) for name, value in saved.items()}
+    for name in cohort.spec.state:
+        if name.removeprefix("_all_") not in learned:
+            fields.setdefault(name, np.zeros_like(cohort.kept[name]))
+    for prefix in _PREFIXES:
+        if watches and f"{prefix}spread" in fields:
+            _find_reach(fields, prefix)
+        if isinstance(core, Gradient) and f"{prefix}centre" in fields:
+            fields[f"{prefix}centre"] = _as_rank(fields[f"{prefix}centre"], cohort)
+        if f"{prefix}_visits" in fields:
+            fields[f"{prefix}_begun"] = fields[f"{prefix}_visits"] > 0
+    if "_chosen_start" in fields and settings.start is not None:
+        starts = inputs.actions(settings, [settings.start[agent] for agent in cohort.members], cohort.members)
+        fields["_chosen_start"] = np.where(fields["_start"], 0, starts + 1)
+    return fields
+
+
+def _find_reach(fields: Arrays, prefix: str) -> None:
+    spread = fields[f"{prefix}spread"]
+    fields[f"{prefix}reach"] = _REACH_PER_SPREAD * spread
+    fields[f"{prefix}gaps"] = np.where(spread > 0, outliers.FIRST_GAPS, 0)
+    fields[f"{prefix}last"] = fields[f"{prefix}level"]
+
+
+def _as_rank(centre: Any, cohort: Cohort) -> Any:
+    """A centre was a position in the list of actions. The action nearest to it stays the best."""
+    nearest = (centre + 0.5).astype(np.int64).clip(0, cohort.actions - 1)
+    ranks = cohort.spec.constants(cohort.actions)["_rank_of"]
+    return centre + (ranks[cohort.kept[ORDER] * cohort.actions + nearest] - nearest)
