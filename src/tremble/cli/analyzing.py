@@ -48,11 +48,10 @@ def analyze(
 
     scenario, settings, notes = exact_study(source, learning, rescale=rescale)
     with progress_bar("Analysing", waiting="Analysing"):
-        from tremble.studies.scoring import is_noisy
+        from tremble.studies.scoring import beyond_theorems, is_noisy
 
-        found = tremble.analyze(
-            scenario.game, scenario.rule, noisy=is_noisy(scenario.noise), local=local, **settings
-        )
+        noisy = is_noisy(scenario.noise) or bool(beyond_theorems(scenario.settings))
+        found = tremble.analyze(scenario.game, scenario.rule, noisy=noisy, local=local, **settings)
         if alpha_rank is not None:
             found.alpha_rank = exact.alpha_rank(scenario.game, alpha_rank)
     found.notes += notes

@@ -31,7 +31,7 @@ def model_for(
     """
     history = min((each.traits.history for each in rules_in(rule)), default=1)
     large = require_game(game).log10_profiles * history > math.log10(_FEW_STATES)
-    if large or counted or isinstance(game, Population):
+    if large or counted or isinstance(game.original, Population):
         with contextlib.suppress(NotCountableError):
             model = CountModel(game, rule, rescale, steps)
             if model.census.merges and not (large and model.log10_counts() > game.log10_profiles - _SAVING):

@@ -30,7 +30,7 @@ def judge_conditions(
     """A condition that fails, if any does, and those that could not be checked."""
     traits = groups[0].rule.traits
     if noisy and not traits.tolerates_noise:
-        return "payoffs without noise", []
+        return "payoffs without noise, delay or loss", []
     if any(group.rule.revision != traits.timing for group in groups):
         return "the rule's own timing of revisions", []
     if freezes:

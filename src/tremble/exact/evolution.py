@@ -156,7 +156,7 @@ def law_at(
 def scheduled_model(game: Game, rule: Rules, rescale: Rescale, start: Start) -> Model | CountModel:
     """The model whose limit a schedule is judged against. It refuses what it can before a chain is built."""
     model = model_for(game, rule, rescale)
-    if isinstance(model, CountModel) and start is not None and not isinstance(game, Population):
+    if isinstance(model, CountModel) and start is not None and not isinstance(game.original, Population):
         # A start tells the players apart, which the chain on profiles can follow if it fits.
         with contextlib.suppress(TooLargeError):
             require_limit(apart := Model(game, rule, rescale))

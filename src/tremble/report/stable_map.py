@@ -1,22 +1,29 @@
 """An exact sweep's stable outcomes or waiting times, as plain data and as a page."""
 
 import json
+import math
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from tremble.report.analysis import exp_text
+from tremble.limits import count_text
 from tremble.report.page import Caution, Grid, Heading, Page
 
 _MOST_ROWS = 60
 NO_ANSWER = "no answer"
 
 
+def _steps_text(log: float) -> str:
+    if log == math.inf:
+        return "maybe never"
+    return f"{math.exp(log):,.6g}" if log < 700 else count_text(log / math.log(10))
+
+
 def verdicts_of(results: xr.Dataset) -> Any:
     """In words, with an axis for each swept name."""
     if "waiting_time" in results:
-        words = np.vectorize(exp_text)(results["log_waiting_time"].fillna(0).values)
+        words = np.vectorize(_steps_text)(results["log_waiting_time"].fillna(0).values)
     else:
         words = np.char.add(results["stable"].values, np.where(results["proved"].values, "", ", only local"))
     return np.where(results["error"].values == "", words, NO_ANSWER)

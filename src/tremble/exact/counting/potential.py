@@ -57,7 +57,7 @@ def potential_stability(model: CountModel) -> Stability | None:
         choices = np.flatnonzero(census.action_of).tolist()
         for batch in _spread(model, Paymaster(census.crowd), start, choices):
             floor = max(floor, batch.low.max())
-            best = _Reached(*map(np.concatenate, zip(best, batch, strict=True)))
+            best = _Reached._make(map(np.concatenate, zip(best, batch, strict=True)))
             best = best.at(np.flatnonzero(best.high >= floor))
             if len(best.counts) > _MOST_COUNTS / 100:
                 return None

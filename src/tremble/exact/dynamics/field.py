@@ -79,7 +79,7 @@ class MeanDynamics(Displayed):
             for player, owner in owners.items()
             for label in game.labels(player)
         ]
-        if isinstance(game, Population):
+        if isinstance(game.original, Population):
             self.labels = list(game.resources)
 
     @property
@@ -207,7 +207,7 @@ def _is_nested(strategies: Any) -> bool:
 
 def _as_populations(game: Game, apart: bool) -> Game:
     """Their size plays no part in the limit."""
-    if isinstance(game, Population) or game.players != 2:
+    if isinstance(game.original, Population) or game.players != 2:
         return game
     row, column = np.moveaxis(game.table().payoffs, -1, 0)
     if game.table().crowd() and not apart:

@@ -18,7 +18,7 @@ def mean_payoffs(game: Game, crowd: Crowd) -> tuple[Callable[[Floats], Floats], 
     """The function, and words for it."""
     if crowd.limit:
         return crowd.limit, "the limit's payoffs"
-    if not isinstance(game, Population) and game.has_at_most(MOST_PROFILES):
+    if not isinstance(game.original, Population) and game.has_at_most(MOST_PROFILES):
         return partial(_matched, crowd, game.table().payoffs), "the mean payoffs of groups drawn from it"
     return partial(_interpolated, crowd, Paymaster(crowd)), "payoffs interpolated between whole counts"
 

@@ -124,7 +124,7 @@ class _Search:
 
     def _payoff_gaps(self, face: Face, point: Floats) -> Floats:
         paid = self._payoffs(point)
-        return np.concatenate([paid[used] - paid[used[0]] for used in face])
+        return np.hstack([paid[used] - paid[used[0]] for used in face], dtype=np.float64)
 
     def _drawn(self, face: Face, evenness: float = 1.0) -> Floats:
         point = np.zeros(self._size)

@@ -43,8 +43,7 @@ class StrategyDrift:
     def __init__(self, game: Game, rule: Rules, rescale: Rescale) -> None:
         for each in rules_in(rule):
             require_strategy(each)
-        if isinstance(game, Population):
-            crowd = game.crowd()
+        if isinstance(game.original, Population) and (crowd := game.crowd()):
             self._learners = [party.learner for party in parties_of(game, crowd, rule, 1, rescale)[1]]
             if len(self._learners) > len(crowd.sizes):
                 raise TrembleError("Mean dynamics need one rule for each population.")

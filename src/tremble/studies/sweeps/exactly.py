@@ -20,6 +20,7 @@ from tremble.rules.groups import Rules, rules_in
 from tremble.studies.sweeps.grid import Axes, for_each_cell, labels_of
 
 Answer = TypeVar("Answer")
+_NOTHING_STABLE: tuple[str, bool, dict[str, float]] = ("", False, {})
 #: Each of the keywords of `sweep`, as it is when it is not given.
 _UNSET = dataclasses.asdict(Run()) | {
     "client": None,
@@ -62,7 +63,7 @@ def exact_sweep(
             results = xr.Dataset({"waiting_time": (dims, np.exp(logs)), "log_waiting_time": (dims, logs)})
         results.attrs = {"method": EXACT, "until": getattr(given["until"], "__name__", str(given["until"]))}
     else:
-        stable, proved, shares = zip(*in_each_cell(partial(_stable, **given), ("", False, {})), strict=True)
+        stable, proved, shares = zip(*in_each_cell(partial(_stable, **given), _NOTHING_STABLE), strict=True)
         actions = list(dict.fromkeys(action for each in shares for action in each))
         table = [[each.get(action, np.nan) for action in actions] for each in shares]
         variables = {
