@@ -45,7 +45,7 @@ def tolled(game: Game) -> Game:
         raise TrembleError(
             f"Tolls are for congestion games, and {game.name} is not one. Use marginal_contribution."
         )
-    return _Tolled(game, {"design": "tolls"})
+    return Tolled(game, {"design": "tolls"})
 
 
 def marginal_contribution(game: Game, baseline: Baseline = None) -> Game:
@@ -62,29 +62,29 @@ def marginal_contribution(game: Game, baseline: Baseline = None) -> Game:
     # Each pays the welfare, less something that does not depend on the player's own action.
     aligned: Designed | None = None
     if isinstance(game, Congestion):
-        aligned = _Tolled(game, keys)
+        aligned = Tolled(game, keys)
     elif isinstance(game, Graphical) and game.combine == "sum":
-        aligned = _Paired(game, keys, _paying_for_neighbours(game), game)
+        aligned = Paired(game, keys, _paying_for_neighbours(game), game)
     if aligned and baseline is None:
         return aligned
     if isinstance(game, Population):
-        aligned = _Paired(game, keys, _paying_for_others(game), game)
+        aligned = Paired(game, keys, _paying_for_others(game), game)
         if baseline is None:
-            return _FromBaseline(aligned, keys, np.zeros(1, np.int64))
+            return FromBaseline(aligned, keys, np.zeros(1, np.int64))
     game.require_probes()
     alike = baseline is None or isinstance(baseline, int | str | np.integer)
     given: Any = [baseline or 0] * game.players if alike else baseline
     profile = np.array(game.profile(given))
     keys = keys | {"baseline": profile.tolist()}
     if aligned:
-        return _FromBaseline(aligned, keys, profile)
+        return FromBaseline(aligned, keys, profile)
     if game.timed or not game.has_at_most(game.most_listed):
-        return _Probed(game, keys, profile)
+        return Probed(game, keys, profile)
     table = game.table()
     welfare = counted_sum(table.payoffs, table.payoff_unit)
     parts = [welfare - welfare.take([action], axis=player) for player, action in enumerate(profile)]
     paid = Table(amount(np.stack(parts, axis=-1), table.payoff_unit))
-    return _Listed(game, keys, paid, game if game.resources else table)
+    return Listed(game, keys, paid, game if game.resources else table)
 
 
 def _require_undesigned(game: Game) -> None:
@@ -128,7 +128,7 @@ class Designed(Wrapper):
         return self.original.describe() | self._keys
 
 
-class _Tolled(Designed):
+class Tolled(Designed):
     def __init__(self, original: Congestion, keys: dict[str, Any]) -> None:
         super().__init__(original, keys)
         self._market = original
@@ -144,7 +144,7 @@ class _Tolled(Designed):
         return self._market.code(tolls=True)
 
 
-class _Paired(Designed):
+class Paired(Designed):
     """Players are paid as in one game, and results report another, whose totals serve both."""
 
     def __init__(self, original: Game, keys: dict[str, Any], paid: Game, true: Game) -> None:
@@ -172,7 +172,7 @@ class _Paired(Designed):
         return crowd and replace(crowd, code=self.code())
 
 
-class _Listed(_Paired):
+class Listed(Paired):
     """The contributions of a small game, in a table."""
 
     in_python, check_cost, most_listed = False, Table.check_cost, Table.most_listed
@@ -245,7 +245,7 @@ class _Baseline(NamedTuple):
     unit: Unit
 
 
-class _FromBaseline(Designed):
+class FromBaseline(Designed):
     """Another design, less what it would pay each player for its baseline."""
 
     def __init__(self, aligned: Designed, keys: dict[str, Any], baseline: Ints) -> None:
@@ -311,7 +311,7 @@ def _less_baseline(payoff: Callable[..., float]) -> Callable[..., float]:
     return less_baseline
 
 
-class _Probed(Designed):
+class Probed(Designed):
     """For any game that can be asked: each step tries one more profile for each player."""
 
     in_python, divisible, most_listed = True, False, BlackBox.most_listed
