@@ -1,6 +1,7 @@
 """What is compiled, when, and what happens to code that is wrong. Caching needs separate processes."""
 
 import json
+import math
 import os
 import random
 import subprocess
@@ -236,7 +237,7 @@ def _forgets_an_import(me, action, payoff):
 
 
 def _overflows(me, action, payoff):
-    me.best = tr.rules.exp(payoff) > 1
+    me.best = math.exp(payoff) > 1
 
 
 @pytest.mark.parametrize(
@@ -245,7 +246,7 @@ def _overflows(me, action, payoff):
         (_keeps_in_a_field, r"me.best = payoff\n.*holds an int"),
         (_keeps_in_a_vector, r"\+= payoff\n.*holds an int"),
         (_forgets_an_import, r"line \d+: Mine uses 'pick_other'"),
-        (_overflows, r"OverflowError.*line \d+: me.best = tr"),
+        (_overflows, r"OverflowError.*line \d+: me.best = math"),
     ],
 )
 def test_a_slip_in_a_rule_is_shown_on_its_line(learn, message):
