@@ -1,6 +1,7 @@
 """Payoffs that are equal as fractions are equal as floats, in every game and wrapper, unit and offset."""
 
 import itertools
+import json
 import math
 from fractions import Fraction
 
@@ -10,6 +11,7 @@ import pytest
 import tremble as tr
 from tremble.games import BlackBox, Changing, Congestion, Graphical, Population, Table, marginal_contribution
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
+from tremble.results.changes import why_paths_differ
 
 M = np.array([[1, 3, 0, 3], [0, 2, 2, 3], [1, 1, 0, 2], [1, 3, 1, 0]])
 #: Each is a unit, and an offset in that unit.
@@ -166,3 +168,22 @@ def test_welfare_that_cancels_has_no_price_of_anarchy():
     payoffs[:, 0, 0] = [[0.1, 0.2, -0.3], [0, 1, 1]]
     with pytest.raises(tr.TrembleError, match="and 0 at the worst equilibrium"):
         tr.games.price_of_anarchy(Table(payoffs))
+
+
+@pytest.mark.parametrize(
+    ("game", "differs"),
+    [
+        (Population(0.1 * M, 5), False),
+        (Population(M, [4, 2], actions=2), True),
+        (Population(np.sqrt(M), 5), True),
+        (Changing({0: Table.symmetric(M), 5: Table.symmetric(M.T)}), False),
+        (Changing({0: Table.symmetric(M), 5: Table.symmetric(M.T)}, drift=True), True),
+        (Changing(marginal_contribution(Table.symmetric(M))), True),
+        (tr.games.tolled(tr.load_game("braess")), False),
+        (Congestion([0, 1], tr.games.Lookup([0, 1], [0, 3]), players=3), True),
+    ],
+)
+def test_older_work_resumes_only_where_its_sums_are_the_same(game, differs):
+    described = json.loads(json.dumps(game.describe(), default=np.ndarray.tolist))
+    scenario = {"game": described, "rule": {"name": "best-of-two"}, "run": {}}
+    assert bool(why_paths_differ({"tremble_version": "0.2.0", "paths_revision": 3}, scenario)) == differs

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tremble.errors import TrembleError
+from tremble.games.sums import common_unit
 
 #: A scenario as plain data, as the version that ran it described it, with any digests of the user's ``code``.
 Described = Mapping[str, Any]
@@ -108,6 +109,22 @@ def _looks_and_then_chooses(scenario: Described) -> bool:
     return any(name.endswith(("adaptive-play", "fictitious-play", "q-learning")) for name in timed)
 
 
+def _counts_in_a_unit(game: Described) -> bool:
+    if "games" in game:
+        stages = list(game["games"].values())
+        joins_signals = "signal" not in game and len(stages) > 1 and "wind" in str(stages)
+        return bool(game.get("drift")) or joins_signals or any(map(_counts_in_a_unit, stages))
+    kind = game.get("kind")
+    if game.get("design") == "marginal-contribution" or kind == "demand-response":
+        return True
+    if kind == "population" and "matrix" in game:
+        is_listed = isinstance(game["matrix"], list)
+        return isinstance(game["players"], list) or not (is_listed and common_unit(game["matrix"]))
+    # Lookups have values, and only a negative coefficient lets terms cancel.
+    prices = str(game["prices"]) if kind == "congestion" else ""
+    return "values" in prices or ("-" in prices and _has_fractions(game))
+
+
 CHANGES = (
     Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
     Change(2, _sums_fractions, "a congestion game sums fractions in another way"),
@@ -123,6 +140,7 @@ CHANGES = (
     Change(4, _clips_to_a_given_range, "payoffs are clipped to the range of rescale"),
     Change(4, _looks_and_then_chooses, "a player that revises replies to the present"),
     Change(4, _has_own_code, "your own rules may take turns and follow signals in another way"),
+    Change(4, lambda scenario: _counts_in_a_unit(scenario["game"]), "this game sums its payoffs exactly"),
 )
 REVISION = max(change.revision for change in CHANGES)
 
