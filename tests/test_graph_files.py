@@ -136,6 +136,7 @@ def test_a_doubtful_list_is_a_question(load, text, answer, expected):
         ("0 1\n2", "line 2: every line needs two nodes"),
         ("3 3 9\n1 2\n2 3", "line 2: every line needs two nodes"),
         ("0 1\n1 2\nThe end", "line 3.*# before a note"),
+        ("0 1\nn/a 2\n2 3", "line 2: only this line has a node that is no number, 'n/a'"),
         ("New York Boston", "double quotes"),
         ("0 1 nan", "a weight must be a number"),
         ("0;1;1,500", "a weight must be a number"),

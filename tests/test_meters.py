@@ -99,16 +99,36 @@ def test_a_sum_converts_its_units_and_may_stand_beside_other_loads():
         read_appliances(table, load_sum=["a [kWh]", "b [W]"])
 
 
-@pytest.mark.parametrize("heading", ["S (kVA)", "мощность (кВт)", "use kWh/day", "Phase 1 kW", "I [A]"])
+@pytest.mark.parametrize(
+    "heading", ["S (kVA)", "мощность (кВт)", "use kWh/day", "Phase 1 kW", "I [A]", "Watts", "сила, кВт"]
+)
 def test_a_unit_that_is_not_understood_is_a_question(heading):
     frame = pd.DataFrame({heading: 4 * USE}, STARTS)
     assert {"loads_unit": "kW"} in offered(read_appliances, frame)
     assert_usual_day(read_appliances(frame, loads_unit="kW"))
 
 
-def test_the_unit_of_a_rate_does_not_single_out_a_load():
-    frame = pd.DataFrame({"Preis pro kWh": SUN + 0.3, "Menge": USE}, STARTS)
+@pytest.mark.parametrize("rate", ["Preis pro kWh", "PricePerKWh", "ct kWh", "EUR/MWh"])
+def test_the_unit_of_a_rate_does_not_single_out_a_load(rate):
+    frame = pd.DataFrame({rate: SUN + 0.3, "Menge": USE}, STARTS)
     assert {"load_columns": ["Menge"]} in offered(read_appliances, frame)
+
+
+def test_a_unit_may_be_part_of_a_description_in_each_row():
+    assert_usual_day(read_appliances(pd.DataFrame({"v": 4 * USE, "type": "Active Import (kW)"}, STARTS)))
+    assert {"loads_unit": "kW"} in offered(read_appliances, pd.DataFrame({"v": USE, "uom": "kVA"}, STARTS))
+
+
+def test_a_date_in_the_title_makes_a_table_an_export(tmp_path):
+    frame = pd.DataFrame({"in": USE, "out": SUN}, STARTS.time)
+    (tmp_path / "a.csv").write_text(f"17 Septemba 2024\n\n{frame.to_csv(lineterminator=chr(10))}")
+    assert {"load_columns": ["in"]} in offered(read_appliances, tmp_path / "a.csv")
+
+
+def test_an_export_with_both_midnights_may_give_ends():
+    use = pd.Series([0, *USE], pd.date_range(DAY, periods=97, freq="15min"))
+    assert offered(read_appliances, use, day=DAY) == [{"loads_stamps": "end"}, {"loads_stamps": "start"}]
+    assert_usual_day(read_appliances(use, day=DAY, loads_stamps="end"))
 
 
 @pytest.mark.parametrize("header", ["name (kW),00:00,12:00", "name,00:00,12:00\n,kW,kW"])

@@ -84,7 +84,7 @@ SAME_LOADS = {
 def test_the_same_loads(workbook, name):
     notes = [["From", STAMPS[1]], ["To", STAMPS[3]], ["Meter", 7]]
     path = workbook(notes, SAME_LOADS[name])
-    keys = {"load_columns": "all"} if "dates" in name or "and dated" in name else {}
+    keys = {"load_columns": "all"} if "dates" in name or "dated" in name else {}
     assert not keys or keys in offered(read_appliances, path)
     found = read_appliances(path, **keys)
     assert (found.names, found.minutes) == (["oven", "car"], MINUTES)

@@ -88,9 +88,9 @@ def table_rows(lines: Iterable[list[str]]) -> Rows:
     return {number: [cell.strip() for cell in line] for number, line in enumerate(lines, 1) if any(line)}
 
 
-def heading_line(rows: Rows, names: Iterable[str | int] = ("source", "target")) -> int | None:
+def heading_line(rows: Rows, names: Iterable[str] = ("source", "target")) -> int | None:
     """The line, near the top, that has these names. The default ones are NetworkX's and Gephi's."""
-    wanted = {name.casefold() if isinstance(name, str) else name for name in names}
+    wanted = {name.casefold() for name in names}
     top = itertools.islice(rows.items(), 20)
     return next((line for line, cells in top if wanted <= {cell.casefold() for cell in cells}), None)
 
@@ -114,8 +114,14 @@ def read_edges(rows: Rows, settings: GraphSettings, comments: str = "") -> Edges
     *ends, weight = _columns(cells, labels[:width], settings, comments)
     if (blank := np.flatnonzero((cells[:, ends] == "").any(axis=1))).size:
         raise _bad_line(lines[blank[0]], rows[lines[blank[0]]])
-    if len(lines) > 1 and _are_words(cells[-1, ends]) and _are_numbers(cells[:-1, ends]):
-        raise TrembleError(f"line {lines[-1]}: only this line has no numbered nodes. Put # before a note.")
+    words = [node for node in set(cells[:, ends].flat) if not NUMBER.fullmatch(node)]
+    if 0 < len(words) < 3 and len(lines) > 2 and not settings.edge_columns:
+        odd = np.flatnonzero(np.isin(cells[:, ends], words).any(axis=1))
+        if len(odd) == 1:
+            problem = f"line {lines[odd[0]]}: only this line has a node that is no number, {words[0]!r:.40}."
+            raise Question(
+                f"{problem} Mend it, or put # before a note.", edge_columns=[[k + 1 for k in ends]]
+            )
     edges = Edges(cells[:, ends], None, lines)
     if weight is not None:
         edges.weights = as_weights(edges, _texts_of_weights(edges, cells[:, weight].tolist(), settings))
@@ -146,7 +152,8 @@ def _heading(rows: Rows, settings: GraphSettings) -> int:
     if not rows or settings.heading is False:
         return 0
     top, *others = rows
-    named = heading_line(rows, settings.edge_columns or ("source", "target"))
+    names = [name for name in settings.edge_columns or () if isinstance(name, str)]
+    named = heading_line(rows, names or ("source", "target"))
     if named or settings.heading or not others:
         return named or (top if settings.heading else 0)
     first = rows[top]

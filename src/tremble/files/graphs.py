@@ -37,7 +37,7 @@ Reader = Callable[[GraphSettings], Edges]
 def load_graph(path: FilePath, keys: Mapping[str, Any]) -> Graphical:
     with reading(path):
         text = plain_text(path, MOST_TEXT_BYTES)
-        require_memory(400.0 * text.count("\n"), "This graph", "Use fewer edges.")
+        require_memory(700.0 * text.count("\n"), "This graph", "Use fewer edges.")
         suffix = Path(path).suffix.lower()
         if suffix == ".mtx":
             reader = _matrix_market(text)
@@ -75,8 +75,9 @@ def graph_game(reader: Reader, source: str, keys: Mapping[str, Any]) -> Graphica
         edges.remarks.append(
             f"With no matrix given, neighbours play {_COORDINATION}: each is paid for choosing alike."
         )
-    given = {key: value for key, value in keys.items() if key in schema.GraphFile.model_fields}
-    game = Graphical(pairs, **own | given | {"players": len(names), "directed": bool(edges.directed)})
+    own |= {key: value for key, value in keys.items() if key in schema.GraphFile.model_fields}
+    own |= {"players": len(names), "directed": bool(edges.directed)}
+    game = Graphical(pairs, **own)
     kind = "a directed graph, whose edges pay their first node," if game.directed else "an undirected graph"
     size = f"Nodes: {game.players:,}. Edges: {len(pairs):,}."
     game.notes = (" ".join([f"Read {kind} from {source}.", size, *edges.remarks]),)

@@ -17,11 +17,10 @@ from tremble.files import schema
 from tremble.files.edge_lists import GraphSettings, Rows, csv_lines, heading_line, read_edges, table_rows
 from tremble.files.graphs import graph_game
 from tremble.files.questions import Question, answered, listing
-from tremble.files.tables.cells import matching
 from tremble.files.tables.layout import Table, find, has_times
 from tremble.files.tables.payoffs import MatrixSettings, holds_payoffs, read_matrix
 from tremble.files.tables.settings import Settings, labels_in, parse_day
-from tremble.files.tables.sheets import Sheet, open_sheets, plain_text
+from tremble.files.tables.sheets import Sheet, open_sheets, plain_text, split_text
 from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games import Game
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -40,13 +39,15 @@ def table_game(source: Source, /, **keys: Any) -> Game:
     keys = schema.given(keys)
     if keys.keys() & (Settings.model_fields.keys() - MatrixSettings.model_fields.keys()):
         return load_demand_response(**{"loads": source} | keys)
-    if _is_file(source) and Path(source).suffix.lower() != ".xlsx":
+    if _is_file(source) and Path(source).suffix.lower() in (".csv", ".tsv"):
         # A long edge list is read without asking what each cell could be.
         with reading(source):
             text = plain_text(source)
             if _is_edge_list(table_rows(itertools.islice(csv_lines(text), 40)), keys):
                 return _edge_game(table_rows(csv_lines(text)), source, keys)
-    sheets = open_sheets(source, keys.get("sheet"))
+            sheets = {"": split_text(text)}
+    else:
+        sheets = open_sheets(source, keys.get("sheet"))
 
     def read(keys: dict[str, Any]) -> Game:
         with _naming(source):
@@ -74,11 +75,7 @@ def _needs_times(sheet: Sheet) -> bool:
 
 
 def _rows(sheet: Sheet, most: int | None = None) -> Rows:
-    cells = sheet.cells[:most]
-    return {
-        row[0] + 1: list(map(str, values))
-        for row, values in zip(cells["row"].tolist(), cells["value"], strict=True)
-    }
+    return {int(row["row"][0]) + 1: list(map(str, row["value"])) for row in sheet.cells[:most]}
 
 
 def _is_edge_list(top: Rows, keys: dict[str, Any]) -> bool:
@@ -102,7 +99,7 @@ def _require_no_edges(sheet: Sheet) -> None:
     is_headed = not cells["number"][0].any()
     ends = cells[int(is_headed) :, :2]
     are_numbers = len(ends) > 2 and len(cells.T) < 4 and ((ends["."] >= 0) & (ends["."] % 1 == 0)).all()
-    are_names = len(cells) > 1 and not matching(r"$|\W*\d[\W\d]*$", cells[:, :2]).any()
+    are_names = len(cells) > 1 and not holds_payoffs(cells[:, :2]).any()
     is_matrix = len(ends) == len(cells.T) and not is_headed
     if (are_numbers and not is_matrix and (np.diff(ends["row"][:, 0]) == 1).all()) or are_names:
         names = cells["value"][0, :2].tolist() if is_headed and are_numbers else [1, 2]
@@ -195,14 +192,15 @@ def _read(
         passed = [f"passing over {listing(table.passed)}"] if table.passed else []
         rows = [f"in rows where {key} is {value}" for key, value in (table.own("rows") or {}).items()]
         where = f"sheet {title!r} of {_name(source)}" if title else _name(source)
-        notes.append(
-            f"Read {role} from {where}: {'; '.join([table.summary, *passed, *rows, day.description])}."
-        )
+        facts = "; ".join([table.summary, *passed, *rows, day.description])
+        notes.append(f"Read {role} from {where}: {facts}.")
     find(settings.skipped() + labels_in(settings.keep), list(labels))
     if settings.day is not None and parse_day(settings.day) not in [day.date for day in days]:
         raise TrembleError(f"day is {settings.day}, but no table has that date. Leave it out.")
     if settings.loads_day is not None and days[-1].date is None:
-        raise TrembleError(f"loads_day is {settings.loads_day}, but the loads have no dates. Leave it out.")
+        raise TrembleError(
+            f"loads_day is {settings.loads_day}, but the loads have no dates, or not that one."
+        )
     # Two dates may differ by summer time in one zone.
     slack = 0 if days[0].date == days[-1].date else 60
     if settings.timezone is None and abs(days[0].offset - days[-1].offset) > slack:

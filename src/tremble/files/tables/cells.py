@@ -32,7 +32,8 @@ _STAMP = re.compile(
     r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?|(?= ?[ap]\.?m\b))"
     r" ?(?:(?P<half>[ap])\.?m\b\.?)?"
     r" ?\(?(?P<zone>(?:UTC|GMT) ?[-+][\d:]{1,5}|[-+](?:0\d|1[0-4]):?(?:[03]0|45)?|Z|[a-z][a-z_/]{1,30})?\)?"
-    r"(?P<range> ?(?:[-–]|to) ?(?:\d\S{5,9},?[T ])?\d\d?:[\d:.]{2,9} ?(?:[ap]m)? ?(?P<last>.{0,32}))?)?$",
+    r"(?P<range> ?(?:[-–]|to) ?(?:\d\S{5,9},?[T ])?"
+    r"\d\d?:[\d:.]{2,9} ?(?:[ap]m)? ?(?P<last>[-+\w/:() ]*))?)?$",
     re.IGNORECASE | re.ASCII,
 )
 #: Two players' payoffs in one cell.

@@ -1,6 +1,7 @@
 """From a table's times to the periods of a local day."""
 
 import datetime
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -29,19 +30,15 @@ class Day:
         wanted = times.table.settings.timezone
         zone = times.zone or (times.zones[0] if wanted and times.zones else wanted or "local time as written")
         where = f"converted from {zone} to {wanted}" if wanted and zone != wanted else f"in {zone}"
-        when = (
-            " or ".join(str(start.date()) for start in _readings(times, starts))
-            if self.date
-            else "a day with no date"
-        )
-        self.description = (
-            f"{when}, {len(minutes)} periods of {period} minutes from {clock(minutes[0])}, {how}, {where}"
-        )
+        when = " or ".join(f"{start:%F}" for start in _readings(times, starts) if times.dated)
+        periods = f"{len(minutes)} periods of {period} minutes from {clock(minutes[0])}"
+        self.description = f"{when or 'a day with no date'}, {periods}, {how}, {where}"
 
 
 def _readings(times: Times, starts: pd.Series) -> list[pd.Timestamp]:
     """The first start, in each order of day and month that is open."""
-    return [starts.iloc[0] + (each - times.dates[0])[starts.index[0]] for each in times.dates]
+    row = starts.index[0]
+    return [starts[row] + (each[row] - times.dates[0][row]) for each in times.dates]
 
 
 def minutes_of(times: pd.Series) -> pd.Series:
@@ -160,9 +157,9 @@ def _are_ends(times: Times, written: pd.Series) -> bool:
     if (DAY in minutes and 0 not in minutes) or (period % 5 == 0 and (written.dt.minute % 5 == 4).all()):
         return True
     first, last = minutes_of(written).iloc[[0, -1]]
-    if first == 0 or (not times.dated and (first != period or last != 0 or period > 60)):
+    if not times.dated and (first != period or last != 0 or period > 60):
         return False
-    if times.dated and (first, last) != (period, 0):
+    if first != 0 and (first, last) != (period, 0):
         times.require_zone()
         first, last = minutes_of(times.local(written)).iloc[[0, -1]]
     # A shift of zone could explain a first time of 01:00, but not 00:15, nor a meter's 01:00+02:00.
@@ -185,9 +182,8 @@ def even_period(cells: Cells, minutes: Ints) -> int:
         odd = odd[1:] if (steps[odd[0]] - period) % DAY in (60, DAY - 60) else odd
     if np.ptp(minutes) == DAY:
         refuse(cells[-1:], "this is the first time again. Give each period once.")
-    refuse(
-        cells[odd[(odd < len(cells) - 1) & (period > 0)]], f"expected the next time {period} minutes later."
-    )
+    if period:
+        refuse(cells[odd[odd < len(cells) - 1]], f"expected the next time {period} minutes later.")
     if odd.size or not 0 < len(minutes) * period <= DAY + 60:
         refuse(cells[-1:], "the times must cover one whole day, once.")
     return period
@@ -199,10 +195,8 @@ def _whole_day(times: Times, starts: pd.Series) -> Day:
     length = len(starts) * period
     # A row missing in the small hours looks like a change of the clocks, so the day must have one.
     zone = times.table.settings.timezone
-    zones = [zone_named(each) for each in ([zone] if zone else COMMON_ZONES)]
-    firsts = [
-        start.to_pydatetime().replace(tzinfo=each) for start in _readings(times, starts) for each in zones
-    ]
+    pairs = itertools.product(_readings(times, starts), [zone] if zone else COMMON_ZONES)
+    firsts = [start.to_pydatetime().replace(tzinfo=zone_named(name)) for start, name in pairs]
     lengths = {((first + datetime.timedelta(1)).timestamp() - first.timestamp()) / 60 for first in firsts}
     if not zone and (offsets := times.offsets[starts.index]).nunique() > 1:
         lengths = {DAY + (offsets.iloc[0] - offsets.iloc[-1]) / MINUTE}
@@ -213,8 +207,7 @@ def _whole_day(times: Times, starts: pd.Series) -> Day:
             f"{max(lengths) / 60:g}. Look for a missing, empty or repeated row in the small hours. If there "
             f"is none, give the day's zone as timezone, and the table's as {times.table.role}_timezone."
         )
-    how = (
-        f"whose {times.stamps or 'start'}s are in {'the header' if times.table.across else repr(times.label)}"
-    )
+    where = times.label if times.table.across else repr(times.label)
+    how = f"whose {times.stamps or 'start'}s are in {where}"
     how += "" if length == DAY else ", taken as a day on which the clocks change"
     return Day(times, starts, (minutes % DAY).tolist(), period, how)

@@ -24,6 +24,7 @@ NO_TIMES = """Found no times of day with numbers beside or under them. Write tim
   table = pd.read_csv(FILE)  # if they are columns: .melt("day", var_name="period", value_name="kWh")
   starts = pd.to_datetime(table["day"]) + (table["period"].astype(int) - 1) * pd.Timedelta("30min")
   game = tr.load_game(table["kWh"].set_axis(starts))"""
+_MISTYPED = re.compile(r"(\W*|\D{1,4}(?=\d+[.,]))\d[\d.,]*+\D*")
 #: The range, unit in seconds, origin and zone of a spreadsheet's serial dates, and of Unix time.
 _COUNTS = [(3e4, 8e4, 86400, "1899-12-30", ""), (1e9, 4e9, 1, "1970", "Z"), (1e12, 4e12, 1e-3, "1970", "Z")]
 
@@ -47,14 +48,13 @@ class Table:
         over_numbers = cells["number"].sum(axis=0) >= np.maximum(cells["stamp"].sum(axis=0), 1)
         counts = [count_times(row[over_numbers]) for row in cells[:200]] or [0]
         self.across = max(counts) > 2 or (max(counts) == 2 and max(map(count_times, cells.T)) < 3)
-        header, self.cells, rest = (
-            self._turned(cells, np.argmax(counts)) if self.across else self._down(cells)
-        )
+        top = np.argmax(counts)
+        header, self.cells, rest = self._turned(cells, top) if self.across else self._down(cells)
         #: The text around the table, and all that stands over each column.
         self.titles = [str(value) for value in rest["value"].flat if value]
         self.headings = [_joined(column) for column in header.T]
         amounts = _amounts(self.cells)
-        are_units = np.array([len(header) > 1 and holds_units(row) for row in header], bool)
+        are_units = np.array([len(header) > 1 and _holds_units(row) for row in header], bool)
         self.names = [_joined(column) for column in header[~are_units].T]
         if not self.across:
             if len(header) and len(set(header["value"][0, amounts])) == len(amounts):
@@ -67,6 +67,7 @@ class Table:
             self.series[k] = unit or stated or unit_in(_joined(self.cells[:1, k]))
         if not self.across and (labelling := [k for k in amounts if self._is_label(k)]) != amounts:
             self.drop(labelling)
+        self.unit_columns = [k for k in self.texts() if any(map(_is_unit, set(self.cells["value"][:, k])))]
         self.drop_skipped()
         if (dates := self.extras.get("date")) is not None:
             self.doubt([k for k in self.series if dates["value"][k] and not dates["date"][k]], "has no date")
@@ -129,7 +130,7 @@ class Table:
                 header.append(k)
             elif full["stamp"].any() or (full["number"].all() and not is_numbering):
                 strays.append(k)
-            elif not (header and timed[:k].any()) or holds_units(full):
+            elif not (header and timed[:k].any()) or _holds_units(full):
                 header.append(k)
         advice = f" If they limit the start, head them earliest or latest. {COMMA_ADVICE}"
         self._pass_over(lines[strays], lines[timed], series, advice)
@@ -184,10 +185,9 @@ class Table:
         labels = self.labels()
         kept = labels_in(self.settings.keep)
         if doubted := [labels[k] for k in columns if labels[k] not in kept]:
-            choices: Keys = answers or {"keep": [kept + doubted]}
-            raise Question(
-                f"{listing(doubted)} {problem}.", skip=[self.settings.skipped() + doubted], **choices
-            )
+            choices: Keys = {"skip": [self.settings.skipped() + doubted]}
+            choices |= answers or {"keep": [kept + doubted]}
+            raise Question(f"{listing(doubted)} {problem}.", **choices)
 
     def texts(self) -> list[int]:
         """The columns that hold neither times nor a series, and that no setting has spoken for."""
@@ -197,8 +197,8 @@ class Table:
 
     def shared_unit(self, rows: Cells) -> str:
         """The unit that a column of units gives these rows, or else that the corner or a title states."""
-        columns = [k for k in self.texts() if holds_units(self.cells[:, k])]
-        units = {unit_in(text) or text for text in rows["value"][:, columns].astype(str).flat if text}
+        texts = set(rows["value"][:, self.unit_columns].astype(str).ravel().tolist()) - {""}
+        units = {unit_in(text) or text for text in texts}
         if not units and not any(map(is_known, self.series.values())):
             stated = filter(is_known, (unit_in(title, is_name=True) for title in self.titles))
             # A power in a title may be that of the connection.
@@ -235,14 +235,17 @@ def _amounts(body: Cells) -> list[int]:
     found = np.array(body["number"].any(axis=0))
     for k in np.flatnonzero(~found):
         texts = set(body["value"][:, k]) - {""}
-        found[k] = len(texts) > 1 and all(
-            re.match(r"(\W*|\D{1,4}(?=\d+[.,]))\d[\d.,]*\D*$", t) for t in texts
-        )
+        found[k] = len(texts) > 1 and all(map(_MISTYPED.fullmatch, texts))
     return list(np.flatnonzero(found & (body["stamp"].mean(axis=0) < 0.5)).tolist())
 
 
-def holds_units(line: Cells) -> bool:
-    return any(len(text) < 7 and is_known(unit_in(text)) for text in set(line["value"][~line["number"]]))
+def _is_unit(text: object) -> bool:
+    unit = unit_in(str(text), is_name=True)
+    return is_known(unit) or unit == text != ""
+
+
+def _holds_units(line: Cells) -> bool:
+    return any(len(text) < 7 and _is_unit(text) for text in set(line["value"][~line["number"]]))
 
 
 def has_times(sheet: Sheet) -> bool:

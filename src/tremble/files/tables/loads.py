@@ -22,8 +22,9 @@ from tremble.games.congestion.demand_response import Appliances
 
 _ADVICE = """load_columns makes a load of each series that it names, and load_sum adds several into one.
 loads_stamps says whether the times start or end their periods."""
+_DATE = re.compile(r"\d[-/.]\d\d?[-/.]\d\d|\b\d\d?[.,]? (\w+ )?20\d\d")
 #: After a short word, as in "price per kWh", a unit may be that of a rate.
-_RATE = re.compile(r"(?i)[^\W_][ _(]+[^\W_]{2,3}[ _][kmg]?wh")
+_RATE = re.compile(r"(?:(?<![^\W_])[^\W_]{1,3}[ _]|[A-Z][a-z]{1,2})(?i:[km]wh)")
 
 
 def read_loads(table: Table, times: Times) -> tuple[Appliances, Day]:
@@ -32,24 +33,25 @@ def read_loads(table: Table, times: Times) -> tuple[Appliances, Day]:
         _widen(table, times, naming)
         times = Times(table, times.column, times.stamps)
     day = one_day(times, bool(settings.running_totals))
-    is_export = _keep_rows_of_day(table, day) if "date" in table.extras else times.dated
+    is_export = times.dated or (not table.across and any(map(_DATE.search, table.titles)))
+    if "date" in table.extras:
+        is_export = _keep_rows_of_day(table, day)
     values = either(table.cells[day.rows])
     rising = [k for k in table.series if _is_rising(values[:, k], table.across)]
-    # A meter that gives its readings may give each period's use at its end.
-    stamps = ["end", "start"] if rising and is_export and not times.stamps else []
+    # A meter that gives its readings, or both midnights, may give each period's use at its end.
+    is_closed = times.dated and times.written.max() == times.written.max().normalize()
+    stamps = ["end", "start"] if is_export and not times.stamps and (rising or is_closed) else []
     if not (loads := evident_loads(table, is_export)):
         raise which_loads(table, day, day.period / 60, rising, stamps)
     if settings.running_totals is None:
         problem = "may be a meter's running total, or a row's number"
         table.doubt(sorted(set(rising).intersection(np.hstack(loads))), problem, running_totals=[True, False])
         if stamps:
-            raise table.ask("Beside a meter's readings, times may end their periods.", "stamps", stamps)
+            raise table.ask("The times could be the starts or the ends of periods.", "stamps", stamps)
     names, energy = read_energy(table, day, day.period / 60, loads)
     columns = np.array([load[0] for load in loads])
     if len(loads) > 1 and settings.load_columns in (None, "all"):
-        table.doubt(
-            columns[_are_sums(energy)].tolist(), "may be the sum or the mean of others, and not a load"
-        )
+        table.doubt(columns[_are_sums(energy)].tolist(), "may be the sum or the mean of others")
     windows = [_window(table.extras[end][columns]) if end in table.extras else None for end in WINDOW]
     return Appliances(names, day.minutes, energy, *windows), day
 
@@ -194,7 +196,7 @@ def _is_rising(values: Floats, across: bool) -> bool:
     fewest = 1 if values[0] > 100 * rise else 3 if values[0] > rise else np.inf if across else 6
     rises = (steps > 0).sum()
     if not steps.any():
-        return bool(values[0] >= (1e5 if values[0] % 1 == 0 else 1e3))
+        return bool(values[0] >= (1e4 if values[0] % 1 == 0 else 1e3))
     return bool(rises >= fewest and (steps < 0).sum() <= (rises >= 12))
 
 

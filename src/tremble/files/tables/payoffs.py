@@ -55,17 +55,7 @@ def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Tabl
                 " are not the same actions, and each cell has one payoff. For two, write (3, 0).",
                 matrix=list(_MEANINGS),
             )
-        margins = [
-            np.allclose(each[-1], way(each[:-1], 0))
-            for way in (np.sum, np.mean)
-            for each in (matrix, matrix.T)
-        ]
-        if (
-            settings.matrix is None
-            and rows
-            and len(matrix) > 2
-            and np.reshape(margins, (2, 2)).all(axis=1).any()
-        ):
+        if settings.matrix is None and rows and len(matrix) > 2 and _has_margins(matrix):
             raise Question(f"{rows[-1]!r} may sum up the others. If so, delete it.", matrix=["symmetric"])
         kind = settings.matrix or "symmetric"
         if kind == "symmetric":
@@ -82,6 +72,12 @@ def read_matrix(sheet: Sheet, settings: MatrixSettings, name: str) -> tuple[Tabl
     names = [rows or _numbers(len(body)), columns or _numbers(len(body.T))]
     game = Table.bimatrix(both[0], both[1], name=name, action_names=names if rows or columns else None)
     return game, meaning
+
+
+def _has_margins(matrix: Floats) -> bool:
+    """Whether the last row and the last column are the sums, or the means, of the others."""
+    both = np.hstack([matrix, matrix.T])
+    return np.allclose(both[-1], both[:-1].sum(axis=0)) or np.allclose(both[-1], both[:-1].mean(axis=0))
 
 
 def _blocks(cells: Cells) -> list[list[int]]:

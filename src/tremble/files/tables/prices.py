@@ -50,13 +50,12 @@ def read_prices(table: Table, times: Times) -> tuple[Prices, Day]:
 
 def _stack_days(table: Table, columns: list[int]) -> None:
     """Make one series of these, each of which has its own date."""
-    parts = np.broadcast_arrays(
-        table.cells[:, 0], table.extras["date"][columns, None], table.cells.T[columns]
-    )
+    dates = table.extras["date"][columns]
+    parts = np.broadcast_arrays(table.cells[:, 0], dates[:, None], table.cells.T[columns])
     table.cells = np.stack(parts, axis=2).reshape(-1, 3)
     table.names = table.headings = [table.headings[0], "", "a row for each day"]
     table.series = {2: ""}
-    if len(set(parts[1]["date"][:, 0])) < len(columns):
+    if len(set(dates["date"])) < len(columns):
         raise TrembleError("Several rows have prices for one date. Choose among them with prices_rows.")
 
 

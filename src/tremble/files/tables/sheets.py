@@ -2,11 +2,11 @@
 
 import csv
 import datetime
+import functools
 import io
 import itertools
 import os
 import re
-import sys
 import unicodedata
 import warnings
 import zipfile
@@ -48,7 +48,7 @@ def open_sheets(source: Any, name: str | int | None) -> dict[str, Sheet]:
             raise TrembleError("This kind of workbook cannot be read. Save it as .xlsx or .csv.")
         if suffix == ".xlsx":
             return _worksheets(source, None if name is None else str(name))
-        return {"": _split(plain_text(source))}
+        return {"": split_text(plain_text(source))}
 
 
 def plain_text(path: FilePath, most_bytes: int = _MOST_TEXT_BYTES) -> str:
@@ -67,11 +67,8 @@ def _frame(frame: Any) -> Sheet:
     require_cells(frame.size)
     index = frame.index.to_frame()
     # Beside names or times, an unnamed index of integers only numbers the rows.
-    if (
-        frame.index.name is None
-        and frame.index.dtype.kind == "i"
-        and any(t.kind not in "iuf" for t in frame.dtypes)
-    ):
+    has_labels = any(dtype.kind not in "iuf" for dtype in frame.dtypes)
+    if frame.index.name is None and frame.index.dtype.kind == "i" and has_labels:
         index[0] = ""
     zones = " ".join(str(getattr(dtype, "tz", "")) for dtype in (*index.dtypes, *frame.dtypes))
     header = [[*frame.index.names, *level] for level in frame.columns.to_frame().to_numpy(object).T]
@@ -80,7 +77,7 @@ def _frame(frame: Any) -> Sheet:
     return Sheet(_cells([*header, *body.tolist()]), zone=zones)
 
 
-def _split(text: str) -> Sheet:
+def split_text(text: str) -> Sheet:
     def lines(mark: str) -> Iterator[list[str]]:
         # People type (3, 0) without the quotes that would keep it in one cell.
         quoted = re.sub(r"(?m)(^|,) *(\([-\d./ ]+,[-\d./ ]+\))", r'\1"\2"', text) if mark == "," else text
@@ -127,11 +124,15 @@ def _cells(lines: Iterable[Sequence[Any]]) -> Cells:
     return filled(cells, itertools.chain.from_iterable(padded))
 
 
+@functools.lru_cache(2**16)
+def _tidied(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def plain(value: Any) -> str | float:
     """A number, or else text with its spaces tidied."""
     if type(value) is str:
-        # Most texts repeat, so one copy of each is kept.
-        return sys.intern(" ".join(unicodedata.normalize("NFC", value).split()))
+        return _tidied(value)
     if type(value) in (float, int):
         return value  # type: ignore[no-any-return]
     if isinstance(value, tuple | list):
@@ -156,10 +157,8 @@ def _worksheets(path: FilePath, name: str | None) -> dict[str, Sheet]:
     try:
         with open(path, "rb") as file, zipfile.ZipFile(file) as archive, warnings.catch_warnings():
             if (size := sum(item.file_size for item in archive.infolist()) >> 20) >= _MOST_UNPACKED_MIB:
-                limit = f"a workbook may unpack to at most {_MOST_UNPACKED_MIB}"
-                raise TooLargeError(
-                    f"It unpacks to {size:,} MiB, and {limit}. Save the table as its own file."
-                )
+                problem = f"It unpacks to {size:,} MiB, and a workbook may unpack to at most"
+                raise TooLargeError(f"{problem} {_MOST_UNPACKED_MIB}. Save the table as its own file.")
             # Counting tags takes a second, where parsing as many cells would take a minute.
             parts = [part for part in archive.namelist() if "worksheets/" in part]
             require_cells(sum(archive.read(part).count(b"</c>") for part in parts))

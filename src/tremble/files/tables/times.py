@@ -12,7 +12,7 @@ from tremble.files.questions import Question, listing
 from tremble.files.tables.cells import DAY, Cells, count_times, either, refuse
 from tremble.files.tables.layout import NO_TIMES, Table, find
 from tremble.files.tables.settings import labels_in
-from tremble.files.tables.zones import COMMON_ZONES, database, offset_in, zone_named, zones_in
+from tremble.files.tables.zones import COMMON_ZONES, is_zone, offset_in, zone_named, zones_in
 
 MINUTE = pd.Timedelta(minutes=1)
 
@@ -38,9 +38,7 @@ class Times:
         if (self.cells["range"] & (marks == "")).any():
             marks = marks.str.replace("^-.*", "", regex=True)
         for texts in () if marks.any() else table.cells["value"].T[table.texts()].astype(str):
-            if re.match(r"(?i)UTC|GMT|[-+]\d\d?:\d\d$", texts[0]) or (
-                "/" in texts[0] and texts[0] in database()
-            ):
+            if is_zone(texts[0]):
                 marks = pd.Series(texts)
         self.offsets = marks.map({mark: offset_in(mark) for mark in marks.unique()}) * MINUTE
         self.has_offsets = self.offsets[self.written.index].notna().all()
@@ -59,10 +57,11 @@ class Times:
         zones = labels_in(table.own("timezone")) or zones
         if not zones and not self.has_offsets:
             beside = {str(text) for k in table.texts() for text in table.cells["value"][:1000, k]}
+            beside |= {table.headings[k] for k in table.series if not table.across}
             # What stands elsewhere need not be about the times, and what is not understood may be any zone.
             if zones := zones_in(" ".join([*table.titles[:1000], *sorted(beside)]), wanted):
                 zones.append(wanted or "")
-            elif wanted and (marks or re.search(r"[(\[][^\W\da-z][\w ]*[)\]]", heading)):
+            elif wanted and (marks or re.search(r"[(\[][^\W\da-z][\w ]*[)\]]|[a-z] [A-Z]+T\b", heading)):
                 zones = [wanted, *COMMON_ZONES]
         return list(dict.fromkeys(zones))
 
@@ -103,10 +102,8 @@ class Times:
     def naming_columns(self) -> list[int]:
         """The columns that tell a time's several rows apart, as the name of a zone or a register does."""
         rows = self.written.to_frame("time")
-        whole = [
-            k for k in list(self.table.series)[:-1] if not (either(self.table.cells[:, k]) % 1 > 0).any()
-        ]
-        for k in self.table.texts() + whole:
+        are_whole = np.count_nonzero(either(self.table.cells) % 1 > 0, axis=0) == 0
+        for k in self.table.texts() + [k for k in list(self.table.series)[:-1] if are_whole[k]]:
             # The hour that the clocks repeat is under a twentieth of the rows.
             if (repeats := rows.duplicated().mean()) > 0.05:
                 rows[k] = self.table.cells["value"][rows.index, k].astype(str)
@@ -177,11 +174,8 @@ def find_times(table: Table) -> list[Times]:
         refuse(table.cells[0, [k for k in named if k not in timed]], "this column holds no times of day.")
         return [Times(table, k) for k in named]
     timed = [k for k in timed if labels[k] not in table.settings.skipped()]
-    if not (
-        found := [
-            Times(table, k) for k in timed if count_times(table.cells[:, k]) > 1 or len(table.cells) == 1
-        ]
-    ):
+    found = [Times(table, k) for k in timed if count_times(table.cells[:, k]) > 1 or len(table.cells) == 1]
+    if not found:
         raise TrembleError(NO_TIMES)
     # Of several clocks the local one is wanted, unless only another can be converted.
     clocks = [each for each in found if each.zone or not table.settings.timezone] or found

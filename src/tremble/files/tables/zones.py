@@ -15,7 +15,7 @@ COMMON_ZONES += ["America/Los_Angeles", "Australia/Sydney", "UTC", "America/Denv
 _CLOCKS = {"EPT": "US/Eastern", "CPT": "US/Central", "MPT": "US/Mountain", "PPT": "US/Pacific"}
 _CLOCKS |= {"WET": "WET", "CET": "CET", "EET": "EET", "MEZ": "CET", "MESZ": "CET", "BST": "Europe/London"}
 _OFFSET = re.compile(r"(?:^|(?<!/)(?:UTC|GMT) ?)([-+−])([01]?\d)(?::?([0-5]\d))?(?![\d.])", re.IGNORECASE)
-database = functools.cache(zoneinfo.available_timezones)
+_database = functools.cache(zoneinfo.available_timezones)
 
 
 def offset_in(text: str) -> float:
@@ -25,10 +25,16 @@ def offset_in(text: str) -> float:
     return 0 if text.upper() == "Z" else math.nan
 
 
+def is_zone(text: str) -> bool:
+    """Whether a text can be nothing but a zone, unlike WEST or Poland."""
+    is_offset = re.fullmatch(r"(?i)(UTC|GMT) ?([-+−][\d:]+)?|[-+]\d\d?:\d\d", text)
+    return bool(is_offset) or ("/" in text and text in _database())
+
+
 def zone_named(name: str) -> datetime.tzinfo:
     if _OFFSET.fullmatch(name):
         return datetime.timezone(datetime.timedelta(minutes=offset_in(name)))
-    require_known("time zone", [name], database())
+    require_known("time zone", [name], _database())
     return zoneinfo.ZoneInfo(name)
 
 
@@ -36,7 +42,7 @@ def zone_named(name: str) -> datetime.tzinfo:
 def _hints() -> dict[str, dict[str, str]]:
     """For letters such as EST, or a place, each zone that it may mean, with the offset that it has there."""
     found: dict[str, dict[str, str]] = {}
-    for name in [*COMMON_ZONES, *sorted(name for name in database() if "/" in name)]:
+    for name in [*COMMON_ZONES, *sorted(name for name in _database() if "/" in name)]:
         found.setdefault(name.rpartition("/")[2], {})[name] = name
         for month in (1, 7):
             time = datetime.datetime(2025, month, 1, tzinfo=zoneinfo.ZoneInfo(name))
@@ -46,15 +52,12 @@ def _hints() -> dict[str, dict[str, str]]:
 
 def zones_in(text: str, wanted: str | None) -> list[str]:
     """Each zone that a text may name. ``wanted``, the user's own, is among them where the text is unsure."""
-    names = {name.lower(): name for name in database()}
-    if named := [names[word] for word in re.findall(r"\w+/[-+\w/]+", text.lower()) if word in names]:
+    names = {name.lower(): name for name in _database()}
+    if named := [names[word] for word in re.findall(r"\b\w+/[-+\w/]+", text.lower()) if word in names]:
         return ["UTC" if re.fullmatch(r"Etc/\D+0?", name) else name for name in dict.fromkeys(named)]
     # Letters count only in capitals, or as in start_ept.
-    words = set(
-        re.findall(
-            r"[A-Z]{2,}(?![^\W_])|\b[A-Z]\w*", re.sub(r"_[a-z]{3,4}\b", lambda end: end[0].upper(), text)
-        )
-    )
+    text = re.sub(r"_[a-z]{3,4}\b", lambda end: f" {end[0][1:].upper()}", text)
+    words = set(re.findall(r"\b[A-Z][^\W_]*|(?<=[a-z_])[A-Z]{3,4}\b", text))
     hints = [_hints()[word] for word in sorted(words - {"UTC", "GMT"}) if word in _hints()]
     if offset := _OFFSET.search(text):
         # Windows writes (UTC+01:00) Berlin, even in summer.
@@ -63,8 +66,8 @@ def zones_in(text: str, wanted: str | None) -> list[str]:
         return clocks
     if "Z" in words or re.search("(?i)UTC(?!OME)|GMT", text):
         return ["UTC"]
-    for zones in hints:
-        zone = wanted if wanted and wanted in zones else next(iter(zones))
-        # Some write EST for New York's clock all year, and some mean no summer time.
-        return [zone, zones[zone] if len(hints) == 1 else zone, wanted or ""]
-    return []
+    if not hints:
+        return []
+    zone = wanted if wanted and wanted in hints[0] else next(iter(hints[0]))
+    # Some write EST for New York's clock all year, and some mean no summer time.
+    return [zone, hints[0][zone] if len(hints) == 1 else zone, wanted or ""]
