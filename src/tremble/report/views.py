@@ -124,11 +124,14 @@ def _cooling(found: Cooling) -> Page:
 
 
 def dynamics_page(dynamics: MeanDynamics) -> Page:
-    rows = [[*(f"{share:.6g}" for share in each.point), each.stability] for each in dynamics.rest_points]
+    rows = []
+    for each in dynamics.rest_points:
+        kind = each.stability + ("" if each.isolated else ", one of a continuum")
+        rows.append([*(f"{share:.6g}" for share in each.point), kind])
     return [
         Heading(f"Mean dynamics of {dynamics.rule} on {dynamics.game.name}"),
         Grid([*dynamics.labels, "Rest point"], rows) if rows else "No rest point was found.",
-        f"Method: {dynamics.method}. Rest points are found numerically, from many starts.",
+        f"Method: {dynamics.method}.",
     ]
 
 
