@@ -187,7 +187,7 @@ class TriesFirst(Rule):
 
 
 class Copies(TriesFirst):
-    """The same, but held between its turns, so that what it copies shows only at the next."""
+    """The same, but held between its turns, at each of which it copies and then explores."""
 
     @staticmethod
     def act(me):
@@ -224,13 +224,12 @@ def test_one_mover_explores_against_the_others_as_they_are():
 
 
 def test_the_path_of_players_who_take_turns_and_remember():
-    def change(time, state):
-        playing, liking = state
-        tried = 0.7 * liking + 0.15
-        return tried - playing, tried + (1 - tried) * playing - liking
+    def change(time, playing):
+        liking = playing + (1 - playing) * playing
+        return 0.7 * liking + 0.15 - playing
 
     path = exact.mean_dynamics(Population([[1, 1], [0, 0]], 50), Copies()).path([0.2, 0.8], 2, 5)
-    solved = integrate.solve_ivp(change, (0, 2), [0.2, 0.36], t_eval=path["time"], rtol=1e-9)
+    solved = integrate.solve_ivp(change, (0, 2), [0.2], t_eval=path["time"], rtol=1e-9)
     np.testing.assert_allclose(path[:, 0], solved.y[0], atol=1e-4)
 
 
