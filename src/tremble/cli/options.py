@@ -184,7 +184,7 @@ def exact_study(
     scenario = RunFlags(**flags).applied_to(learning.applied_to(source.scenario(), source.plugins), {})
     settings = {name: scenario.settings[name] for name in flags if name in scenario.settings}
     flaws = {"measurement noise": scenario.noise} | {
-        name: scenario.settings.get(name) for name in ("delay", "loss")
+        name: scenario.settings.get(name) for name in ("delay", "loss", "clip")
     }
     note = "The scenario's {} is left out of the exact answers, which are for true payoffs."
     return scenario, settings, [note.format(name) for name, value in flaws.items() if value]

@@ -151,7 +151,7 @@ class _Search:
         def around(count: int) -> Floats:
             steps = [self._drawn(self._whole) - self._drawn(self._whole) for _ in range(count)]
             near = [point + side * step for step in steps for side in (-1e-8, 1e-8)]
-            return np.array(list(map(self._field, near))) / self.scale
+            return np.array([self._field(each) / self.scale for each in near])
 
         if np.ptp(around(2), axis=0).max() < 1e-3:
             return False
