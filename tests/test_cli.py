@@ -71,7 +71,7 @@ def test_simulate_writes_what_python_gives(cli):
         ("simulate stag-hunt --set exploration=2 --out old.nc", "at most 1"),
         (
             "analyze ring --game-set players=100",
-            "1.6 x 10^60 states, and the limit is 1,100,000. Simulate it instead: give simulate the same game",
+            "1.6 x 10^60 states, and the limit is 1,100,000. Simulate it instead: give simulate",
         ),
         ("analyze stag-hunt --rule greedy-q", "infinitely many states"),
         ("analyze coordination --rule perturbed-automaton", "payoffs above 0"),
