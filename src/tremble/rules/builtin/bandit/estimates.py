@@ -48,14 +48,16 @@ def score(me: Player, k: int, errors: float) -> None:
 
 def choose(me: Player) -> int:
     """The action with the best score, unless another's payoff is in doubt."""
-    if me.doubted > 0 and not me.unavailable[me.doubted - 1]:
-        return int(me.doubted - 1)
     # If payoffs have hardly varied yet, only a second try can show that a first was wild.
-    if me.gaps < outliers.FIRST_GAPS and me.measured > me.actions + 1:
-        for k in range(me.actions):
-            if me.counts[k] <= 1 and not me.unavailable[k]:
-                me.scores[k] = math.inf
-    return pick_best(me, me.scores)
+    unchecked = me.gaps < outliers.FIRST_GAPS and me.measured > me.actions + 1
+    again = -1
+    for k in range(me.actions):
+        # Written without branches, which would keep the loop from being vectorised well.
+        before, available = me.scores[k], not me.unavailable[k]
+        me.scores[k] = math.inf if available & unchecked & (me.counts[k] <= 1) else before
+        again = k if available & (k == me.doubted - 1) else again
+    best = pick_best(me, me.scores)
+    return best if again < 0 else again
 
 
 def surest(me: Player) -> int:
@@ -67,10 +69,9 @@ def surest(me: Player) -> int:
     return pick_best(me, me.scores)
 
 
-def _has_changed(me: Player, action: int, payoff: float) -> bool:
-    """Page's cumulative sums of surprise, upwards and downwards."""
-    count = me.counts[action]
-    error = (payoff - me.means[action]) * math.sqrt(count / (count + 1))
+def _has_changed(me: Player, gap: float, count: float) -> bool:
+    """Page's cumulative sums of surprise, upwards and downwards. A payoff was ``gap`` from its mean."""
+    error = gap * math.sqrt(count / (count + 1))
     unit = max(me.noise, abs(error) / _LARGEST)
     surprise = error / unit if unit > 0 else 0.0
     me.rise, me.fall = max(me.rise + surprise - _SLACK, 0.0), max(me.fall - surprise - _SLACK, 0.0)
@@ -79,27 +80,32 @@ def _has_changed(me: Player, action: int, payoff: float) -> bool:
 
 
 def update(me: Player, action: int, payoff: float) -> None:
-    if outliers.finds_early_outlier(me, payoff):
+    restarts = outliers.finds_early_outlier(me, payoff)
+    fence = outliers.fence(me)
+    if restarts:
         me.noise, me.rise, me.fall = 0.0, 0.0, 0.0
         for k in range(me.actions):
-            if abs(me.means[k] - payoff) > outliers.fence(me):
+            if abs(me.means[k] - payoff) > fence:
                 me.counts[k] = 0.0
-    known = me.counts[action] > 0
-    wild = abs(payoff - (me.means[action] if known else me.level)) > outliers.fence(me)
+    wild = abs(payoff - (me.means[action] if me.counts[action] > 0 else me.level)) > fence
     tame = outliers.tamed(me, payoff)
-    if wild and me.doubted != action + 1:
-        me.doubted = action + 1
-        return
-    me.doubted = 0
+    me.doubted = action + 1 if wild and me.doubted != action + 1 else 0
+    if me.doubted == 0:
+        _believe(me, action, payoff, tame, wild)
+
+
+def _believe(me: Player, action: int, payoff: float, tame: float, wild: bool) -> None:
+    """Only the action's own mean takes a wild payoff whole."""
     me.measured += 1
     if me.measured > 1:
         me.spread += (abs(tame - me.level) - me.spread) / min(me.measured - 1, _SPREAD_MEMORY)
     me.level += (tame - me.level) / min(me.measured, _SPREAD_MEMORY)
-    changed = known and (wild or _has_changed(me, action, payoff))
+    count, gap = me.counts[action], payoff - me.means[action]
+    changed = count > 0 and (wild or _has_changed(me, gap, count))
     for k in range(me.actions):
         me.counts[k] = (min(me.counts[k], 1.0) if changed else me.counts[k]) * (1 - me.forgetting)
     if changed:
-        me.counts[action], me.rise, me.fall = 0.0, 0.0, 0.0
-    me.counts[action] += 1
-    gap = payoff - me.means[action]
-    me.means[action] = me.means[action] + gap / me.counts[action] if me.counts[action] > 1 else payoff
+        me.rise, me.fall = 0.0, 0.0
+    count = 1.0 if changed else count * (1 - me.forgetting) + 1
+    me.counts[action] = count
+    me.means[action] = me.means[action] + gap / count if count > 1 else payoff
