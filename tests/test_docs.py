@@ -14,8 +14,8 @@ from support import ROOT, thorough
 
 import tremble as tr
 
-#: The commit of release 0.1.0.
-RELEASE = "6e293a7"
+#: The commit of each release.
+RELEASES = {"0.1.0": "6e293a7", "0.2.0": "d191ae7"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FIRST_READ = ("README", "gallery", "tutorial")
 
@@ -24,6 +24,10 @@ def blocks(page, language):
     return re.findall(
         rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
     )
+
+
+def examples(page):
+    return [blocks(page, language) for language in ("python", "sh", "toml")]
 
 
 def outputs(page):
@@ -66,15 +70,18 @@ def test_examples_run(page, cli, tmp_path):
 
 
 @pytest.mark.thorough
-def test_the_released_manual_still_runs(cli, tmp_path, monkeypatch, subtests):
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_released_manual_still_runs(release, cli, tmp_path, monkeypatch, subtests):
     stored = subprocess.run(
-        ["git", "archive", RELEASE, "README.md", "docs", "examples"], cwd=ROOT, capture_output=True
+        ["git", "archive", RELEASES[release], "README.md", "docs", "examples"], cwd=ROOT, capture_output=True
     )
     if stored.returncode:
         pytest.skip("this copy lacks the history of the release")
     with tarfile.open(fileobj=io.BytesIO(stored.stdout)) as archive:
         archive.extractall(tmp_path, filter="data")
-    for page in sorted(tmp_path.rglob("*.md")):
+    # Examples that are still in today's manual are run there.
+    current = [examples(page) for page in PAGES]
+    for page in [page for page in sorted(tmp_path.rglob("*.md")) if examples(page) not in current]:
         folder = tmp_path / f"{page.stem}-run"
         shutil.copytree(tmp_path / "examples", folder / "examples")
         monkeypatch.chdir(folder)

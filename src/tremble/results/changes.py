@@ -125,6 +125,10 @@ def _counts_in_a_unit(game: Described) -> bool:
     return "values" in prices or ("-" in prices and _has_fractions(game))
 
 
+def _stops_within_a_tolerance(scenario: Described) -> bool:
+    return scenario["run"].get("until") == "equilibrium" and bool(scenario["run"].get("tolerance"))
+
+
 CHANGES = (
     Change(2, _is_on_a_graph, "payoffs on a graph are summed in another way"),
     Change(2, _sums_fractions, "a congestion game sums fractions in another way"),
@@ -136,6 +140,7 @@ CHANGES = (
     Change(4, _has_rule("thompson", "ucb", "gradient"), "this rule guards against wild payoffs"),
     Change(4, _has_rule("contextual"), "each signal's learner has the start, and only its own payoffs"),
     Change(4, _misses_measurements, "players back off from an action that brings no measurements"),
+    Change(4, _stops_within_a_tolerance, "a gain that equals the tolerance stops a run, however it rounds"),
     Change(4, _has_absences, "an absent player's clock runs on"),
     Change(4, _clips_to_a_given_range, "payoffs are clipped to the range of rescale"),
     Change(4, _looks_and_then_chooses, "a player that revises replies to the present"),
