@@ -29,7 +29,10 @@ class Wrapper(Game):
 
     @cached_property
     def payoff_unit(self) -> Unit:
-        return common_unit([amount(1.0, game.payoff_unit) for game in self._wrapped]) or ONE
+        units = {game.payoff_unit for game in self._wrapped}
+        if len(units) == 1:
+            return units.pop()
+        return common_unit([amount(1.0, unit) for unit in units]) or ONE
 
     def action_names(self, player: int) -> tuple[str, ...]:
         return self._wrapped[0].action_names(player)
