@@ -15,7 +15,17 @@ from tremble.results.changes import why_paths_differ
 
 M = np.array([[1, 3, 0, 3], [0, 2, 2, 3], [1, 1, 0, 2], [1, 3, 1, 0]])
 #: Each is a unit, and an offset in that unit.
-SCALES = [(1, 0), (3, 1), (0.1, 0), (0.1, 1003), (1 / 7, -2), (math.pi, 0), (1e-30, 0), (1, 10**9)]
+SCALES = [
+    (1, 0),
+    (3, 1),
+    (0.1, 0),
+    (0.1, 1003),
+    (1 / 7, -2),
+    (math.pi, 0),
+    (2**0.5, 0),
+    (1e-30, 0),
+    (1, 10**9),
+]
 
 
 def profiles_of(game):
@@ -93,6 +103,7 @@ def test_populations_too_large_for_a_common_denominator():
 @pytest.mark.parametrize("in_python", [False, True])
 def test_a_drift(unit, offset, in_python):
     before, after = np.random.default_rng(2).integers(8, size=(2, 6, 6, 2))
+    after *= 3
     start, end = (Table(unit * (each + offset)) for each in (before, after))
     game = Changing(
         {0: start, 7: BlackBox(end.payoff, (6, 6), deterministic=True) if in_python else end}, drift=True
@@ -173,7 +184,7 @@ def test_welfare_that_cancels_has_no_price_of_anarchy():
 @pytest.mark.parametrize(
     ("game", "differs"),
     [
-        (Population(0.1 * M, 5), False),
+        (Population(M / 10, 5), False),
         (Population(M, [4, 2], actions=2), True),
         (Population(np.sqrt(M), 5), True),
         (Changing({0: Table.symmetric(M), 5: Table.symmetric(M.T)}), False),

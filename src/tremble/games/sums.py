@@ -16,6 +16,8 @@ from tremble.arrays import Floats, Ints
 ROUNDING = 2.0**-50
 #: Any numbers fit a unit that is fine enough. This one gives the smallest of them nine digits.
 _FINEST = 2**32
+#: A unit this much finer than the smallest number may only approximate the true one, such as π.
+_DOUBTFUL = 2**20
 
 
 class Unit(NamedTuple):
@@ -55,11 +57,15 @@ def common_unit(values: ArrayLike) -> Unit | None:
     if sizes.max() > 1e100 * smallest:
         return None
     # Fractions of 1 come first, so that decimals keep their own floats.
+    doubtful = None
     for size in (1.0, smallest):
         most = min(_FINEST * size / smallest, 2**53)
         if parts := _common_denominator(sizes / size, most):
-            return Unit(size, float(parts))
-    return None
+            is_decimal = size == 1 and 10**22 % parts == 0
+            if is_decimal or parts * smallest / size < _DOUBTFUL:
+                return Unit(size, float(parts))
+            doubtful = doubtful or Unit(size, float(parts))
+    return doubtful
 
 
 def _common_denominator(values: Floats, most: float) -> int | None:

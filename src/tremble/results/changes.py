@@ -6,6 +6,7 @@ scenario that describes it, adds a `Change` with the next revision. All other wo
 
 import json
 import numbers
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -116,6 +117,9 @@ def _counts_in_a_unit(game: Described) -> bool:
         return bool(game.get("drift")) or joins_signals or any(map(_counts_in_a_unit, stages))
     kind = game.get("kind")
     if game.get("design") == "marginal-contribution" or kind == "demand-response":
+        return True
+    # Only a number with many decimals can have had a unit that just approximated the true one.
+    if kind in ("graph", "congestion", "routing", "population") and re.search(r"\.\d{10}", str(game)):
         return True
     if kind == "population" and "matrix" in game:
         is_listed = isinstance(game["matrix"], list)
