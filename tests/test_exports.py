@@ -655,6 +655,8 @@ def test_a_meter_with_gaps_is_not_taken_for_sessions(saved):
 def test_a_session_with_no_times_is_not_passed_over(saved):
     with pytest.raises(tr.TrembleError, match="cell A3 has 'unknown'"):
         read_appliances(saved("start,end,kWh", "08:00,10:10,3", "unknown,unknown,2", "12:30,19:00,1"))
+    with pytest.raises(tr.TrembleError, match="cell A5 has 'unknown'"):
+        read_appliances(saved("start,end,kWh", "08:00,10:10,3", "12:30,19:00,1", "", "unknown,unknown,2"))
     path = saved("start,end,kWh", "08:00,10:10,3", "12:30,19:00,1", "Total,,4")
     assert len(read_appliances(path, sessions=["start", "end"]).names) == 2
 

@@ -75,6 +75,12 @@ def test_xlsx(tmp_path):
     [
         (CLEAN.replace("1.5", ""), "cell C2 is empty"),
         (CLEAN.replace("1.5", "1.5 kWh"), "cell C2 has '1.5 kWh'"),
+        (CLEAN + "dryer,1/2,1/2,1/2,1/2", "cell B4 has '1/2'"),
+        (CLEAN + "dryer,x,,,", "cell B4 has 'x'"),
+        ("dryer,1,0,0,2\n" + CLEAN, "cell A1 has 'dryer'"),
+        ("t,car,dryer\n00:00,1,1/2\n08:00,0,1/4\n16:00,2,1/8", "cell C2 has '1/2'"),
+        ("n,name,00:00,12:00\n3,car,1,0\n2,oven,0,1", "cell A1 has 'n'"),
+        (CLEAN + "gas (therms),0,1,3,0", "units do not say"),
         (CLEAN.replace("1.5", "-1"), "cell C2.*negative"),
         (CLEAN.replace("1.5", "nan"), "cell C2"),
         (CLEAN.replace("1.5", "1,5"), "cell F2.*If a comma is the decimal mark"),

@@ -127,8 +127,14 @@ def read_edges(rows: Rows, settings: GraphSettings, comments: str = "") -> Edges
         edges.weights = as_weights(edges, _texts_of_weights(edges, cells[:, weight].tolist(), settings))
     if heading:
         edges.remarks.append(f"Line {heading} is not an edge: {' '.join(rows[heading])!r:.60}.")
-    # These are how SNAP and KONECT say so. SNAP says it of some undirected graphs too.
-    edges.may_be_directed = bool(re.search(r"(?im)^(# *directed|% *asym)", comments))
+    # These are how SNAP, KONECT and Gephi say so. SNAP says it of some undirected graphs too.
+    edges.may_be_directed = (
+        bool(re.search(r"(?im)^(# *directed|% *asym)", comments)) or "Directed" in cells[0]
+    )
+    declared = re.search(r"(?m)^# *Nodes: *(\d{1,9})\b", comments)
+    if declared and settings.players is None and int(declared[1]) > (found := len(set(edges.ends.flat))):
+        problem = f"It declares {declared[1]} nodes, but its edges have {found}."
+        raise Question(problem, players=[int(declared[1]), found])
     return edges
 
 
@@ -168,7 +174,7 @@ def _heading(rows: Rows, settings: GraphSettings) -> int:
         if len(first) != len(rest[0]):
             return top
         raise Question(f"line {top} could be an edge, or count the nodes and edges.", heading=[True, False])
-    if _are_words(first[:2]) and nodes.isdisjoint(first[:2]):
+    if nodes.isdisjoint(first[:2]) and (_are_words(first[:2]) or _are_words(list(nodes))):
         raise Question(f"line {top} could be an edge or a heading: {listing(first)}.", heading=[True, False])
     return 0
 
@@ -212,6 +218,9 @@ def _columns(
     ends = [column(name) for name in said] or list(columns[:2])
     if len(set(ends)) != 2 or len(ends) != 2:
         raise TrembleError("edge_columns must name two columns: the source and the target.")
+    if not said and _are_misplaced(cells[:, columns]):
+        problem = "Its first column may hold times, and not nodes. A table of loads must be a .csv file."
+        raise Question(problem, edge_columns=[[called(k), called(k + 1)] for k in columns[:-1][:2]])
     others = [k for k in columns if k not in ends and any(cells[:, k])]
     if width == 3 and others and cells[0, others[0]].startswith("{"):
         return [*ends, None if settings.weights is not None else others[0]]
@@ -232,13 +241,23 @@ def _columns(
     raise Question(problem, {"weights": 1}, *choices, weight_column=map(called, others))
 
 
+def _are_misplaced(cells: NDArray[np.object_]) -> bool:
+    """Whether a node is a time of day, or the first column has far larger numbers than two like ones."""
+    if any(re.search(r"(^|[ T])\d\d?:\d\d(:\d\d)?($|[Z+-])", node) for node in cells[0, :2]):
+        return True
+    if len(cells.T) < 3 or set(cells[:, 1]).isdisjoint(cells[:, 2]) or not _are_numbers(cells[:, :3]):
+        return False
+    largest = cells[:, :3].astype(float).max(axis=0)
+    return bool(largest[0] > 2 * largest[1:].max())
+
+
 def _may_be_times(texts: NDArray[np.object_]) -> bool:
     """Whether they are like Unix times, dates in digits, years, or steps in order."""
     if not _are_numbers(texts):
         return False
     values = texts.astype(float)
     are_steps = len(set(values[:10_000])) > 10 and (np.diff(values) >= 0).all() and not (values % 1).any()
-    return bool(values.min() >= 1e7 or np.isin(values, range(1800, 2100)).all() or are_steps)
+    return bool(values.min() >= 1e5 or np.isin(values, range(1800, 2100)).all() or are_steps)
 
 
 def _texts_of_weights(edges: Edges, texts: list[str], settings: GraphSettings) -> list[Any]:

@@ -125,6 +125,8 @@ def _networkx(text: str, suffix: str) -> Reader:
         raise TrembleError(f"This is not {form} that NetworkX can read ({error!s:.200}).") from None
     if suffix == ".graphml":
         _require_whole(text, graph)
+    elif any("graph" in data for _, data in graph.nodes(data=True)):
+        raise TrembleError("A node holds a graph, which NetworkX does not read. Save it with no groups.")
     nodes = {str(node): str(data.get("name", data.get("label", ""))) for node, data in graph.nodes(data=True)}
     ends = np.array([(str(source), str(target)) for source, target in graph.edges()], object).reshape(-1, 2)
     defaults = graph.graph.get("edge_default", {}) if suffix == ".graphml" else {}

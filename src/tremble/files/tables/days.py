@@ -67,13 +67,13 @@ def of_wanted_day(times: Times, local: pd.Series, is_one_day: bool) -> pd.Series
 def one_day(times: Times, totals: bool = False) -> Day:
     """The periods of the wanted day. With running ``totals``, the rows go on to the reading that ends it."""
     local = _local_starts(times, totals)
-    starts = local.iloc[:-1] if totals else local
+    starts = local.iloc[:-1] if totals and len(local) > 1 else local
     if crosses_midnight := starts.dt.date.nunique() > 1:
         times.require_zone()
     is_one_day = not crosses_midnight or (times.table.role == "loads" and np.ptp(starts) < DAY * MINUTE)
     starts = of_wanted_day(times, starts, is_one_day)
     closing = local.iloc[local.index.get_loc(starts.index[-1]) + 1 :][: int(totals)]
-    if totals and closing.iloc[0] - starts.iloc[0] != DAY * MINUTE:
+    if totals and closing.max() - starts.iloc[0] != DAY * MINUTE:
         refuse(times.cells[starts.index], "running totals need a first reading, and one a day later.")
     day = _whole_day(times, starts)
     day.rows = np.append(day.rows, closing.index)
@@ -92,13 +92,13 @@ def many_days(times: Times) -> list[Day]:
     times.require_order()
     first = min(priced) if settings.day is None else parse_day(settings.day)
     count = max((max(priced) - first).days + 1, 1) if settings.days == "all" else settings.days
-    by_date = local.groupby(local.dt.date)
+    by_date = dict(list(local.groupby(local.dt.date)))
     days: list[Day] = []
     for date in (first + datetime.timedelta(k) for k in range(whole_number("days", count, 1))):
         try:
             if date not in priced:
                 raise TrembleError(f"They run from {min(priced)} to {max(priced)}, and have none for it.")
-            days.append(_whole_day(times, by_date.get_group(date)))
+            days.append(_whole_day(times, by_date[date]))
         except TrembleError as error:
             later = min((each for each in priced if each > date), default=min(priced))
             others = f"days={len(days)}" if days else f"day={later}"

@@ -24,7 +24,7 @@ NO_TIMES = """Found no times of day with numbers beside or under them. Write tim
   table = pd.read_csv(FILE)  # if they are columns: .melt("day", var_name="period", value_name="kWh")
   starts = pd.to_datetime(table["day"]) + (table["period"].astype(int) - 1) * pd.Timedelta("30min")
   game = tr.load_game(table["kWh"].set_axis(starts))"""
-_MISTYPED = re.compile(r"(\W*|\D{1,4}(?=\d+[.,]))\d[\d.,]*+\D*")
+_MISTYPED = re.compile(r"(\W*|\D{1,4}(?=\d+[.,]))\d[^:]*")
 #: The range, unit in seconds, origin and zone of a spreadsheet's serial dates, and of Unix time.
 _COUNTS = [(3e4, 8e4, 86400, "1899-12-30", ""), (1e9, 4e9, 1, "1970", "Z"), (1e12, 4e12, 1e-3, "1970", "Z")]
 
@@ -53,7 +53,7 @@ class Table:
         #: The text around the table, and all that stands over each column.
         self.titles = [str(value) for value in rest["value"].flat if value]
         self.headings = [_joined(column) for column in header.T]
-        amounts = _amounts(self.cells)
+        amounts = _amounts(self.cells, self.across)
         are_units = np.array([len(header) > 1 and _holds_units(row) for row in header], bool)
         self.names = [_joined(column) for column in header[~are_units].T]
         if not self.across:
@@ -101,7 +101,8 @@ class Table:
             refuse(cells[rows, series[-1]], f"this number has no heading. {COMMA_ADVICE}")
         others = (index >= end) & ~in_body
         blocks = np.cumsum(~adjoins)
-        touching = (blocks[others] <= blocks[rows[-1]]) | matching(r"\W*\d", cells[others, clock])
+        touching = ((blocks <= blocks[rows[-1]]) | (full.sum(axis=1) > 2))[others]
+        touching |= matching(r"\W*\d", cells[others, clock])
         self._pass_over(cells[others][touching], cells[in_body], series, "")
         return cells[top:end], cells[in_body], cells[others | (index < top)]
 
@@ -115,12 +116,12 @@ class Table:
         timed = cells["stamp"][top].copy()
         # A date in the corner is a title.
         timed[0] &= bool(first["date"][1]) or not first["date"][0]
-        series = _amounts(lines[timed])
+        series = _amounts(lines[timed], across=True)
         header: list[int] = []
         strays = []
         for k in np.flatnonzero(~timed).tolist():
             full = lines[k, series][lines["value"][k, series] != ""]
-            is_numbering = k == 0 and len(set(full["value"])) == len(series)
+            is_numbering = k == 0 and (timed[1] or (np.diff(full["."]) == 1).all())
             if ends := [end for end in WINDOW if end in str(first["value"][k]).lower()]:
                 self.extras[ends[0]] = lines[k]
             elif first["value"][k] in [*self.settings.skipped(), *_SCHEDULE]:
@@ -134,6 +135,8 @@ class Table:
                 header.append(k)
         advice = f" If they limit the start, head them earliest or latest. {COMMA_ADVICE}"
         self._pass_over(lines[strays], lines[timed], series, advice)
+        above = cells[:top][cells["number"][:top, timed].all(axis=1)]
+        self._pass_over(above, below, np.flatnonzero(timed).tolist(), "")
         return lines[header], lines[timed], np.vstack([cells[:top], below[~below["number"].any(axis=1)]])
 
     def _wanted(self, rows: Cells, labels: list[str]) -> Cells:
@@ -230,12 +233,13 @@ def _joined(cells: Cells) -> str:
     return " ".join(dict.fromkeys(str(value) for value in cells["value"] if value != ""))
 
 
-def _amounts(body: Cells) -> list[int]:
-    """The columns of numbers, or of mistyped ones such as $0.10."""
+def _amounts(body: Cells, across: bool = False) -> list[int]:
+    """The columns of numbers, or of mistyped ones such as $0.10. Under times, any text but a unit is one."""
     found = np.array(body["number"].any(axis=0))
     for k in np.flatnonzero(~found):
-        texts = set(body["value"][:, k]) - {""}
-        found[k] = len(texts) > 1 and all(map(_MISTYPED.fullmatch, texts))
+        texts = set(body["value"][~body["stamp"][:, k], k])
+        is_mistyped = any(texts) and all(map(_MISTYPED.fullmatch, texts - {""}))
+        found[k] = (is_mistyped or len(texts) > 1) if across else (is_mistyped and len(texts - {""}) > 1)
     return list(np.flatnonzero(found & (body["stamp"].mean(axis=0) < 0.5)).tolist())
 
 

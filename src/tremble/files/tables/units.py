@@ -16,7 +16,7 @@ _ENERGY_OR_POWER = re.compile(
     r"(?i:(?P<prefix>[kmg]?)w(?P<hours>[-·⋅*. ]?hr?s?)?)(?![a-z\d]|(?<=\bW)[A-Z])(?P<after>/\w+)?"
 )
 #: A few characters in brackets, the symbol of another quantity, or watts in a form that is not read.
-_OTHER = r"(?<=[(\[])[^\d\s\"')\]][^\s)\]]{0,4}(?=[)\]])|\b(?:m[3³]|[kMG]J|(?i:kvar?h?|\w*watt\w*))\b|°[CF]?"
+_OTHER = r"(?<=[(\[])[^\d\s\"')\]][^\s)\]]{0,6}(?=[)\]])|\b(?:m[3³]|[kMG]J|(?i:kvar?h?|\w*watt\w*))\b|°[CF]?"
 
 
 def unit_in(text: str, is_name: bool = False) -> str:
