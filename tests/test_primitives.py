@@ -96,6 +96,8 @@ EDGES = [
     (PICK_WEIGHTED, [-1, -2, -3], 1, EVEN),
     (PICK_WEIGHTED, [1, -1, 3], 1, [0.25, 0, 0.75]),
     (PICK_WEIGHTED, [NAN, 1, 3], 1, [0, 0.25, 0.75]),
+    (PICK_WEIGHTED, [1, INF, 3], 1, ALWAYS),
+    (PICK_WEIGHTED, [1, INF, INF], 1, ALWAYS),
     (PICK_LOGIT, [-INF, 0, math.log(3)], 1, [0, 0.25, 0.75]),
     (PICK_LOGIT, [2, 1, 2], 0, [0.5, 0, 0.5]),
     (PICK_LOGIT, [2, 1, 2], -1, [0.5, 0, 0.5]),

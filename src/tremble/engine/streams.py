@@ -6,6 +6,7 @@ SplitMix64's mixer. So how runs are batched or spread over threads never changes
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +21,7 @@ from tremble.rules.primitives import Player
 #: What a stream is for.
 DECISIONS, NOISE, SHARED = range(3)
 WORDS = ("_word0", "_word1", "_word2", "_word3")
+_LARGEST = sys.float_info.max
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -100,7 +102,7 @@ def pick_weighted(me: Player, weights: Any) -> int:
         total += positive_part(weights[k])
     drawn = uniform(me)
     # Counting has no unpredictable branch. The target is below the total, so a zero weight is never hit.
-    target, reached, chosen = drawn * total, 0.0, 0
+    target, reached, chosen = drawn * min(total, _LARGEST), 0.0, 0
     for k in range(me.actions - 1):
         reached += positive_part(weights[k])
         chosen += reached <= target

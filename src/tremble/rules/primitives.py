@@ -47,9 +47,10 @@ def pick(me: Player, count: int) -> int:
 
 
 def pick_weighted(me: Player, weights: Any) -> int:
-    """An action, in proportion to a state vector of finite weights.
+    """An action, in proportion to a state vector of weights.
 
-    One that is below 0, or NaN, counts as 0. If all are 0, the choice is uniform.
+    One that is below 0, or NaN, counts as 0. If all are 0, the choice is uniform. The first that is
+    infinite is always chosen.
     """
     return int(me.chance.pick_weighted(weights[: me.actions]))
 

@@ -5,6 +5,7 @@ gives each outcome its share, and the call goes on with the first share that is 
 then called again, repeating its earlier choices, until every share has had its turn.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -91,7 +92,8 @@ def pick_by_weights(me: Player, count: int) -> int:
             offered, rest = me._outcomes[me._depth] + 1, 0.0
             for later in range(offered + 1, count):
                 rest += me._weights[later]
-            _offer(me, me._weights[offered] / (me._weights[offered] + rest) if rest > 0 else 1.0)
+            weight = me._weights[offered]
+            _offer(me, weight / (weight + rest) if rest > 0 and weight < math.inf else 1.0)
     return _taken(me)
 
 

@@ -74,11 +74,13 @@ class Chance:
 
     def pick_weighted(self, weights: Sequence[float]) -> int:
         weights = [max(0.0, weight) for weight in weights]
+        if math.inf in weights:
+            return weights.index(math.inf)
         total = sum(weights)
         if total <= LEAST_TOTAL_WEIGHT:
             return self.pick(len(weights))
         if total == math.inf:
-            raise TrembleError(f"{self._caller} gives pick_weighted an infinite weight. Scale them down.")
+            raise TrembleError(f"{self._caller} gives pick_weighted weights whose sum overflows. Scale them.")
         return self.choose(lambda: [float(weight / total) for weight in weights])
 
     def pick_logit(self, values: Sequence[float], temperature: Any) -> int:
