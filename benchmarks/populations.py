@@ -18,7 +18,7 @@ CYCLE = np.array([[0.0, -1, 2], [2, 0, -1], [-1, 2, 0]])
 WARM_UP = """
 from tremble.exact import counts, fixation, stability, stationary
 from tremble.games import Population, demand_market, get
-from tremble.rules import BestOfTwo, LogLinear, Moran
+from tremble.rules import BestOfTwo, LogLinear
 for game in (Population(np.eye(2), 3), demand_market(3, 2)): counts(game, 'fermi'), stability(game, 'fermi')
 get('ring', players=3).table()
 """
@@ -30,7 +30,7 @@ LARGEST = {
     "`fermi`, 3 actions, 1,000 players: 501,501 states": (
         "counts(get('cyclic-population', players=1000, win=2), 'fermi')"
     ),
-    "`moran`'s fixation, 10⁶ players": "fixation(Population([[2, 5], [1, 3]], 10**6), Moran(exploration=0))",
+    "`moran`'s fixation, 10⁶ players": "fixation(Population([[2, 5], [1, 3]], 10**6), 'moran')",
     "`best-reply`, 2 actions, 2,000 players": "counts(get('convention', players=2000), 'best-reply')",
     "`best-of-two`, 30 customers and 2 slots": "counts(demand_market(30, 2), BestOfTwo(0.1))",
     "The stable loads of the market itself": "stability(demand_market(), 'best-of-two')",

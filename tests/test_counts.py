@@ -35,24 +35,9 @@ def means(law):
 @pytest.mark.parametrize(
     ("matrix", "players", "rule", "values"),
     [
-        (
-            [[2, 5], [1, 3]],
-            10,
-            get("moran", selection=1, exploration=0),
-            (0.8900021453, 33.41167145, 37.23153804),
-        ),
-        (
-            [[2, 5], [1, 3]],
-            10,
-            get("fermi", temperature=1, exploration=0),
-            (0.8900021453, 62.29425023, 68.49116569),
-        ),
-        (
-            [[5, 1], [4, 3]],
-            100,
-            get("moran", selection=0.1, exploration=0),
-            (2.6209789e-5, 216.81571, 5217.0259),
-        ),
+        ([[2, 5], [1, 3]], 10, get("moran", selection=1), (0.8900021453, 33.41167145, 37.23153804)),
+        ([[2, 5], [1, 3]], 10, get("fermi", temperature=1), (0.8900021453, 62.29425023, 68.49116569)),
+        ([[5, 1], [4, 3]], 100, get("moran", selection=0.1), (2.6209789e-5, 216.81571, 5217.0259)),
     ],
 )
 def test_fixation(matrix, players, rule, values):
@@ -61,36 +46,40 @@ def test_fixation(matrix, players, rule, values):
     assert (found.probability, found.time, found.conditional_time) == pytest.approx(values, rel=3e-8)
 
 
-@pytest.mark.parametrize("name", ["moran", "fermi", "imitate-best", "noisy-best-reply"])
-def test_fixation_does_not_change_a_rule(name):
-    game = Population([[2, 1.5], [1, 1.2]], 5)
-    with pytest.warns(tr.TrembleWarning, match="exploration=0 "):
-        found = exact.fixation(game, name)
-    wait = exact.waiting_time(game, name, start=[1, 4], until="consensus")
-    assert found.time == pytest.approx(wait, rel=1e-9)
+def test_fixation_opens_with_the_exploration_that_it_leaves_out(cli):
+    game = Population([[2, 5], [1, 3]], 10)
+    found, asked = (exact.fixation(game, rule) for rule in ("moran", get("moran", exploration=0)))
+    assert found.probability == asked.probability and not asked.notes
+    assert repr(found).startswith("Fixation(notes=[") and "without the rule's default" in found.notes[0]
+    assert not exact.fixation(game, get("moran", exploration=0.02)).notes
+    command = "fixation", "hawk-dove", "--rule", "moran"
+    assert "without the rule's default exploration" in cli(*command).strip().splitlines()[0]
+    assert cli(*command, "--json")["notes"] == found.notes
 
 
-@pytest.mark.thorough
-@pytest.mark.filterwarnings("ignore:This includes moran's default exploration")
-@pytest.mark.parametrize("values", [{}, {"exploration": 0}])
-def test_fixation_is_what_a_simulation_finds(values):
-    game, rule = Population([[2, 5], [1, 3]], 10), get("moran", selection=0.1, **values)
-    runs = tr.simulate(game, rule, 10**4, 20_000, 1, start=[1, 9], until="consensus", record="summary")
-    assert_mean(runs["final_actions"].values[:, 0] == 0, exact.fixation(game, rule).probability)
+def test_a_simulation_finds_the_chance_of_fixation_unless_it_says_that_it_explores():
+    game = Population([[2, 5], [1, 3]], 10)
+    rules = get("moran", selection=0.1), get("moran", selection=0.1, exploration=0)
+    exploring, runs = (
+        tr.simulate(game, rule, 10**4, 20_000, 1, start=[1, 9], until="consensus", record="summary")
+        for rule in rules
+    )
+    assert_mean(runs["final_actions"].values[:, 0] == 0, exact.fixation(game, rules[0]).probability)
+    assert "include the rule's exploration" not in str(tr.summarize(runs))
+    before_figures = str(tr.summarize(exploring)).partition("20,000 runs")[0]
+    assert "include the rule's exploration" in before_figures and "exploration=0." in before_figures
 
 
 def test_fixation_far_below_the_range_of_floats():
     players, k = 1000, np.arange(1, 1000)
     lead = (2 * (k - 1) - (players - k - 1)) / (players - 1) / 0.01
     expected = -special.logsumexp(np.append(0, -np.cumsum(lead)))
-    found = exact.fixation(
-        Population(COORDINATION, players), get("fermi", temperature=0.01, exploration=0), "A", "B"
-    )
+    found = exact.fixation(Population(COORDINATION, players), get("fermi", temperature=0.01), "A", "B")
     assert expected < -10_000 and found.log_probability == pytest.approx(expected, rel=1e-11)
 
 
 def test_fixation_on_graphs():
-    matrix, rule = np.array([[2, 5], [1, 3]]), get("moran", selection=1, exploration=0)
+    matrix, rule = np.array([[2, 5], [1, 3]]), get("moran", selection=1)
     complete = exact.fixation(Graphical(nx.complete_graph(5), matrix, weights=1 / 4), rule)
     mixed = exact.fixation(Population(matrix, 5), rule)
     assert (complete.probability, complete.time) == pytest.approx((mixed.probability, mixed.time), rel=1e-12)

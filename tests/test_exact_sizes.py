@@ -199,7 +199,7 @@ def test_a_chain_too_large_for_a_law_still_has_a_stable_set():
 
 def test_a_chain_that_is_met_one_state_at_a_time_is_refused():
     with pytest.raises(tr.TooLargeError, match="still meeting new ones"):
-        exact.fixation(Population([[5, 1], [4, 3]], 10**8), tr.rules.Moran(exploration=0))
+        exact.fixation(Population([[5, 1], [4, 3]], 10**8), "moran")
 
 
 def test_advice_is_only_what_would_work():
@@ -225,7 +225,7 @@ def test_advice_is_only_what_would_work():
 @pytest.mark.parametrize(
     "ask",
     [
-        lambda: exact.fixation(Population([[2, 5], [1, 3]], 10**6), tr.rules.Moran(exploration=0)),
+        lambda: exact.fixation(Population([[2, 5], [1, 3]], 10**6), "moran"),
         lambda: exact.counts(tr.load_game("cyclic-population", players=1400), "fermi"),
         lambda: exact.stability(Table(np.random.default_rng(0).random((16, 16, 2))), BestOfTwo(0.1)),
     ],

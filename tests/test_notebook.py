@@ -64,7 +64,7 @@ def test_pages_hold_the_answers():
     )
     assert rows(exact.Chain([[0.9, 0.1], [0.3, 0.7]]))[-2:] == [["0", "0.75"], ["1", "0.25"]]
     assert rows(tr.rules.LogLinear(0.25))[1][:2] == ["temperature", "0.25"]
-    neutral = exact.fixation(Population(np.ones((2, 2)), 8), tr.rules.Moran(exploration=0))
+    neutral = exact.fixation(Population(np.ones((2, 2)), 8), "moran")
     assert [value for _, value in rows(neutral)[:2]] == ["0.125", "0.125"]
     assert ["Players", "1,000,000,000"] in rows(Population(np.eye(2), 10**9))
 
@@ -76,7 +76,7 @@ def test_a_users_text_stays_text_in_everything_that_is_shown():
         *(game, crowd, Changing({0: game, 5: game}), exact.Structure(game), tr.Scenario(game)),
         *(tr.mixed_nash(game), tr.logit_equilibrium(game, 0.1), tr.analyze(game, "log-linear")),
         *(exact.stability(game, "log-linear"), exact.cooling(game, tr.rules.LogLinear("1 / ln(t + 2)"))),
-        *(exact.mean_dynamics(crowd, "fermi"), exact.fixation(crowd, tr.rules.Moran(exploration=0))),
+        *(exact.mean_dynamics(crowd, "fermi"), exact.fixation(crowd, "moran")),
         exact.Chain(exact.transitions(game, "log-linear")),
         tr.summarize(tr.simulate(game, "best-of-two", 20, 3, seed=1)),
         *(tr.Agent("exp3", [HOSTILE, "other"]), tr.Fleet("exp3", [[HOSTILE, "other"]] * 20)),

@@ -48,10 +48,7 @@ def runs():
         lambda: exact.escape_times(STAG, "log-linear"),
         lambda: exact.mean_dynamics(CROWD, "fermi"),
         lambda: exact.mean_dynamics(CROWD, "fermi").path([0.5, 0.5], 1, 5),
-        lambda: {
-            "one": exact.fixation(CROWD, tr.rules.Moran(exploration=0)),
-            "two": exact.fixation(CROWD, tr.rules.Moran(exploration=0), 1, 0),
-        },
+        lambda: {"one": exact.fixation(CROWD, "moran"), "two": exact.fixation(CROWD, "moran", 1, 0)},
         lambda: tr.mixed_nash(Table.symmetric(np.eye(2), name=r"$\nothing$", action_names=[r"$\a$", "_b"])),
         lambda: tr.tune(STAG, "best-of-two", 20, 4, seed=1, trials=3),
         lambda: tr.compare(STAG, ["best-of-two"], 20, 4, seed=1),

@@ -218,7 +218,7 @@ def test_the_rest_of_the_tool_takes_counts(cli, tmp_path):
         tr.games.get("convention"), "best-reply", {"players": [10, 10**9]}, 20, 3, 1, method="counts"
     )
     assert swept["final_counts"].sum("action").values.tolist() == [[10] * 3, [10**9] * 3]
-    assert "0.890002" in cli("fixation", scenario_file(tmp_path), "--rule", "moran", "--set", "exploration=0")
+    assert "0.890002" in cli("fixation", scenario_file(tmp_path), "--rule", "moran")
     assert "33.4117" in cli(
         "wait",
         scenario_file(tmp_path),

@@ -82,12 +82,11 @@ def fixation(
     as_json: Json = False,
 ) -> None:
     """Find exactly the chance that one mutant takes over a population, and how long that takes."""
-    from tremble.exact.waiting import exploration_notes
     from tremble.report.views import fixation_page
 
     scenario, settings, notes = exact_study(source, learning, rescale=rescale)
     labels = scenario.game.labels(0)
     actions = [int(each) if each.isdecimal() and each not in labels else each for each in (mutant, resident)]
     found = exact.fixation(scenario.game, scenario.rule, *actions, **settings)
-    notes += exploration_notes(scenario.rule)
-    emit(as_json, dataclasses.asdict(found) | {"notes": notes}, [*map(Caution, notes), *fixation_page(found)])
+    found = dataclasses.replace(found, notes=found.notes + notes)
+    emit(as_json, dataclasses.asdict(found), fixation_page(found))

@@ -1,8 +1,7 @@
 """How long a finite rule with fixed rates takes to get somewhere, and where it gets first."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import xarray as xr
 
 from tremble.arrays import Bools, Ints
 from tremble.display import Displayed
-from tremble.errors import TrembleError, TrembleWarning
+from tremble.errors import TrembleError
 from tremble.exact.answers import EXACT
 from tremble.exact.chain.model import Model
 from tremble.exact.chain_for import chain_of, model_for, settled_at
@@ -21,7 +20,13 @@ from tremble.exact.outcomes import Outcome, Outcomes, distinguished
 from tremble.games import Game, pure_nash
 from tremble.model.measurement import Rescale
 from tremble.model.stopping import Stop, as_stop
-from tremble.rules.groups import Rules, rules_in
+from tremble.rules.contract import Rule
+from tremble.rules.groups import Rules, rules_in, with_values
+
+_WITHOUT_EXPLORATION = (
+    "This is without the rule's default exploration, as fixation is defined. A simulation includes it, "
+    "unless it is given exploration=0."
+)
 
 
 def _chain(model: Model | CountModel, settled: list[Outcome]) -> FixedChain:
@@ -111,6 +116,8 @@ def escape_times(
 class Fixation(Displayed):
     """The fate of one mutant. Times count steps, which for a rule with one mover are revisions."""
 
+    #: Says so if the rule's exploration was turned off.
+    notes: list[str] = field(default_factory=list, kw_only=True, hash=False)
     #: The chance that all take the mutant's action before all take the residents' again.
     probability: float
     #: The mean time to either of those ends, and to the first given that it comes.
@@ -132,10 +139,13 @@ def fixation(
 ) -> Fixation:
     """What becomes of one player, drawn uniformly, that takes the action ``mutant`` among ``resident``s.
 
-    The rule is followed as `simulate` follows it. For the classical processes, give it ``exploration=0``.
+    An ``exploration`` that is left at its default is turned off, if the rule allows that.
     """
-    for note in exploration_notes(rule):
-        warnings.warn(note, TrembleWarning, stacklevel=2)
+    notes = []
+    if all(_explores_unasked(each) for each in rules_in(rule)):
+        if any(each.parameters["exploration"].default != 0 for each in rules_in(rule)):
+            notes.append(_WITHOUT_EXPLORATION)
+        rule = with_values(rule, {"exploration": 0})
     model = model_for(game, rule, rescale, counted=True)
     settled, sizes, columns = _invasions(model, mutant, resident)
     chain = _chain(model, settled)
@@ -152,6 +162,7 @@ def fixation(
     time, given = (_shown(one_less(each)) for each in (found.time, found.conditional_time[0]))
     log_probability = float(found.probability[0])
     return Fixation(
+        notes=notes,
         probability=float(np.exp(log_probability)),
         time=float(time),
         conditional_time=float(given) if log_probability > -np.inf else np.nan,
@@ -164,17 +175,9 @@ def fixation(
     )
 
 
-def exploration_notes(rules: Rules) -> list[str]:
-    """Fixation is usually defined without exploration, so one that is left at its default may be a slip."""
-    return [
-        f"This includes {rule.name}'s default exploration of {parameter.default}, as a simulation would. For "
-        "the classical chance of fixation, give it exploration=0 (--set exploration=0)."
-        for rule in dict.fromkeys(rules_in(rules))
-        if (parameter := rule.parameters.get("exploration"))
-        and "exploration" not in rule.given
-        and parameter.default != 0
-        and parameter.allowed.holds(0)
-    ]
+def _explores_unasked(rule: Rule) -> bool:
+    parameter = rule.parameters.get("exploration")
+    return bool(parameter and "exploration" not in rule.given and parameter.allowed.holds(0))
 
 
 def _invasions(

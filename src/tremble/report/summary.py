@@ -39,6 +39,10 @@ _MEASURES = {
     "mean_stop_step": "Mean step of stopping",
 }
 _MEANS = "mean_welfare", "mean_gain", "equilibrium_share", "final_gain", "clipped_share", "overload_share"
+_WITH_EXPLORATION = (
+    "These figures include the rule's exploration. The chance of fixation is defined without it: for that, "
+    "give exploration=0."
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,8 @@ class Summary(Displayed):
     recovery: list[Recovery] = field(default_factory=list)
     #: The condition at which runs stopped.
     until: str | None = None
+    #: Whether runs went until consensus under a rule that explores, which `exact.fixation` leaves out.
+    includes_exploration: bool = False
 
     def describe(self) -> dict[str, Any]:
         """Plain data, as ``--json`` prints it."""
@@ -93,6 +99,8 @@ class Summary(Displayed):
             f"seed {self.seed}. Equilibrium checks: {self.equilibrium_checks}.",
             self._grid("", "Across runs", list(self.measures.items()), self.exact),
         ]
+        if self.includes_exploration:
+            page.insert(1, Caution(_WITH_EXPLORATION))
         if self.recovery:
             page.append(self._recovery_grid())
         if self.occupancy:
@@ -181,6 +189,11 @@ def mean_loads(results: xr.Dataset) -> list[tuple[str, Estimate]]:
     ]
 
 
+def _explores(described: dict[str, Any] | list[dict[str, Any]]) -> bool:
+    rules = described if isinstance(described, list) else [described]
+    return any(rate != 0 for rule in rules for rate in np.ravel(rule.get("exploration", 0)).tolist())
+
+
 def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> Summary:
     """The summary of `one_simulation`, with what `tremble.summarize` has found out about its game."""
     law, exact = None, {}
@@ -195,7 +208,8 @@ def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> 
     checks = "last step only" if "final_gain" in results else "none"
     if "equilibrium_share" in results:
         checks = results["equilibrium_share"].attrs["method"]
-    until = json.loads(attrs["scenario"])["run"].get("until")
+    scenario = json.loads(attrs["scenario"])
+    until = scenario["run"].get("until")
     checks = "every counted step" if until == "equilibrium" else checks
     return Summary(
         **{name: attrs[name] for name in ("game", "rule", "noise")},
@@ -213,4 +227,5 @@ def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> 
         exact=exact,
         recovery=recoveries(results, MOST_ROWS),
         until=until,
+        includes_exploration=until == "consensus" and _explores(scenario["rule"]),
     )

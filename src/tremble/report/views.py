@@ -156,7 +156,7 @@ def fixation_page(found: Fixation) -> Page:
         ("Mean steps, given that it takes over", f"{found.conditional_time:,.6g}"),
     ]
     start = f"One of {found.players:,} players takes {found.mutant}, and the others {found.resident}."
-    return [Heading(f"{found.rule} on {found.game}"), start, Grid([], rows)]
+    return [*map(Caution, found.notes), Heading(f"{found.rule} on {found.game}"), start, Grid([], rows)]
 
 
 @page_of.register
