@@ -83,7 +83,8 @@ def mean_payoff(data: Data, player: Any, action: Any, played: Any, world: World)
 
 def function_payoff(data: Data, player: Any, action: Any, played: Any, world: World) -> float:
     first = data.first[_population_of(data, player)]
-    for option in range(len(world.totals)):
+    # Within a changing game, the totals go on past its own.
+    for option in range(len(data.room) - 1):
         data.room[option] = world.totals[option]
     data.room[first + np.int64(played)] -= 1
     data.room[first + np.int64(action)] += 1
