@@ -162,7 +162,7 @@ def amount(count: Any, unit: Unit) -> Any:
     return count * unit.size if unit.parts == 1 else count * unit.size / unit.parts
 
 
-def leading_digits(terms: Floats, largest_sum: Floats) -> Floats:
+def leading_digits(terms: Floats, largest_sum: ArrayLike) -> Floats:
     """The terms, rounded so coarsely that their sums and whole multiples up to this size are exact."""
     ceiling = np.ldexp(2.0, np.frexp(largest_sum)[1])
     return np.asarray((terms + ceiling) - ceiling)
