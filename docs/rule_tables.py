@@ -1,4 +1,4 @@
-"""Rewrites the tables of rules.md that derive from the rules.
+"""Rewrites the tables that derive from the rules and the engines.
 
 A test checks that they are current.
 """
@@ -6,28 +6,45 @@ A test checks that they are current.
 import re
 from pathlib import Path
 
+from tremble.model import needs
+from tremble.model.run import SETTINGS
 from tremble.report.listings import theorem_text, traits_grid
 from tremble.rules import BUILT_IN
 
-PAGE = Path(__file__).with_name("rules.md")
+PAGES = [Path(__file__).with_name(name) for name in ("rules.md", "scale.md")]
 
 
 def markdown(columns, rows):
     return "".join(f"| {' | '.join(row)} |\n" for row in (columns, ["---"] * len(columns), *rows))
 
 
-def updated():
+def support(headings, engines):
+    rows = [
+        (heading, *("yes" if name in engine.supports else "no" for engine in engines))
+        for name, heading in headings.items()
+    ]
+    return markdown(["", *(engine.heading for engine in engines)], rows)
+
+
+def updated(page):
+    features = {name: feature.heading for name, feature in needs.FEATURES.items()}
+    everywhere = set.intersection(*(engine.supports for engine in needs.SIMULATORS))
+    settings = {name: f"`{name}`" for name in SETTINGS if name not in {*everywhere, "method"}}
+    settings |= {name: features.pop(name) for name in needs.OF_SIMULATIONS}
     traits = traits_grid(list(BUILT_IN))
     theorems = [(rule.name, rule.traits.family, theorem_text(rule), rule.traits.checked) for rule in BUILT_IN]
     tables = {
         "traits": markdown(traits.columns, traits.rows),
         "theorems": markdown(["Rule", "Family", "Theorem", "Definition checked against"], theorems),
+        "features": support(features, needs.ENGINES),
+        "settings": support(settings, needs.SIMULATORS),
     }
     pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     return pattern.sub(
-        lambda found: f"{found[1]}\n{tables[found[2]]}\n{found[3]}", PAGE.read_text(encoding="utf-8")
+        lambda found: f"{found[1]}\n{tables[found[2]]}\n{found[3]}", page.read_text(encoding="utf-8")
     )
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated(), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(updated(page), encoding="utf-8")

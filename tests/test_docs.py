@@ -112,9 +112,8 @@ def test_the_readme_counts_the_rules():
 
 def test_generated_tables_are_current():
     tables = runpy.run_path(str(ROOT / "docs/rule_tables.py"))
-    assert tables["updated"]() == tables["PAGE"].read_text(encoding="utf-8"), (
-        "run: python docs/rule_tables.py"
-    )
+    for page in tables["PAGES"]:
+        assert tables["updated"](page) == page.read_text(encoding="utf-8"), "run: python docs/rule_tables.py"
 
 
 def test_the_benchmarks_start():

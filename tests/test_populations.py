@@ -256,7 +256,7 @@ class Hoards(Rule):
 def test_what_cannot_be_counted_is_refused():
     huge = Population(MATRIX, 10**9)
     for game, rule, settings, message in (
-        (huge, "best-of-two", {"noise": "uniform:1"}, "no noise.*method='steps'"),
+        (huge, "best-of-two", {"noise": "uniform:1"}, "with noise.*method='steps'"),
         (huge, "exp3", {}, "infinitely many states.*method='steps'"),
         (huge, Hoards(), {}, "2,000 different states.*method='steps'"),
         (huge, "fermi", {"record": "actions"}, "cannot record actions"),

@@ -10,9 +10,10 @@ from tremble.arrays import Ints, Progress
 from tremble.disk import FilePath
 from tremble.engine import cpu
 from tremble.engine.cpu import black_box, checkpoints
-from tremble.errors import TrembleError, TrembleWarning, finite_number, require_known, whole_number
+from tremble.errors import TrembleWarning, finite_number, require_known, whole_number
 from tremble.games.base import Game
 from tremble.model.measurement import Rescale
+from tremble.model.needs import GPU, require_support
 from tremble.model.plan import Plan, make_plan
 from tremble.model.run import SETTINGS
 from tremble.noise import Noise
@@ -83,7 +84,7 @@ def simulate(
     rescale
         Map the game's payoff range, or this (lowest, highest), onto [0, 1] before a rule sees it.
     clip
-        Clip noisy payoffs to the range that the rule needs.
+        Clip measurements to a range given as ``rescale``, or else to the range that the rule needs.
     tolerance
         A profile counts as an equilibrium if no player can gain more than this.
     method
@@ -106,17 +107,16 @@ def simulate(
         Everything is in the game's own units, and free of noise, except ``measurements``.
     """
     given = locals()
-    plan = make_plan(game, rule, **{name: given[name] for name in SETTINGS})
+    plan = make_plan(
+        game, rule, checkpointed=checkpoint is not None, **{name: given[name] for name in SETTINGS}
+    )
     for note in plan.notes:
         warnings.warn(note, TrembleWarning, stacklevel=2)
     if checkpoint is None:
         return run_plan(plan, threads, device, progress)
     require_known("device", [device], _DEVICES)
-    if device == "cuda" or plan.method != "steps" or not plan.game.can_be_probed:
-        raise TrembleError(
-            "A checkpoint needs device='cpu' and method='steps', and cannot hold a black box's state. If it "
-            "has none, pass deterministic=True."
-        )
+    if device == "cuda":
+        require_support(GPU, plan.job(checkpoint=True))
     workers, seconds = thread_count(threads), finite_number("checkpoint_seconds", checkpoint_seconds)
     with checkpoints.claimed(checkpoint, seconds, plan, seeded=seed is not None) as kept:
         if plan.game.in_python:
@@ -130,16 +130,14 @@ def run_plan(
     """Hand a checked plan to its engine."""
     require_known("device", [device], _DEVICES)
     workers = thread_count(threads)
-    if plan.census:
-        if device == "cuda":
-            raise TrembleError("method='counts' runs on the CPU, where more players cost it nothing.")
-        from tremble.engine import counts
-
-        return as_dataset(plan, counts.run(plan, plan.census, workers, progress))
     if device == "cuda":
         from tremble.engine import gpu
 
         return as_dataset(plan, gpu.run(plan, progress))
+    if plan.census:
+        from tremble.engine import counts
+
+        return as_dataset(plan, counts.run(plan, plan.census, workers, progress))
     if plan.game.in_python:
         return black_box.run(plan, progress)
     return as_dataset(plan, cpu.run(plan, workers, progress))

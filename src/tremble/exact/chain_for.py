@@ -11,9 +11,9 @@ from tremble.exact.counting.model import CountModel
 from tremble.exact.outcomes import Outcome
 from tremble.games.base import Game, require_game
 from tremble.games.population import Population
-from tremble.model.census import NotCountableError
 from tremble.model.columns import starting_profile
 from tremble.model.measurement import Rescale
+from tremble.model.needs import UnsupportedError
 from tremble.rules.groups import Rules, rules_in
 
 #: A chain on profiles with no more states than this is quick, and tells the players apart.
@@ -32,7 +32,7 @@ def model_for(
     history = min((each.traits.history for each in rules_in(rule)), default=1)
     large = require_game(game).log10_profiles * history > math.log10(_FEW_STATES)
     if large or counted or isinstance(game.original, Population):
-        with contextlib.suppress(NotCountableError):
+        with contextlib.suppress(UnsupportedError):
             model = CountModel(game, rule, rescale, steps)
             if model.census.merges and not (large and model.log10_counts() > game.log10_profiles - _SAVING):
                 return model

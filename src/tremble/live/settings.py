@@ -17,11 +17,11 @@ from tremble.files.scenario import Scenario
 from tremble.limits import MOST_ACTIONS, MOST_PLAYERS
 from tremble.model.binding import Learners, bind_group
 from tremble.model.measurement import Rescale, checked_rescale
+from tremble.model.needs import LIVE, Job, require_support
 from tremble.model.player import PlayerSpec
 from tremble.model.seeds import draw_seed
 from tremble.rules.groups import Group, Rules, as_groups, describe_groups, with_values
 from tremble.rules.ranks import AS_LISTED, Orders
-from tremble.rules.revision import OneAtRandom
 from tremble.rules.schedules import Setting
 
 #: The names of some choices, or a range if they were given as a number.
@@ -87,11 +87,7 @@ class Settings:
         """Each group's places in the fleet, and its rule with the schedules checked that far."""
         for group, rescale in zip(self.groups, self.rescale, strict=True):
             rule, places = group.rule, group.players
-            if rule.revision == OneAtRandom():
-                raise TrembleError(
-                    f"Under {rule.name} one drawn player revises, and an agent cannot know when it is "
-                    "drawn. Let each revise by chance instead, with the rule's keyword revision."
-                )
+            require_support(LIVE, Job(None, rule))
             counts, own = self.counts[places], np.arange(len(places))
             listed = [
                 value.players for value in {**rule.given, **rule.revision.values}.values() if value.players

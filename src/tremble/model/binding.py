@@ -180,9 +180,9 @@ def each_player(groups: list[Learners]) -> list[Learners]:
     return sorted(members, key=lambda member: member.players[0])
 
 
-def have_one_rule(groups: list[Learners]) -> bool:
+def have_one_rule(players: list[PlayerSpec]) -> bool:
     """Whether they differ only in their values, so that one kernel can play them all."""
-    return len({(type(group.rule), *group.spec.phases.values()) for group in groups}) == 1
+    return len({(type(spec.rule), *spec.phases.values()) for spec in players}) == 1
 
 
 def sensing_notes(groups: list[Learners]) -> list[str]:

@@ -11,26 +11,15 @@ from tremble.arrays import Ints
 from tremble.errors import TrembleError
 from tremble.games.base import Game, require_game
 from tremble.games.crowd import Crowd
-from tremble.limits import MOST_PLAYERS
 from tremble.model.binding import Learners, bind, bind_group, have_one_rule
 from tremble.model.columns import Columns, counted_start, group_sums
 from tremble.model.measurement import Rescale, checked_rescale
-from tremble.model.player import PlayerSpec
+from tremble.model.needs import COUNTED_CHAIN, Job, UnsupportedError, require_support
 from tremble.rules.groups import Group, Rules, rules_in
 from tremble.rules.observations import Imitated, imitated
 from tremble.rules.schedules import Setting
 
 _MOST_PARTIES, _MOST_STRETCHES = 1000, 20_000
-
-
-class NotCountableError(TrembleError):
-    """The players cannot be replaced by their counts."""
-
-
-def step_instead(game: Game) -> str:
-    """The way out of a refusal to simulate counts."""
-    fewer = f", with at most {MOST_PLAYERS:,} players" if game.players > MOST_PLAYERS else ""
-    return f"Use method='steps'{fewer}."
 
 
 @dataclass(frozen=True)
@@ -53,18 +42,13 @@ class Party:
 class Census:
     """A game's players as parties. A choice is one action of one party, numbered party by party."""
 
-    def __init__(self, game: Game, rules: Rules, steps: int = 1, rescale: Rescale = False) -> None:
-        crowd = require_game(game).crowd()
-        if crowd is None or game.timed:
-            reason = "changes with the step" if game.timed else "has none"
-            raise NotCountableError(
-                f"Counts need a fixed game with interchangeable players, but {game.name} {reason}."
-            )
-        self.game, self.crowd = game, crowd
-        for rule in dict.fromkeys(rules_in(rules)):
-            _require_countable(PlayerSpec(rule))
+    def __init__(
+        self, game: Game, rules: Rules, steps: int = 1, rescale: Rescale = False, way_out: str = ""
+    ) -> None:
+        require_support(COUNTED_CHAIN, Job(require_game(game), rules), way_out)
+        self.game, self.crowd = game, (crowd := cast("Crowd", game.crowd()))
         #: The rules as a result describes them.
-        self.groups, self.parties = parties_of(game, crowd, rules, steps, rescale)
+        self.groups, self.parties = parties_of(game, crowd, rules, steps, rescale, way_out)
         widths = [crowd.actions[party.kind] for party in self.parties]
         #: (party + 1,) Where each one's choices start.
         self.first: Ints = np.cumsum([0, *widths])
@@ -83,7 +67,7 @@ class Census:
 
     @property
     def has_one_rule(self) -> bool:
-        return have_one_rule(self.groups)
+        return have_one_rule([group.spec for group in self.groups])
 
     @property
     def movers(self) -> int:
@@ -115,23 +99,13 @@ class Census:
         return np.bincount(self.first[self.player_parties] + profile, minlength=self.first[-1])
 
 
-def _require_countable(spec: PlayerSpec) -> None:
-    if reason := spec.why_not_finite():
-        raise NotCountableError(f"Counts need a finite rule, but {reason}.")
-    for each in spec.observations:
-        if imitated(each, dict.fromkeys(each.reads, 0.0)) is None:
-            raise NotCountableError(
-                f"Counts need a rule that cannot tell players apart, but {spec.rule.name} sees {each.words}."
-            )
-
-
 def parties_of(
-    game: Game, crowd: Crowd, rules: Rules, steps: int, rescale: Rescale
+    game: Game, crowd: Crowd, rules: Rules, steps: int, rescale: Rescale, way_out: str = ""
 ) -> tuple[list[Learners], list[Party]]:
     """The rules as they are bound, and the players that share one of them."""
     rescale = checked_rescale(rescale)
     if len(crowd.sizes) > _MOST_PARTIES:
-        raise _too_varied()
+        raise _too_varied(way_out)
     rule, *others = rules_in(rules)
     shared = not any(schedule.players for schedule in (*rule.given.values(), *rule.revision.values.values()))
     if shared and not others and not isinstance(rules, Mapping | list | tuple):
@@ -148,17 +122,18 @@ def parties_of(
             differs |= schedule.changes()
         starts = np.flatnonzero(np.append(True, differs))
         if len(starts) > _MOST_STRETCHES:
-            raise _too_varied()
+            raise _too_varied(way_out)
         for position, members in zip(starts, np.split(group.players, starts[1:]), strict=True):
             one = group.member(int(position))
             key = kinds_of[members[0]], one.rule, one.sensor, *one.values.items()
             found.setdefault(key, (one, []))[1].append(members)
             if len(found) > _MOST_PARTIES:
-                raise _too_varied()
+                raise _too_varied(way_out)
     joined = [(one, np.concatenate(stretches)) for one, stretches in found.values()]
     parties = [Party(one, int(kinds_of[members[0]]), len(members), members) for one, members in joined]
     return groups, sorted(parties, key=lambda party: party.kind)
 
 
-def _too_varied() -> NotCountableError:
-    return NotCountableError(f"Counts need players of at most {_MOST_PARTIES:,} sorts, but these have more.")
+def _too_varied(way_out: str) -> UnsupportedError:
+    problem = f"Counts need players of at most {_MOST_PARTIES:,} sorts, but these have more."
+    return UnsupportedError(f"{problem} {way_out}".strip())

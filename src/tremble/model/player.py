@@ -185,11 +185,6 @@ class PlayerSpec:
         fields = [Field(name, kind, Role.OBSERVED) for name, kind in self.observed.items()]
         return [*fields, Field("alternatives", float, Role.OBSERVED, actions)] if self.informed else fields
 
-    def why_not_finite(self) -> str | None:
-        if not self.rule.traits.finite:
-            return f"{self.rule.name} has infinitely many states"
-        return f"{self.rule.name} reads the step number, so it is not finite" if self.reads_step else None
-
 
 class PlainPlayer:
     """A player's functions, run uncompiled on a `State`. It refuses what compiled code does."""

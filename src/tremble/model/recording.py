@@ -22,7 +22,8 @@ from tremble.rules.schedules import FLAT
 
 SERIES = ("counts", "load", "welfare", "gain", "actions", "payoffs", "measurements", "strategies")
 NAMES = ("default", "summary", "occupancy", *SERIES, "state")
-_COUNTED = ("counts", "load", "welfare", "gain")
+#: The series that need no single players.
+COUNTED = ("counts", "load", "welfare", "gain")
 #: Begins the name of each field of the rules' final state.
 STATE = "state_"
 #: By default a series has at most this many points, plus the last step.
@@ -224,19 +225,19 @@ def _state_shapes(game: Game, groups: Sequence[Learners]) -> dict[str, tuple[int
     return shapes
 
 
-def _chosen(
-    game: Game, groups: Sequence[Group], record: str | Sequence[str] | None, counted: bool
-) -> set[str]:
+def names_asked(record: str | Sequence[str] | None) -> set[str]:
     asked = ["default"] if record is None else record.split(",") if isinstance(record, str) else record
     if not isinstance(asked, list | tuple | set | frozenset):
         raise TrembleError(f"record must be a name or a list of names, from: {', '.join(NAMES)}.")
     names = {str(name).strip() for name in asked}
     require_known("thing to record", sorted(names), NAMES)
-    if counted and (personal := names - {"default", "summary", *_COUNTED}):
-        raise TrembleError(
-            f"method='counts' does not follow single players, so it cannot record {min(personal)}. It "
-            f"records {', '.join(_COUNTED)}."
-        )
+    return names
+
+
+def _chosen(
+    game: Game, groups: Sequence[Group], record: str | Sequence[str] | None, counted: bool
+) -> set[str]:
+    names = names_asked(record)
     if "load" in names and not game.resources:
         raise TrembleError(f"Only congestion games have a load to record, and {game.name} is not one.")
     if "occupancy" in names and not game.has_at_most(2**31 - 1):

@@ -2,6 +2,7 @@
 
 Flags, a scenario's keys, a result's attributes and the identity of stored work all derive from `Run`. A new
 setting is a field here and a keyword of `simulate`. With a default of None, earlier work still resumes.
+Each engine refuses it until it claims it, in `tremble.model.needs`.
 """
 
 from __future__ import annotations
@@ -79,13 +80,22 @@ class Run:
     rescale: bool | tuple[float, float] = _setting(
         False, "Map payoffs onto [0, 1] before the rule sees them.", bool, bool | list[Number]
     )
-    clip: bool = _setting(False, "Clip noisy payoffs to the range that the rule needs.", bool, bool)
+    clip: bool = _setting(False, "Clip payoffs to the range of rescale, or else to the rule's.", bool, bool)
     tolerance: float = _setting(
         0.0, "A gain up to this still counts as equilibrium.", float, Number, attribute=True
     )
     method: str = _setting(
         "steps", "steps, events to skip quiet stretches, or counts for a large population.", str, str, "NAME"
     )
+
+    def changed(self) -> list[str]:
+        """The settings that are not at their defaults."""
+        settings = [(each, getattr(self, each.name)) for each in fields(self) if "declared" in each.metadata]
+        return [
+            each.name
+            for each, value in settings
+            if (value is not None if each.default is None else value != each.default)
+        ]
 
 
 SETTINGS: dict[str, Declared] = {each.name: each.metadata["declared"] for each in fields(Run)}

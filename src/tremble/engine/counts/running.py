@@ -18,8 +18,9 @@ from tremble.engine.cpu.threads import in_threads
 from tremble.engine.records import STREAM, Fields, by_role, record
 from tremble.errors import TooLargeError, TrembleError
 from tremble.games.crowd_payoffs import make_payer, outside_range
-from tremble.model.census import Census, step_instead
+from tremble.model.census import Census
 from tremble.model.measurement import Sensor
+from tremble.model.needs import step_instead
 from tremble.model.plan import Plan
 from tremble.model.player import Role
 from tremble.model.recording import allocate

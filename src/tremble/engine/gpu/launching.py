@@ -13,7 +13,6 @@ import numpy as np
 from tremble.arrays import Arrays, Progress
 from tremble.compiler.diagnosis import pointing_at_source
 from tremble.engine import cpu, streams
-from tremble.engine.cpu.telling import tells
 from tremble.engine.gpu import toolkit
 from tremble.engine.gpu.arguments import BAD_ACTION_STEP, FINISHED_THREADS, Job, Launch, Setup
 from tremble.engine.gpu.kernel import kernel_for
@@ -21,9 +20,10 @@ from tremble.engine.gpu.layout import SENSOR_STATE, counts_in, shape_of
 from tremble.engine.gpu.toolkit import cuda
 from tremble.engine.records import STREAM, record
 from tremble.errors import TooLargeError, TrembleError
-from tremble.games.code import GameCode, profile_strides
-from tremble.model.binding import each_player, have_one_rule
+from tremble.games.code import profile_strides
+from tremble.model.binding import each_player
 from tremble.model.measurement import circles_of
+from tremble.model.needs import GPU, require_support
 from tremble.model.plan import Plan
 from tremble.model.recording import SERIES, STATE, allocate, first_columns, plan_recording
 from tremble.results.totals import Totals, listed_gains
@@ -47,18 +47,8 @@ class Launcher:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.rule = plan, plan.groups[0].rule
-        if plan.method != "steps":
-            raise TrembleError("device='cuda' needs method='steps'. Use device='cpu'.")
-        if not have_one_rule(plan.groups):
-            raise TrembleError(
-                "On the GPU, groups may differ in parameters but not in their rule or timing. Use "
-                "device='cpu'."
-            )
+        require_support(GPU, plan.job())
         code = plan.game.code()
-        if code.cpu_only:
-            raise TrembleError(f"device='cuda' cannot run {code.cpu_only}, or use device='cpu'.")
-        if lack := _lacking(plan, code):
-            raise TrembleError(f"device='cuda' cannot run {lack}. Use device='cpu'.")
         self.data, self.shape = code.data, shape_of(plan, code)
         self._columns = plan.game.players if self.shape.per_player else 1
         self._varies = not all(
@@ -181,18 +171,6 @@ class Launcher:
         _totals(job).keep_final(self.plan, out, self.plan.steps, _fetched(job.sensors)["clipped"])
         if "state" in self.plan.recording.names:
             _keep_state(self.plan, _fetched(job.players), out)
-
-
-def _lacking(plan: Plan, code: GameCode) -> str | None:
-    """What the plan needs, and only the CPU has."""
-    needs = {
-        "a game with tolls or other designed payoffs": code.true_payoff,
-        "a game with a capacity": code.overload,
-        "a game whose data change with the step": not code.plain or tells(plan.game),
-        "measurements with a delay": plan.delay is not None,
-        "to a stopping condition": plan.stop,
-    }
-    return next((what for what, needed in needs.items() if needed), None)
 
 
 def _keep_state(plan: Plan, players: Any, out: Arrays) -> None:

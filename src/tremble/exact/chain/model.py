@@ -20,7 +20,7 @@ from tremble.games.base import require_game
 from tremble.limits import count_text, require_memory
 from tremble.model.binding import Learners, bind, each_player, sensing_notes
 from tremble.model.measurement import Rescale, circles_of
-from tremble.model.player import PlayerSpec
+from tremble.model.needs import CHAIN, Job, require_support
 from tremble.rules.groups import Group, Rules, as_groups, baseline_notes, groups_text
 from tremble.rules.schedules import FLAT, Constant
 
@@ -191,10 +191,9 @@ class Model(BoundRules):
     ) -> None:
         groups = as_groups(rule, len(require_game(game).actions))
         super().__init__(game, groups)
-        for group in groups:
-            if finite and (reason := PlayerSpec(group.rule).why_not_finite()):
-                instead = shape_of(group.rule).instead
-                raise TrembleError(f"{reason}, so it has no exact chain.{instead} {self.advice}")
+        if finite:
+            instead = dict.fromkeys(shape_of(group.rule).instead.strip() for group in groups)
+            require_support(CHAIN, Job(game, rule), " ".join(filter(None, [*instead, self.advice])))
         self.require_states(
             game.log10_profiles * (1 if any(group.rule.moves for group in groups) else self.history)
         )

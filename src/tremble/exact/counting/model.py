@@ -12,7 +12,7 @@ from tremble.rules.groups import Rules, baseline_notes
 
 
 class CountModel(BoundRules):
-    """Its ``learners`` are one player of each party. Raises `NotCountableError` where counts do not apply."""
+    """Its ``learners`` are one player of each party. Raises `UnsupportedError` where counts do not apply."""
 
     chain_words = "chain on counts"
 
