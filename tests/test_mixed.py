@@ -17,7 +17,7 @@ from tremble.exact.mixed.correlated import correlated_equilibrium
 from tremble.exact.mixed.logit import logit_equilibrium
 from tremble.exact.mixed.nash import mixed_nash
 from tremble.games import Table
-from tremble.report.mixed_play import correlated_facts
+from tremble.report.inspection import correlated_facts
 from tremble.results.average_play import average_play
 
 PENNIES = tr.load_game("biased-pennies")

@@ -1,7 +1,10 @@
 """What a notebook shows."""
 
 import io
+import json
+import subprocess
 import sys
+from dataclasses import dataclass
 
 import nbformat
 import numpy as np
@@ -15,6 +18,7 @@ from support import STAG
 
 import tremble as tr
 from tremble import exact
+from tremble.display import Printed
 from tremble.games import BlackBox, Changing, Population, Table
 
 HOSTILE = "<script>$a$ & b"
@@ -95,7 +99,38 @@ def test_a_large_stable_set_shows_its_heaviest_members_first():
 
 def test_an_answer_with_no_page_of_its_own_lists_its_fields():
     found = exact.stability_from_resistances([[0, 1], [2, 0]])
-    assert rows(found)[:2] == [["stable", "[1]"], ["potential", "[2, 1]"]]
+    assert rows(found)[:2] == [["Stable", "[1]"], ["Stochastic potential", "[2, 1]"]]
+
+
+def test_a_field_that_is_declared_once_is_in_the_data_the_text_and_the_notebook():
+    @dataclass(repr=False)
+    class Toss(Printed):
+        chances: np.ndarray
+        seed: int
+
+        _fields = "chances", "likeliest_side"
+        _labels = {"chances": "Chance of each side"}
+
+        @property
+        def likeliest_side(self):
+            return self.chances.argmax()
+
+    found = Toss(np.array([0.25, 0.75]), 3)
+    assert json.dumps(found.describe()) == '{"chances": [0.25, 0.75], "likeliest_side": 1}'
+    assert rows(found) == [["Chance of each side", "[0.25, 0.75]"], ["Likeliest side", "1"]]
+    assert "Chance of each side   [0.25, 0.75]" in str(found)
+
+
+def test_a_game_and_a_rule_show_themselves_without_loading_the_layers_above():
+    code = """
+import sys, tremble as tr
+assert "numpy" not in sys.modules
+game, rule = tr.games.Table([[[1, 2]]]), tr.rules.LogLinear()
+assert "jinja2" not in sys.modules
+assert "1, 2" in game._repr_html_() and "temperature" in rule._repr_html_()
+assert not {"tremble.report", "tremble.exact", "matplotlib"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])

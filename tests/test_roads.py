@@ -10,7 +10,7 @@ from support import DATA, ROOT
 import tremble as tr
 from tremble.applications import routing
 from tremble.applications.routing import Network, Routing
-from tremble.report import terminal
+from tremble.cli import options
 
 FILES = DATA / "games"
 TRIPS = FILES / "trips.tntp"
@@ -210,7 +210,7 @@ def test_a_routing_game_of_the_first_release_is_the_game_that_it_played():
 
 def test_progress_reaches_the_command_line(cli, monkeypatch, tmp_path):
     shown = []
-    monkeypatch.setattr(terminal, "progress_bar", lambda *_, **__: contextlib.nullcontext(shown.append))
+    monkeypatch.setattr(options, "progress_bar", lambda *_, **__: contextlib.nullcontext(shown.append))
     pairs = [(a, b) for a in range(20) for b in range(20) if a != b]
     tr.save_game(
         Routing(Network(*zip(*pairs, strict=True), 1, 1, 1, 1), dict.fromkeys(pairs, 1)), tmp_path / "a.toml"

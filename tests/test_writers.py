@@ -14,7 +14,7 @@ from support import DATA, STAG
 import tremble as tr
 from tremble import disk
 from tremble.cli import app
-from tremble.cli.guarded import GuardedCommand
+from tremble.cli.output import GuardedCommand
 from tremble.rules import BestOfTwo
 
 RULE, OVER = BestOfTwo(0.1), {"exploration": [0.1, 0.2]}

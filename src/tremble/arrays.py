@@ -1,10 +1,10 @@
-"""The names of the array and callback types that every layer uses."""
+"""The names of the array and callback types that every layer uses, and which entries of an array to show."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -12,3 +12,9 @@ Bools = NDArray[np.bool_]
 Arrays = dict[str, NDArray[Any]]
 #: Told the share of a job that is done.
 Progress = Callable[[float], None]
+
+
+def largest(values: ArrayLike, count: int) -> NDArray[np.intp]:
+    """The positions to show: all in their order if there is room, or else the ``count`` largest, falling."""
+    order = np.argsort(-np.asarray(values), kind="stable")
+    return order[:count] if len(order) > count else np.sort(order)

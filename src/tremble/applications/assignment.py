@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 
 from tremble.arrays import Floats, Ints
 from tremble.compiler.linking import STRICT, Linker
-from tremble.display import Displayed
+from tremble.display import Answer
 from tremble.errors import TrembleError, TrembleWarning, finite_number, whole_number
 from tremble.games.routing.game import Routing
 from tremble.games.routing.roads import Network
@@ -26,7 +26,7 @@ _MOST_PLACES = 2**22
 
 
 @dataclass(frozen=True)
-class Equilibrium(Displayed):
+class Equilibrium(Answer):
     """What `equilibrium_flows` or `optimal_flows` finds. It also serves as the pair ``flows, bound``."""
 
     #: The flow on each link, in the network's order.
@@ -36,6 +36,8 @@ class Equilibrium(Displayed):
     #: The relative gap: by what share of ``bound`` the objective of ``flows`` exceeds it.
     gap: float
     rounds: int
+
+    _labels = {"bound": "No objective is below", "gap": "Relative gap to that"}
 
     def __getitem__(self, index: int) -> Any:
         return (self.flows, self.bound)[index]

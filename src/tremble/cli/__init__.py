@@ -11,9 +11,9 @@ from typing import Annotated
 import typer
 
 from tremble.cli import analyzing, choosing, inspecting, listing, populations, serving, simulating, sweeping
-from tremble.cli.guarded import GuardedCommand
+from tremble.cli.output import GuardedCommand
+from tremble.display import printable
 from tremble.errors import TrembleError, TrembleWarning
-from tremble.report.page import printable
 from tremble.version import __version__
 
 app = typer.Typer(

@@ -1,6 +1,5 @@
 """The commands ``analyze``, ``converge`` and ``reproduce``."""
 
-import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -17,15 +16,14 @@ from tremble.cli.options import (
     RuleFlags,
     count,
     count_option,
-    emit,
     exact_study,
     with_flags,
-    write_report,
 )
+from tremble.cli.output import emit, progress_bar, write_plot, write_report
 from tremble.disk import check_writable, make_folder
+from tremble.display import Caution, Page
 from tremble.errors import TrembleError, require_known, whole_number
 from tremble.files.pictures import save_figure
-from tremble.report.page import Caution, Page
 
 
 @with_flags
@@ -44,7 +42,6 @@ def analyze(
     as_json: Json = False,
 ) -> None:
     """Find exactly where a rule settles and why, and which theorems cover the game."""
-    from tremble.report.terminal import progress_bar
 
     scenario, settings, notes = exact_study(source, learning, rescale=rescale)
     with progress_bar("Analysing", waiting="Analysing"):
@@ -55,11 +52,10 @@ def analyze(
         if alpha_rank is not None:
             found.alpha_rank = exact.alpha_rank(scenario.game, alpha_rank)
     found.notes += notes
-    if picture:
-        save_figure(found.figure(), picture)
+    write_plot(found, picture)
     if report:
         write_report(found.page(pictures=True), report)
-    emit(as_json, found.describe() if as_json else None, found.page(), picture, report)
+    emit(as_json, found, found.page(), picture, report)
 
 
 @with_flags
@@ -86,7 +82,6 @@ def converge(
     """Follow a finite rule's exact law under a schedule, and find the best schedule."""
     from tremble.exact.evolution import checked_steps
     from tremble.report import convergence
-    from tremble.report.terminal import progress_bar
     from tremble.studies.following import Wish, follow
 
     if bounds_only and (picture or budget is not None):
@@ -108,9 +103,9 @@ def converge(
     if bounds_only:
         published = [exact.published_bounds(game, rule, shown, accuracy) for rule in rules.values()]
         for rule, bounds in zip(rules.values(), published, strict=True):
-            page += convergence.bounds_page(f"{rule} on {game.name}", bounds)
+            page += bounds.page(f"{rule} on {game.name}")
         page += map(Caution, notes)
-        return emit(as_json, list(map(convergence.published_facts, published)), page)
+        return emit(as_json, published, page)
     courses = {}
     for position, (label, rule) in enumerate(rules.items(), 1):
         # Schedules that are compared share their best one, so only the last is given it.
@@ -135,7 +130,6 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Recompute a published work's figures, and judge each of its claims."""
-    from tremble.report.terminal import progress_bar
     from tremble.studies.reproductions import calvano2020, chasparis2019, hu2019
 
     works = {
@@ -155,7 +149,7 @@ def reproduce(
         save_figure(part.figure, folder / f"{part.name}.png")
     write_report(page, folder / "index.html")
     data = {
-        "claims": [dataclasses.asdict(claim) for part in found.parts for claim in part.claims],
+        "claims": [claim for part in found.parts for claim in part.claims],
         "figures": [f"{part.name}.png" for part in pictures],
     }
     emit(as_json, data, [*page, f"Wrote index.html and {len(pictures)} figures in {folder}."])

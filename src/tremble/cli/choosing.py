@@ -16,14 +16,12 @@ from tremble.cli.options import (
     Scheduler,
     assignments,
     count_option,
-    emit,
     output_option,
     profile_from,
     with_flags,
-    write_report,
 )
+from tremble.cli.output import emit, progress_bar, write_plot, write_report
 from tremble.errors import TrembleError, require_known
-from tremble.files.pictures import save_figure
 
 Objective = Annotated[
     str, Option(metavar="NAME", help="welfare, equilibrium, gain, regret or exploitability.")
@@ -91,7 +89,6 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Rank rules on one game, under the same budget and noise. --burn-in 0 scores the whole run, not half."""
-    from tremble.report.terminal import progress_bar
 
     scenario = run.applied_to(source.scenario(), source.plugins)
     rules = _rules(scenario.rule, rule, assignments(values), source.plugins)
@@ -111,11 +108,10 @@ def compare(
     out = out if found.best else None
     if out and found.best:
         found[found.best].scenario.save(out)
-    if picture:
-        save_figure(found.figure(), picture)
+    write_plot(found, picture)
     if report:
         write_report(found.page(pictures=True), report)
-    emit(as_json, found.describe(), found.page(), out, picture, report)
+    emit(as_json, found, found.page(), out, picture, report)
 
 
 @with_flags
@@ -137,7 +133,6 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search a rule's parameters and schedule for a horizon. By default the last 5% of steps are scored."""
-    from tremble.report.terminal import progress_bar
     from tremble.rules import Rule
     from tremble.studies.search_space import searchable
 
@@ -160,7 +155,7 @@ def tune(
         )
     if out:
         found.save(out)
-    emit(as_json, found.describe(), found.page(), out)
+    emit(as_json, found, found.page(), out)
 
 
 def _searched(text: str) -> tuple[str, Any]:

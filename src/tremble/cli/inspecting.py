@@ -1,10 +1,11 @@
 """The command ``inspect``."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from tremble.cli.options import GameFlags, Json, emit, profile_from, with_flags
+from tremble.cli.options import GameFlags, Json, profile_from, with_flags
+from tremble.cli.output import emit
 
 
 @with_flags
@@ -33,20 +34,19 @@ def inspect(
     """Describe a game: its size, payoff range, equilibria and structure."""
     scenario = source.scenario()
 
-    from tremble.exact.structure import Structure
-    from tremble.report import inspection, mixed_play
+    from tremble.report.inspection import Inspection
 
-    structure = Structure(scenario.game)
-    facts: dict[str, Any] = inspection.game_facts(structure, tolerance)
-    game = structure.table if structure.listed else scenario.game
-    if profile is not None:
-        facts["profile"] = inspection.profile_facts(scenario.game, profile_from(profile, scenario), tolerance)
+    found = Inspection(scenario.game, tolerance)
+    # A mistake in the profile is refused before any search.
+    checked = None if profile is None else profile_from(profile, scenario)
     if optimum:
-        facts["optimum"] = inspection.optimum_facts(scenario.game)
-    if mixed or mixed_play.is_listed_unasked(structure):
-        facts["mixed_nash"] = mixed_play.nash_facts(game)
+        found.add_optimum()
+    if checked is not None:
+        found.add_profile(checked)
+    if mixed or found.is_small:
+        found.add_mixed()
     if logit is not None:
-        facts["logit"] = mixed_play.logit_facts(game, logit)
+        found.add_logit(logit)
     if correlated:
-        facts["correlated"] = mixed_play.correlated_facts(game)
-    emit(as_json, facts, inspection.game_page(scenario.game, facts) + mixed_play.page(game, facts))
+        found.add_correlated()
+    emit(as_json, found, found.page())

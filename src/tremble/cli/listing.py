@@ -5,15 +5,16 @@ from typing import Annotated, Any
 import typer
 
 import tremble
-from tremble.cli.options import Json, Plugins, emit
+from tremble.cli.options import Json, Plugins
+from tremble.cli.output import emit
+from tremble.display import Grid, Page, yes_no
 from tremble.errors import TrembleError
-from tremble.report.page import Grid, Page, yes_no
 
 
 def games(as_json: Json = False) -> None:
     """List the catalogue of games."""
     from tremble.games import CATALOGUE
-    from tremble.report.listings import size_text
+    from tremble.games.base import size_text
 
     data, rows = [], []
     for name, entry in CATALOGUE.items():

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,13 +14,12 @@ import typer
 from typer import Option
 
 import tremble
-from tremble.cli.guarded import json_stream
-from tremble.disk import check_writable, write_text
+from tremble.cli.output import progress_bar
+from tremble.disk import check_writable
 from tremble.errors import TrembleError, require_known
 from tremble.files.pictures import PICTURE_SUFFIXES
 from tremble.files.toml_text import parse_toml
 from tremble.model.run import SETTINGS
-from tremble.report.page import Page
 
 Flags = TypeVar("Flags")
 _RECORDING = "record", "every"
@@ -88,7 +86,6 @@ class GameFlags:
     def scenario(self, **changes: Any) -> "tremble.Scenario":
         """``changes`` are further parameters of the game."""
         from tremble.files.games import SCENARIO_SUFFIXES, named_game
-        from tremble.report.terminal import progress_bar
 
         parameters = {name: toml_value(text) for name, text in assignments(self.game_set).items()} | changes
         # Plugins may print, which they should do before the bar is drawn.
@@ -250,28 +247,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def write_report(page: Page, path: Path) -> None:
-    from tremble.report.html import as_html
-
-    write_text(path, as_html(page))
-
-
 def checked_output(path: Path, endings: Sequence[str]) -> Path:
     """Refuse an output that cannot be written, before the work that would fill it."""
     check_writable(path)
     if path.suffix.lower() not in endings:
         raise TrembleError(f"Cannot write {path}: its name must end in {' or '.join(endings)}.")
     return path
-
-
-def emit(as_json: bool, data: Any, page: Page, *written: Path | None) -> None:
-    """Print a command's result for a program or for a person."""
-    from tremble.report import terminal
-
-    if as_json:
-        # JSON has no NaN or infinity.
-        finite = json.loads(json.dumps(data), parse_constant=lambda _: None)
-        print(json.dumps(finite, indent=2), file=json_stream.get())
-        return
-    paths = [str(path) for path in written if path is not None]
-    terminal.show([*page, f"Wrote {', '.join(paths)}."] if paths else page)

@@ -8,9 +8,9 @@ from typer import Option
 
 import tremble
 from tremble import exact
-from tremble.cli.options import GameFlags, Json, Picture, Rescale, RuleFlags, emit, exact_study, with_flags
-from tremble.files.pictures import save_figure
-from tremble.report.page import Caution, Heading, Page
+from tremble.cli.options import GameFlags, Json, Picture, Rescale, RuleFlags, exact_study, with_flags
+from tremble.cli.output import emit, write_plot
+from tremble.display import Caution, Heading, Page, exp_text
 
 
 def _opening(scenario: "tremble.Scenario", notes: list[str]) -> Page:
@@ -26,14 +26,12 @@ def flow(
     as_json: Json = False,
 ) -> None:
     """Find the rest points of a rule's mean dynamics, and draw its phase portrait."""
-    from tremble.report.views import dynamics_page
 
     scenario, settings, notes = exact_study(source, learning, rescale=rescale)
     dynamics = exact.mean_dynamics(scenario.game, scenario.rule, **settings)
-    page = _opening(scenario, notes) + dynamics_page(dynamics)[1:]
-    if picture:
-        save_figure(tremble.plot(dynamics), picture)
-    emit(as_json, dynamics.describe(), page, picture)
+    page = _opening(scenario, notes) + dynamics.rest_point_table()
+    write_plot(dynamics, picture)
+    emit(as_json, dynamics, page, picture)
 
 
 @with_flags
@@ -53,7 +51,6 @@ def wait(
     as_json: Json = False,
 ) -> None:
     """Find exactly how many steps it takes, on average, to meet a condition."""
-    from tremble.report.analysis import exp_text
 
     scenario, settings, notes = exact_study(source, learning, until=until, start=start, rescale=rescale)
     until = settings.setdefault("until", "equilibrium")
@@ -82,11 +79,9 @@ def fixation(
     as_json: Json = False,
 ) -> None:
     """Find exactly the chance that one mutant takes over a population, and how long that takes."""
-    from tremble.report.views import fixation_page
-
     scenario, settings, notes = exact_study(source, learning, rescale=rescale)
     labels = scenario.game.labels(0)
     actions = [int(each) if each.isdecimal() and each not in labels else each for each in (mutant, resident)]
     found = exact.fixation(scenario.game, scenario.rule, *actions, **settings)
     found = dataclasses.replace(found, notes=found.notes + notes)
-    emit(as_json, dataclasses.asdict(found), fixation_page(found))
+    emit(as_json, found, found.page())

@@ -17,10 +17,10 @@ from tremble.cli.options import (
     Results,
     RuleFlags,
     checked_output,
-    emit,
     output_option,
     with_flags,
 )
+from tremble.cli.output import emit, progress_bar, write_plot
 from tremble.errors import BlackBoxError, TrembleError
 from tremble.files.pictures import PICTURE_SUFFIXES, save_figure
 
@@ -41,7 +41,6 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Simulate a learning rule on a game. Flags override a scenario's settings."""
-    from tremble.report.terminal import progress_bar
 
     scenario = learning.applied_to(source.scenario(), source.plugins)
     scenario = run.applied_to(scenario, source.plugins)
@@ -66,9 +65,8 @@ def simulate(
     if save_scenario:
         used = {"steps": summary.steps, "runs": summary.runs, "seed": summary.seed}
         dataclasses.replace(scenario, settings={**scenario.settings, **used}).save(save_scenario)
-    if picture:
-        save_figure(tremble.plot(results), picture)
-    emit(as_json, summary.describe(), summary.page(), out, picture, save_scenario)
+    write_plot(results, picture)
+    emit(as_json, summary, summary.page(), out, picture, save_scenario)
 
 
 def _keep_partial(results: Any, out: Path | None) -> None:

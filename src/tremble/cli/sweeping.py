@@ -17,12 +17,11 @@ from tremble.cli.options import (
     RuleFlags,
     Scheduler,
     assignments,
-    emit,
     toml_value,
     with_flags,
 )
+from tremble.cli.output import emit, progress_bar, write_plot
 from tremble.errors import TrembleError
-from tremble.files.pictures import save_figure
 
 _SAMPLING = ("steps", "runs", "seed", "burn_in", "record", "every")
 
@@ -49,7 +48,6 @@ def sweep(
     With --method exact, find the stable set of each instead, or with --until, its mean wait.
     """
     from tremble.report import stable_map, sweeps
-    from tremble.report.terminal import progress_bar
 
     scenario = learning.applied_to(source.scenario(), source.plugins)
     exact = (vars(run)["method"] or scenario.settings.get("method")) == "exact"
@@ -88,8 +86,7 @@ def sweep(
             **scenario.settings,
         )
     if exact:
-        if picture:
-            save_figure(tremble.plot(results), picture)
+        write_plot(results, picture)
         page = stable_map.map_page(results)
         if left_out:
             page.append(f"Exact answers do not use the scenario's {', '.join(left_out)}.")
@@ -97,8 +94,7 @@ def sweep(
         return
     if out:
         tremble.save_results(results, out)
-    if picture:
-        save_figure(tremble.plot(results), picture)
+    write_plot(results, picture)
     emit(as_json, sweeps.sweep_facts(results), sweeps.sweep_page(results), out, picture)
 
 

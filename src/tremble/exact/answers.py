@@ -1,17 +1,22 @@
 """The shapes that exact answers take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from tremble.arrays import Floats
+from tremble.display import cut_short
 from tremble.games import Game
 from tremble.games.base import Profile
 
 #: The ``method`` of an answer that involves no limit.
 EXACT = "exact, up to rounding"
+#: A smaller share is left out of a description in words.
+_VISIBLE = 5e-7
+_MOST_SHARES = 8
 #: The way out of a refusal.
 SIMULATE_INSTEAD = "Simulate it instead: give simulate the same game, rule and settings."
 
@@ -26,14 +31,23 @@ def profiles_at(game: Game, indices: Any) -> list[Profile]:
     return [tuple(row) for row in np.column_stack(np.unravel_index(indices, game.actions)).tolist()]
 
 
-def cut_short(items: Sequence[Any], name: Callable[[Any], str] = str, most: int = 8) -> str:
-    """The first ``most`` in words, and how many more there are."""
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(name, items[:most])) + more or "none"
-
-
 def profiles_text(game: Game, profiles: Sequence[Profile]) -> str:
     return cut_short(profiles, game.profile_text)
+
+
+def expected_payoffs(payoffs: Floats, strategies: Sequence[Floats]) -> Floats:
+    for mix in strategies:
+        payoffs = np.tensordot(mix, payoffs, 1)
+    return payoffs
+
+
+def shares_text(names: Sequence[str], shares: Iterable[float]) -> str:
+    shown = [(name, share) for name, share in zip(names, shares, strict=True) if share > _VISIBLE]
+    if len(shown) == 1:
+        return shown[0][0]
+    if len(shown) > _MOST_SHARES:
+        shown.sort(key=lambda each: -each[1])
+    return cut_short([f"{name}: {share:.4g}" for name, share in shown], most=_MOST_SHARES)
 
 
 @dataclass(frozen=True)

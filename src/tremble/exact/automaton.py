@@ -60,16 +60,20 @@ class AutomatonStability(Stability):
 
     limit_words = "at this step size"
 
+    _fields = (
+        *Stability._fields,
+        "candidates",
+        "published_stable",
+        "criterion",
+        "comparison",
+        "published_potential",
+    )
+
     def remarks(self) -> list[str]:
         return [self.comparison]
 
     def other_potentials(self) -> dict[str, xr.DataArray]:
         return {"Published δ-resistance × step size": self.published_potential}
-
-    def describe(self) -> dict[str, Any]:
-        names = "candidates", "published_stable", "criterion", "comparison"
-        own = {name: getattr(self, name) for name in names}
-        return super().describe() | own | {"published_potential": self.published_potential.values.tolist()}
 
 
 def _symmetric_criterion(game: Table) -> Profile | None:

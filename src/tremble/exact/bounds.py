@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Floats
-from tremble.display import Displayed
+from tremble.display import Answer, Grid, Heading, Page, yes_no
 from tremble.errors import TooLargeError, TrembleError, finite_number
 from tremble.exact.evolution import checked_steps
 from tremble.exact.structure import Finding
@@ -32,10 +32,11 @@ _MOST_TERMS = 4e9
 _SUMMED = 10**6
 #: t* is tried at every step up to this, and on a grid of about this many points beyond.
 _CANDIDATES = 5000
+_PARTS = ("1. Rates fall strictly to 0", "2. Joint exploration diverges", "3. Deviations are negligible")
 
 
 @dataclass(frozen=True)
-class PublishedBounds(Displayed):
+class PublishedBounds(Answer):
     """What `published_bounds` finds."""
 
     #: Each part of Assumption 1.
@@ -51,6 +52,41 @@ class PublishedBounds(Displayed):
     log10_iterations: float | None
     accuracy: float
     method: str = _PUBLISHED
+
+    def page(self, title: str = "Hu et al.'s bounds") -> Page:
+        steps = self.theorem["step"].values.tolist()
+        by_step = [[f"{step:,}", *_theorem_cells(self.theorem.sel(step=step))] for step in steps]
+        rows = [
+            (name, yes_no(part.holds), part.evidence)
+            for name, part in zip(_PARTS, self.assumption, strict=True)
+        ]
+        constant = f"{_power(self.log10_constant)} = {_power(self.log10_constant / math.log10(2), 2)}"
+        text = (
+            f"As published, and not a guarantee: Corollary 2's constant is C = {constant}. It needs every "
+            f"rate at most {_power(self.log10_largest_rate)}, which "
+            f"{'holds' if self.condition_holds else 'does not hold'} at the last step."
+        )
+        if self.log10_iterations is not None:
+            steps = _power(self.log10_iterations)
+            text += f" The explicit rate gives D(t) ≤ {self.accuracy:g} after {steps} steps."
+        return [
+            Heading(title),
+            Grid(["Step", "Best t*", "Theorem 1's bracket", "Published bound"], by_step),
+            Grid(["Assumption 1", "Holds", "Because"], rows),
+            text,
+        ]
+
+
+def _power(exponent: float, base: int = 10) -> str:
+    text = f"{exponent:.5g}"
+    return f"{base}^({text})" if "e" in text else f"{base}^{text}"
+
+
+def _theorem_cells(at: xr.Dataset) -> list[str]:
+    t_star, bracket, log10_product = (at[name].item() for name in ("t_star", "bracket", "log10_product"))
+    if math.isnan(t_star):
+        return ["", "", "2"]
+    return [f"{int(t_star):,}", f"{bracket:.4g}", f"min(2, {_power(log10_product)})"]
 
 
 def published_bounds(

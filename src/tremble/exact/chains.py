@@ -8,8 +8,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tremble.arrays import Floats
-from tremble.display import Displayed
+from tremble.arrays import Floats, largest
+from tremble.display import (
+    MOST_LAWS,
+    MOST_ROWS,
+    Answer,
+    Displayed,
+    Grid,
+    Heading,
+    Page,
+    counted,
+    cut_title,
+    exp_text,
+)
 from tremble.errors import (
     NotUniqueError,
     TooLargeError,
@@ -24,6 +35,10 @@ from tremble.exact.markov.absorption import Absorption, log_absorption
 from tremble.exact.markov.elimination import dense_log_law, log_law, log_mean_steps
 from tremble.exact.markov.graph import Graph
 from tremble.labels import Labels, is_frame, reordered, square, texts
+
+#: For a page.
+_MOST_MATRIX_STATES = 8
+_MOST_SOLVED_STATES = 1000
 
 
 def _require_square(name: str, shape: tuple[int, ...]) -> None:
@@ -76,6 +91,27 @@ class Chain(Displayed):
             hint = " Its columns do, so transpose it." if np.allclose(self._matrix.sum(axis=0), 1) else ""
             [name] = _named([row], self.names)
             raise TrembleError(f"Each row must sum to 1, but row {name} sums to {sums[row]:.12g}.{hint}")
+
+    def page(self) -> Page:
+        names = range(self.size) if self.names is None else self.names
+        page: Page = [Heading(f"A Markov chain of {counted(self.size, 'state')}")]
+        if self.size > _MOST_SOLVED_STATES:
+            return [*page, "stationary() gives its law, and recurrent_classes() its closed classes."]
+        if self.size <= _MOST_MATRIX_STATES:
+            matrix = self._matrix @ np.eye(self.size)
+            rows = [
+                [str(name), *(f"{each:.4g}" for each in row)] for name, row in zip(names, matrix, strict=True)
+            ]
+            page.append(Grid(["From, to", *map(str, names)], rows))
+        laws = np.asarray(self.stationary_laws(log=True))
+        if len(laws) > 1:
+            page.append(f"It has {len(laws):,} recurrent classes, each with a stationary law of its own.")
+        titles = (
+            [f"Share in class {k + 1}" for k in range(len(laws))] if len(laws) > 1 else ["Long-run share"]
+        )
+        laws = laws[:MOST_LAWS]
+        rows = [[str(names[k]), *map(exp_text, laws[:, k])] for k in largest(laws.max(axis=0), MOST_ROWS)]
+        return [*page, Grid([cut_title("State", self.size), *titles[:MOST_LAWS]], rows)]
 
     def __repr__(self) -> str:
         return f"<Chain of {self.size:,} states>"
@@ -174,7 +210,7 @@ class Chain(Displayed):
 
 
 @dataclass(frozen=True)
-class ResistanceStability(Displayed):
+class ResistanceStability(Answer):
     """What `stability_from_resistances` finds. A DataFrame gives labels for states, and Series for arrays."""
 
     #: The states of least potential.
@@ -185,6 +221,8 @@ class ResistanceStability(Displayed):
     tree: Tree
     #: The limit law. Resistances alone fix it only if one state is stable, so it may be None.
     limit: Any
+
+    _labels = {"potential": "Stochastic potential", "tree": "Cheapest tree", "limit": "Limit law"}
 
 
 def stability_from_resistances(resistances: Any, coefficients: Any = None) -> ResistanceStability:

@@ -10,8 +10,9 @@ import xarray as xr
 from scipy import special
 
 from tremble.arrays import Floats, Ints
+from tremble.display import cut_short
 from tremble.errors import TooLargeError
-from tremble.exact.answers import cut_short, over_profiles, profiles_at
+from tremble.exact.answers import over_profiles, profiles_at
 from tremble.games.base import Game
 from tremble.games.crowd_payoffs import Paymaster
 from tremble.games.table import Table

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from tremble.arrays import Bools, Floats
-from tremble.display import Displayed
+from tremble.display import Answer, Displayed, Page, yes_no
 from tremble.errors import require_known
 from tremble.exact.conditions import judge_conditions, seen_table
+from tremble.exact.properties import PROFILE_LISTS, PROPERTIES, structure_page
 from tremble.games import Game, Table
 from tremble.games.base import Profile, require_game
-from tremble.games.equilibria import profiles_where
+from tremble.games.equilibria import checked_tolerance, profiles_where, pure_nash
 from tremble.games.table import line
 from tremble.model.measurement import Rescale
 from tremble.rules.contract import Rule
@@ -24,31 +25,23 @@ from tremble.rules.groups import Rules, as_groups
 _ROUNDING = 1e-12
 _MOST_GROUP_WORK = 5e8
 
-PROPERTIES = {
-    "has_equilibrium": "a pure equilibrium",
-    "has_strict_equilibrium": "a strict equilibrium",
-    "potential": "an exact potential",
-    "weakly_acyclic": "weak acyclicity (better replies)",
-    "best_reply_acyclic": "weak acyclicity (best replies)",
-    "coordination": "the coordination property",
-    "interdependent": "interdependence",
-    "no_ties": "no payoff ties",
-    "identical_interest": "identical interests",
-    "constant_sum": "a constant sum",
-    "two_players": "two players",
-    "two_by_two": "two players with two actions each",
-    "dominant_profile": "a profile strictly best for everyone",
-}
+#: The size and the lists of profiles show these already.
+_EVIDENT = ("has_equilibrium", "has_strict_equilibrium", "two_players", "two_by_two", "dominant_profile")
 _FROM_A_POTENTIAL = "potential", "has_equilibrium", "weakly_acyclic", "best_reply_acyclic"
 
 
 @dataclass(frozen=True)
-class Finding(Displayed):
+class Finding(Answer):
     """``holds`` is None if it could not be decided. ``witness`` is the data behind ``evidence``."""
 
     holds: bool | None
     evidence: str
     witness: Any = None
+
+    _fields = "holds", "evidence"
+
+    def page(self) -> Page:
+        return [f"{yes_no(self.holds).capitalize()}: {self.evidence}."]
 
     def __bool__(self) -> bool:
         return bool(self.holds)
@@ -83,6 +76,39 @@ class Structure(Displayed):
         self.game = require_game(game)
         #: Whether the game is small enough for the lists of profiles, and for every check.
         self.listed = not game.timed and game.can_be_probed and game.has_at_most(game.most_listed)
+
+    def describe(self, tolerance: float = 0.0) -> dict[str, Any]:
+        """Plain data, as ``inspect --json`` prints it. ``tolerance`` is for the list of equilibria."""
+        checked_tolerance(tolerance)
+        game = self.game
+        facts = {
+            "name": game.name,
+            "kind": game.kind,
+            "notes": list(game.notes),
+            "players": game.players,
+            "actions": game.actions,
+            "log10_profiles": game.log10_profiles,
+            "payoff_range": (self.table if self.listed else game).payoff_range,
+            "tolerance": tolerance,
+            **dict.fromkeys(["pure_nash", *PROFILE_LISTS, "price_of_anarchy"]),
+            "properties": {
+                name: getattr(self, name).describe() for name in PROPERTIES if name not in _EVIDENT
+            },
+        }
+        if self.listed:
+            anarchy = self.price_of_anarchy
+            facts["pure_nash"] = pure_nash(self.table, tolerance)
+            facts |= {name: getattr(self, name) for name in PROFILE_LISTS}
+            facts["price_of_anarchy"] = {
+                "ratio": anarchy.witness[0] if anarchy else None,
+                "evidence": anarchy.evidence,
+            }
+        return facts
+
+    def page(self) -> Page:
+        if self.game.in_python or not self.game.has_at_most(self.game.most_listed):
+            return [*self.game.page(), "Each property of its structure is worked out when it is read."]
+        return structure_page(self.game, self.describe())
 
     def __repr__(self) -> str:
         return f"<Structure of {self.game.name!r}>"

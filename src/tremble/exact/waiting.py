@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Bools, Ints
-from tremble.display import Displayed
+from tremble.display import Answer, Caution, Grid, Heading, Page, exp_text
 from tremble.errors import TrembleError
 from tremble.exact.answers import EXACT
 from tremble.exact.chain.model import Model
@@ -113,7 +113,7 @@ def escape_times(
 
 
 @dataclass(frozen=True)
-class Fixation(Displayed):
+class Fixation(Answer):
     """The fate of one mutant. Times count steps, which for a rule with one mover are revisions."""
 
     #: Says so if the rule's exploration was turned off.
@@ -132,6 +132,16 @@ class Fixation(Displayed):
     players: int
     mutant: str
     resident: str
+
+    def page(self) -> Page:
+        rows = [
+            ("Chance that the mutant takes over", exp_text(self.log_probability)),
+            ("The same with no selection", f"{1 / self.players:.6g}"),
+            ("Mean steps until all agree", f"{self.time:,.6g}"),
+            ("Mean steps, given that it takes over", f"{self.conditional_time:,.6g}"),
+        ]
+        start = f"One of {self.players:,} players takes {self.mutant}, and the others {self.resident}."
+        return [*map(Caution, self.notes), Heading(f"{self.rule} on {self.game}"), start, Grid([], rows)]
 
 
 def fixation(

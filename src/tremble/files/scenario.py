@@ -17,7 +17,7 @@ import tomli_w
 from tremble import games
 from tremble.arrays import Progress
 from tremble.disk import FilePath, read_text, reading, write_text
-from tremble.display import Displayed
+from tremble.display import Answer
 from tremble.errors import TooLargeError, TrembleError, TrembleWarning, unknown_format
 from tremble.files import schema
 from tremble.files.game_section import KINDS, Plugins, build_game, within
@@ -36,7 +36,7 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Scenario(Displayed):
+class Scenario(Answer):
     """``settings`` holds keywords of `tremble.simulate`, such as ``steps``, ``runs`` and ``seed``."""
 
     game: games.Game

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tremble.arrays import Bools, Floats, Ints
 from tremble.compiler.libraries import is_tremble
-from tremble.display import Displayed
+from tremble.display import Displayed, Grid, Heading, Page, counted, cut_short
 from tremble.errors import TrembleError, finite_array, unknown_name, whole_number
 from tremble.games import filling
 from tremble.games.abilities import Abilities
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from tremble.games.table import Table
 
 Profile = tuple[int, ...]
+_MOST_NAMED = 8
 
 
 class Game(Abilities, Frozen, Displayed):
@@ -341,6 +342,36 @@ class Game(Abilities, Frozen, Displayed):
     def _contents(self) -> dict[str, Any]:
         return {"actions": self.actions}
 
+    def page(self) -> Page:
+        """The game at a glance, from what it was made of. Nothing is played for it."""
+        rows = [
+            ("Kind", self.kind),
+            ("Players", f"{self.players:,}"),
+            *self._action_rows(),
+            ("Profiles", count_text(self.log10_profiles)),
+            *self._own_rows(),
+        ]
+        return [Heading(self.name), Grid([], rows), *self.notes, *self._payoff_grid()]
+
+    def _action_rows(self) -> list[tuple[str, str]]:
+        named = [self.labels(player) for player in range(min(self.players, _MOST_NAMED))]
+        if self.players > _MOST_NAMED:
+            fewest = min(self.actions)
+            most = max(self.actions)
+            each = counted(most, "action") if fewest == most else f"{fewest:,} to {most:,} actions"
+            rows = [("Actions", f"{each} each; the first player's are {cut_short(named[0])}")]
+        elif len(set(named)) == 1:
+            rows = [("Actions", cut_short(named[0]))]
+        else:
+            rows = [(f"Actions of {self.player_name(k)}", cut_short(own)) for k, own in enumerate(named)]
+        return [*rows, ("Resources", cut_short(self.resources))] if self.resources else rows
+
+    def _own_rows(self) -> list[tuple[str, str]]:
+        return [("Payoffs", "change with the step")] if self.timed else []
+
+    def _payoff_grid(self) -> Page:
+        return []
+
     def __repr__(self) -> str:
         size = f"{self.players:,} players, {count_text(self.log10_profiles)} profiles"
         return f"<{type(self).__name__} {self.name!r}: {size}>"
@@ -370,3 +401,22 @@ def spread(name: str, values: Floats, shape: tuple[int, ...], meaning: str) -> F
         return np.broadcast_to(values, shape)
     except ValueError:
         raise TrembleError(f"{name} has shape {values.shape}, but needs {meaning}: {shape}.") from None
+
+
+def matrix_grid(matrix: Floats, actions: Sequence[str]) -> Page:
+    if matrix.ndim != 2 or len(matrix) > _MOST_NAMED:
+        return []
+    rows = [[action, *(f"{payoff:g}" for payoff in row)] for action, row in zip(actions, matrix, strict=True)]
+    return [Grid(["Payoff against", *actions], rows)]
+
+
+def size_text(game: Game) -> str:
+    if 1 < game.players <= 4:
+        return "×".join(map(str, game.actions))
+    fewest, most = min(game.actions), max(game.actions)
+    actions = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    return f"{counted(game.players, 'player')}, {actions} actions"
+
+
+def payoffs_text(payoffs: Floats) -> str:
+    return ", ".join(f"{payoff:g}" for payoff in payoffs[:12]) + (", ..." if len(payoffs) > 12 else "")

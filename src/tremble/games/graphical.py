@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tremble.arrays import Bools, Floats, Ints
+from tremble.display import Page
 from tremble.errors import TrembleError, finite_array, require_known, whole_number
-from tremble.games.base import Game, spread
+from tremble.games.base import Game, matrix_grid, spread
 from tremble.games.code import GameCode, World, u32
 from tremble.games.sums import Unit, added, amount, counted, in_common_unit, stay_whole, sums, times
 from tremble.games.symmetry import has_potential
@@ -195,6 +196,12 @@ class Graphical(Game):
             "directed": self.directed,
             "combine": self.combine,
         }
+
+    def _own_rows(self) -> list[tuple[str, str]]:
+        return [("Edges", f"{len(self.edges):,}")]
+
+    def _payoff_grid(self) -> Page:
+        return matrix_grid(self.matrix, self.labels(0))
 
 
 class Arcs(NamedTuple):

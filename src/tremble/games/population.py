@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from tremble.arrays import Floats, Ints
 from tremble.compiler.snapshots import Snapshot
+from tremble.display import Page, cut_short
 from tremble.errors import TooLargeError, TrembleError, finite_array, whole_number
-from tremble.games.base import Game, Profile, default_names, names_for
+from tremble.games.base import Game, Profile, default_names, matrix_grid, names_for
 from tremble.games.code import GameCode
 from tremble.games.crowd import Crowd
 from tremble.games.sums import Unit, amount, counted
@@ -293,6 +294,13 @@ class Population(Game):
             "action_names": list(self._names[0] if one else map(list, self._names)),
             **({} if one else {"population_names": list(self._populations)}),
         }
+
+    def _action_rows(self) -> list[tuple[str, str]]:
+        sizes = [("Populations", cut_short(self.sizes))] if len(self.sizes) > 1 else []
+        return [*sizes, ("Actions", cut_short(self.resources))]
+
+    def _payoff_grid(self) -> Page:
+        return [] if self.matrix is None else matrix_grid(self.matrix, self.resources)
 
 
 def _whole_numbers(name: str, given: Any, most: int) -> tuple[int, ...]:

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.arrays import Floats, Ints
+from tremble.display import Grid, Page, cut_short
 from tremble.errors import TrembleError, finite_array
-from tremble.games.base import Game
+from tremble.games.base import Game, payoffs_text
 from tremble.games.code import GameCode, World, profile_strides, u32
 from tremble.games.crowd import Crowd
+from tremble.games.equilibria import pure_nash
 from tremble.games.sums import ONE, Unit, common_unit
 from tremble.games.symmetry import counted_code, interchangeable
 from tremble.labels import Labels, is_frame, labelled, reordered, square, texts
@@ -146,6 +148,17 @@ class Table(Game):
 
     def _contents(self) -> dict[str, Any]:
         return {"payoffs": self._payoffs}
+
+    def _own_rows(self) -> list[tuple[str, str]]:
+        if not self.has_at_most(self.most_listed):
+            return []
+        return [("Pure equilibria", cut_short(pure_nash(self), self.profile_text))]
+
+    def _payoff_grid(self) -> Page:
+        if self.players != 2 or max(self.actions) > 8:
+            return []
+        cells = [[label, *map(payoffs_text, self.payoffs[k])] for k, label in enumerate(self.labels(0))]
+        return [Grid(["Row, column payoffs", *self.labels(1)], cells)]
 
 
 def _with_labels(naming: dict[str, Any], axes: list[Labels], shape: Sequence[int]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tremble.disk import FilePath, reading
 from tremble.disk.locks import sole_writer
-from tremble.display import Displayed
+from tremble.display import Displayed, Page
 from tremble.engine.streams import WORDS
 from tremble.errors import whole_number
 from tremble.files.scenario import Scenario, build_rule
@@ -26,7 +26,6 @@ from tremble.rules.groups import as_groups
 from tremble.rules.registry import as_rule
 
 if TYPE_CHECKING:
-    from tremble.report.page import Page
     from tremble.report.plots.sketch import Sketch
 
 #: What an agent is made with, beside its rule.
@@ -287,7 +286,7 @@ class Agent(Displayed):
         # A copy must not share the addresses that compiled code writes to.
         return _rebuilt, (self.settings | {"rule": self.rule}, self._contents())
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         from tremble.live import showing
 
         return showing.page(self._fleet, self.player)

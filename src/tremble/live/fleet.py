@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from tremble.arrays import Arrays, Floats, Ints
 from tremble.disk import FilePath, reading
 from tremble.disk.locks import sole_writer
-from tremble.display import Displayed
+from tremble.display import Displayed, Page
 from tremble.errors import TrembleError
 from tremble.files.scenario import Scenario, build_rules
 from tremble.live import inputs, measuring, state_file
@@ -27,7 +27,6 @@ from tremble.rules import ANY
 from tremble.rules.groups import Rules, describe_groups
 
 if TYPE_CHECKING:
-    from tremble.report.page import Page
     from tremble.report.plots.sketch import Sketch
 
 #: A cohort, the lanes of it that a call concerns, and where those agents come in the call's own order.
@@ -450,7 +449,7 @@ class Fleet(Displayed):
         # A copy must not share the addresses that compiled code writes to.
         return rebuilt, (self.settings | {"rule": self.rule}, self._first_rule, self._fields())
 
-    def _page(self) -> Page:
+    def page(self) -> Page:
         from tremble.live import showing
 
         return showing.page(self)

@@ -6,10 +6,9 @@ from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tremble.report.page import Grid, Heading, Page, counted, yes_no
+from tremble.display import Grid, Heading, Page, counted, value_text, yes_no
 from tremble.report.plots.bars import draw_largest
 from tremble.report.plots.sketch import Sketch
-from tremble.report.views import value_text
 from tremble.rules.groups import groups_text
 
 if TYPE_CHECKING:
@@ -28,9 +27,7 @@ def page(fleet: Fleet, player: int | None = None) -> Page:
     shown = list(range(min(len(fleet), _MOST_AGENTS)))
     learned = fleet.learned(shown)
     columns = {
-        "Actions": [
-            value_text(list(own[: _MOST_AGENTS + 1])) for own in fleet._settings.actions[: len(shown)]
-        ],
+        "Actions": [value_text(own) for own in fleet._settings.actions[: len(shown)]],
         "Step": [f"{step:,}" for step in fleet.step[shown]],
         "Last payoff": [value_text(each) if each == each else "none" for each in fleet.last_payoff[shown]],
         "Frozen": [yes_no(bool(each)) for each in fleet.frozen[shown]],

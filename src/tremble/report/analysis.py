@@ -8,18 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from tremble.arrays import Floats
-from tremble.display import Displayed
-from tremble.exact.answers import EXACT
-from tremble.exact.cooled.verdict import Cooling
-from tremble.exact.outcomes import Counts, Outcomes
-from tremble.exact.small_noise.answer import Stability
-from tremble.exact.structure import Finding, Structure
-from tremble.games import Game
-from tremble.games.base import Profile
-from tremble.model.measurement import Rescale
-from tremble.report import cooling, inspection, terminal
-from tremble.report.page import (
+from tremble.arrays import Floats, largest
+from tremble.display import (
     MOST_LAWS,
     MOST_ROWS,
     Caution,
@@ -27,19 +17,29 @@ from tremble.report.page import (
     Heading,
     Page,
     Picture,
+    Printed,
     counted,
     cut_title,
+    exp_text,
     yes_no,
 )
+from tremble.exact.answers import EXACT
+from tremble.exact.cooled.verdict import Cooling
+from tremble.exact.outcomes import Counts, Outcomes
+from tremble.exact.properties import structure_page
+from tremble.exact.small_noise.answer import Stability
+from tremble.exact.structure import Finding, Structure
+from tremble.games import Game
+from tremble.games.base import Profile
+from tremble.model.measurement import Rescale
 from tremble.report.plots.long_run import long_run_sketch
 from tremble.report.plots.sketch import Sketch
-from tremble.report.statistics.intervals import largest
 from tremble.rules.contract import Rule
 from tremble.rules.registry import BUILT_IN
 
 
-@dataclass
-class Analysis(Displayed):
+@dataclass(repr=False)
+class Analysis(Printed):
     """``print`` it, or read its fields. Times and shares are logarithms, as they may be beyond float64."""
 
     structure: Structure
@@ -67,6 +67,8 @@ class Analysis(Displayed):
     noisy: bool = False
     rescale: Rescale = False
 
+    _fields = "rule", "states", "cooling", "likeliest_trees", "alpha_rank", "notes"
+
     @property
     def game(self) -> Game:
         return self.structure.game
@@ -88,7 +90,7 @@ class Analysis(Displayed):
 
     @property
     def _facts(self) -> dict[str, Any]:
-        return inspection.game_facts(self.structure) | {"kind": self.game_kind}
+        return self.structure.describe() | {"kind": self.game_kind}
 
     def _log_shares(self) -> dict[str, Floats]:
         """Each law that is shown, by its heading."""
@@ -125,32 +127,28 @@ class Analysis(Displayed):
     def describe(self) -> dict[str, Any]:
         """Plain data, as ``--json`` prints it. A time that is infinite or unknown is null."""
         listed = self.log_laws if not self._on_counts or self.game.has_at_most(2**16) else []
-        laws, reach = [np.exp(law.values).tolist() for law in listed], self.log_time_to_equilibrium
+        laws = [np.exp(law.values).tolist() for law in listed]
+        reach = self.log_time_to_equilibrium
         with np.errstate(over="ignore"):
             data: dict[str, Any] = {
                 "game": self._facts,
-                "rule": self.rule,
-                "states": self.states,
+                **super().describe(),
                 "stationary": laws[0] if len(laws) == 1 else None,
                 "stationary_laws": laws,
                 "counts": self.outcomes.counts.tolist() if self._on_counts else None,
                 "count_laws": [np.exp(law).tolist() for law in self.outcome_laws if self._on_counts],
-                "cooling": self.cooling and self.cooling.describe(),
                 "time_to_equilibrium": None if reach is None else np.exp(reach),
                 "escape_times": [
                     {"profile": profile, "first_deviation": np.exp(first), "escape": np.exp(escape)}
                     for profile, (first, escape) in self.log_escapes.items()
                 ],
-                "likeliest_trees": self.likeliest_trees,
-                "alpha_rank": None if self.alpha_rank is None else self.alpha_rank.values.tolist(),
                 "theorems": self.theorems(),
-                "notes": self.notes,
             }
         return data | self.stability.describe() if self.stability else data
 
     def page(self, pictures: bool = False) -> Page:
         """With ``pictures`` it is the full report, which also has every theorem and the game."""
-        schedule = cooling.verdict(self.cooling) if self.cooling else []
+        schedule = self.cooling.verdict() if self.cooling else []
         page: Page = [
             Heading(self._title),
             *schedule,
@@ -165,17 +163,14 @@ class Analysis(Displayed):
             page.append(Picture(self.figure(), f"{caption}."))
         page += [
             *self._reasons(),
-            *(cooling.details(self.cooling) if self.cooling else []),
+            *(self.cooling.details() if self.cooling else []),
             *self._times(),
             *self._theorems(every=pictures),
         ]
         if pictures:
-            _, *facts = inspection.game_page(self.game, self._facts)
+            _, *facts = structure_page(self.game, self._facts)
             page += [Heading("The game"), *facts]
         return page
-
-    def __repr__(self) -> str:
-        return terminal.as_text(self.page())
 
     def _verdict(self) -> Page:
         if self.stability is None:
@@ -210,7 +205,7 @@ class Analysis(Displayed):
         size = f" The chain has {counted(self.states, 'state')}." if self.states else ""
         if found is None:
             return [f"Method: {EXACT}.{size}"]
-        return [*reasons(found), f"Method: {found.method}.{size}"]
+        return [*found.reasons(), f"Method: {found.method}.{size}"]
 
     def _times(self) -> Page:
         reach, name = self.log_time_to_equilibrium, self.game.profile_text
@@ -256,37 +251,3 @@ class Analysis(Displayed):
             if unsure := ", ".join(row["rule"] for row in others if row["applies"] is None):
                 page.append(f"It may apply, with a condition that was not checked, for: {unsure}.")
         return page
-
-
-def reasons(found: Stability) -> Page:
-    """The classes with their potentials, and the cheapest tree in words."""
-    cheapest = sorted(found.classes, key=lambda each: each.potential)[:MOST_ROWS]
-    columns = [cut_title("Recurrent class", len(found.classes), "lowest"), "Stochastic potential"]
-    rows = [[each.label, f"{each.potential:.6g}"] for each in cheapest]
-    for heading, potential in found.other_potentials().items():
-        columns.append(heading)
-        for row, each in zip(rows, cheapest, strict=True):
-            row.append(f"{potential.values[each.profiles[0]]:.6g}")
-    meaning = (
-        "Without noise, play ends in a recurrent class. Its stochastic potential is the least total "
-        "resistance that leads every other class to it, and the lowest is stable."
-    )
-    if len({tuple(each.profiles) for each in found.classes}) < len(found.classes):
-        meaning += " Classes numbered with # play alike, and differ in what the players remember."
-    lead, *steps = found.explain()
-    page: Page = [Heading("Why"), meaning, Grid(columns, rows), lead]
-    if len(steps) > MOST_ROWS:
-        steps[MOST_ROWS:] = [f"... and {counted(len(steps) - MOST_ROWS, 'more step')}."]
-    if steps:
-        page.append(Grid([], [[step] for step in steps]))
-    return page
-
-
-def exp_text(log: float) -> str:
-    """A number given by its natural logarithm, to six digits, whatever its size."""
-    if log == math.inf:
-        return "never"
-    if abs(log) < 700 or log == -math.inf:
-        return f"{math.exp(log):,.6g}"
-    exponent, rest = divmod(round(log / math.log(10), 7), 1)
-    return f"{10**rest:.6g}e{exponent:+.0f}"

@@ -1,23 +1,19 @@
 """What ``tremble converge`` says."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
+from tremble.display import Caution, Grid, Heading, Page, plain
 from tremble.exact.answers import EXACT
 from tremble.exact.bounds import PublishedBounds
-from tremble.exact.cooled.verdict import Cooling
-from tremble.report.cooling import BEST, details, rules_text, verdict
-from tremble.report.page import Caution, Grid, Heading, Page, yes_no
+from tremble.exact.cooled.verdict import BEST, Cooling, rules_text
 from tremble.rules.groups import Rules
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_PARTS = ("1. Rates fall strictly to 0", "2. Joint exploration diverges", "3. Deviations are negligible")
 
 
 @dataclass
@@ -35,17 +31,18 @@ class Course:
     def describe(self) -> dict[str, Any]:
         def facts(curve: xr.Dataset) -> dict[str, Any]:
             about = {name: curve.attrs[name] for name in ("rule", "method")}
-            return about | _lists(curve.sel(step=self.steps))
+            listed = curve.sel(step=self.steps)
+            return about | {str(name): plain(listed[name]) for name in ("step", *listed)}
 
-        data = facts(self.curve) | {"cooling": self.cooling and self.cooling.describe()}
+        data = facts(self.curve) | {"cooling": plain(self.cooling)}
         data["better"] = {name: facts(curve) for name, (_, curve) in self.better.items()}
-        return data | {"published": published_facts(self.bounds)} if self.bounds else data
+        return data | {"published": self.bounds.describe()} if self.bounds else data
 
     def page(self) -> Page:
         about = self.curve.attrs
         page: Page = [Heading(f"{about['rule']} on {about['game']}")]
         page += [
-            *(verdict(self.cooling) if self.cooling else []),
+            *(self.cooling.verdict() if self.cooling else []),
             *map(Caution, about["notes"].strip().splitlines()),
         ]
         columns = {
@@ -63,11 +60,11 @@ class Course:
             f"Method: {about['method']}, on the {about['chain'].removeprefix('exact ')}.",
         ]
         if self.cooling:
-            page += details(self.cooling)
+            page += self.cooling.details()
         page += [
             f"The {name}: {rules_text(rules)}." for name, (rules, _) in self.better.items() if name != BEST
         ]
-        return [*page, *bounds_page("Hu et al.'s bounds", self.bounds)] if self.bounds else page
+        return [*page, *self.bounds.page()] if self.bounds else page
 
 
 def figure(courses: Mapping[str, Course]) -> "Figure":
@@ -81,48 +78,3 @@ def figure(courses: Mapping[str, Course]) -> "Figure":
         if course.cooling:
             exponents |= {label: course.cooling.exponent, BEST: course.cooling.best_exponent}
     return convergence_sketch(curves, exponents).figure()
-
-
-def published_facts(bounds: PublishedBounds) -> dict[str, Any]:
-    assumption = [{"holds": part.holds, "evidence": part.evidence} for part in bounds.assumption]
-    return vars(bounds) | {"assumption": assumption, "theorem": _lists(bounds.theorem)}
-
-
-def _lists(by_step: xr.Dataset) -> dict[str, Any]:
-    return {str(name): by_step[name].values.tolist() for name in ("step", *by_step)}
-
-
-def bounds_page(title: str, bounds: PublishedBounds) -> Page:
-    steps = bounds.theorem["step"].values.tolist()
-    rows = [[f"{step:,}", *_theorem_cells(bounds.theorem.sel(step=step))] for step in steps]
-    table = Grid(["Step", "Best t*", "Theorem 1's bracket", "Published bound"], rows)
-    return [Heading(title), table, *_published(bounds)]
-
-
-def _power(exponent: float, base: int = 10) -> str:
-    text = f"{exponent:.5g}"
-    return f"{base}^({text})" if "e" in text else f"{base}^{text}"
-
-
-def _theorem_cells(at: xr.Dataset) -> list[str]:
-    t_star, bracket, log10_product = (at[name].item() for name in ("t_star", "bracket", "log10_product"))
-    if math.isnan(t_star):
-        return ["", "", "2"]
-    return [f"{int(t_star):,}", f"{bracket:.4g}", f"min(2, {_power(log10_product)})"]
-
-
-def _published(bounds: PublishedBounds) -> Page:
-    rows = [
-        (name, yes_no(part.holds), part.evidence)
-        for name, part in zip(_PARTS, bounds.assumption, strict=True)
-    ]
-    constant = f"{_power(bounds.log10_constant)} = {_power(bounds.log10_constant / math.log10(2), 2)}"
-    text = (
-        f"As published, and not a guarantee: Corollary 2's constant is C = {constant}. It needs every rate "
-        f"at most {_power(bounds.log10_largest_rate)}, which "
-        f"{'holds' if bounds.condition_holds else 'does not hold'} at the last step."
-    )
-    if bounds.log10_iterations is not None:
-        steps = _power(bounds.log10_iterations)
-        text += f" The explicit rate gives D(t) ≤ {bounds.accuracy:g} after {steps} steps."
-    return [Grid(["Assumption 1", "Holds", "Because"], rows), text]

@@ -3,21 +3,12 @@
 import inspect
 from typing import Any
 
-from tremble.exact.structure import PROPERTIES
-from tremble.games import Game
-from tremble.report.page import Caution, Grid, Heading, Page, counted, yes_no
+from tremble.display import Caution, Grid, Heading, Page, yes_no
+from tremble.exact.properties import PROPERTIES
 from tremble.rules.contract import UNCHECKED, Rule
 from tremble.rules.intervals import ANY
 from tremble.rules.revision import Independent
 from tremble.rules.theorems import Theorem
-
-
-def size_text(game: Game) -> str:
-    if 1 < game.players <= 4:
-        return "×".join(map(str, game.actions))
-    fewest, most = min(game.actions), max(game.actions)
-    actions = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    return f"{counted(game.players, 'player')}, {actions} actions"
 
 
 def rule_facts(rule: type[Rule]) -> dict[str, Any]:

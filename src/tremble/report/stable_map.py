@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.display import Caution, Grid, Heading, Page
 from tremble.limits import count_text
-from tremble.report.page import Caution, Grid, Heading, Page
 
 _MOST_ROWS = 60
 NO_ANSWER = "no answer"

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tremble.arrays import Floats
-from tremble.display import Displayed
+from tremble.arrays import Floats, largest
+from tremble.display import MOST_ROWS, Caution, Grid, Heading, Page, Printed, counted, cut_title
 from tremble.games.equilibria import largest_gain
-from tremble.report import terminal
-from tremble.report.page import MOST_ROWS, Caution, Grid, Heading, Page, counted, cut_title
 from tremble.report.statistics import settling
 from tremble.report.statistics.estimates import Estimator, Ranges
-from tremble.report.statistics.intervals import Estimate, largest, mean_of, median_time, proportion_of
+from tremble.report.statistics.intervals import Estimate, mean_of, median_time, proportion_of
 from tremble.report.statistics.mixing import Mixing, judge_mixing
 from tremble.report.statistics.recovery import Recovery, recoveries
 from tremble.report.statistics.selection import profile_label
@@ -53,8 +51,8 @@ class LongRun:
     measures: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Summary(Displayed):
+@dataclass(frozen=True, repr=False)
+class Summary(Printed):
     """``print`` it, or read its fields. Time averages leave out the burn-in."""
 
     game: str
@@ -87,7 +85,7 @@ class Summary(Displayed):
             "occupancy": [{"profile": label, **asdict(share)} for label, share in self.occupancy],
             "load": [{"resource": label, **asdict(load)} for label, load in self.load],
         }
-        return asdict(self) | lists
+        return super().describe() | lists
 
     def page(self) -> Page:
         averaged = f", averaged from step {self.burn_in:,}" if self.burn_in else ""
@@ -136,9 +134,6 @@ class Summary(Displayed):
         cut = f" (first {MOST_ROWS})" if len(self.recovery) == MOST_ROWS else ""
         titles = ["Share of runs back at an equilibrium", "Median steps to it", "Steps for welfare to settle"]
         return Grid([f"Change at step{cut}", *titles], list(map(cells, self.recovery)))
-
-    def __repr__(self) -> str:
-        return terminal.as_text(self.page())
 
 
 def _measures(results: xr.Dataset, estimator: Estimator) -> dict[str, Estimate]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tremble.display import Caution, Grid, Heading, Page, counted
 from tremble.errors import TrembleError
-from tremble.report.page import Caution, Grid, Heading, Page, counted
 from tremble.report.statistics.estimates import Estimator, counted_part, random_ranges, recorded_ranges
 from tremble.report.statistics.intervals import Estimate
 from tremble.report.statistics.selection import recorded_game

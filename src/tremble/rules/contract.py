@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tremble.display import Displayed
+from tremble.display import Displayed, Grid, Heading, Page
 from tremble.errors import TrembleError, unknown_name
 from tremble.rules.intervals import ANY, Interval
 from tremble.rules.moves import CONSTANTS, Moves
@@ -331,6 +331,14 @@ class Rule(Displayed):
 
     def __hash__(self) -> int:
         return hash((type(self), *self.given.items()))
+
+    def page(self) -> Page:
+        rows = [
+            (name, f"{self.value(name)!s:.200}" + ("" if name in self.given else " (default)"), each.meaning)
+            for name, each in self.parameters.items()
+        ]
+        page: Page = [Heading(str(self)), *filter(None, [self.summary()])]
+        return [*page, Grid(["Parameter", "Value", "Meaning"], rows)] if rows else page
 
     def __repr__(self) -> str:
         return self.text()

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from tremble.display import MOST_LAWS, MOST_ROWS
 from tremble.errors import NotUniqueError, TooLargeError
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.process import Process
@@ -21,7 +22,6 @@ from tremble.games import Game, pure_nash
 from tremble.games.base import require_game
 from tremble.model.measurement import Rescale
 from tremble.report.analysis import Analysis
-from tremble.report.page import MOST_LAWS, MOST_ROWS
 from tremble.rules.groups import Rules, as_groups, groups_text
 
 #: Each waiting time solves the chain again, so larger chains leave them to the functions of `tremble.exact`.

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 from tremble.arrays import Progress
 from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.cooled.verdict import cooling
+from tremble.exact.cooled.verdict import BEST, cooling
 from tremble.exact.evolution import Start, convergence
 from tremble.exact.rule_analyses import analyses_of
 from tremble.games import Game
 from tremble.model.measurement import Rescale
 from tremble.report.convergence import Course
-from tremble.report.cooling import BEST
 from tremble.rules import Rule
 from tremble.rules.groups import Rules
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tremble.arrays import Progress
 from tremble.disk import FilePath
-from tremble.display import Displayed
+from tremble.display import Caution, Grid, Heading, Page, Printed
 from tremble.errors import whole_number
 from tremble.exact.structure import Structure
 from tremble.files.scenario import Scenario
@@ -15,8 +15,6 @@ from tremble.games import Game
 from tremble.games.base import require_game
 from tremble.model.plan import make_plan
 from tremble.model.seeds import draw_seed
-from tremble.report import terminal
-from tremble.report.page import Caution, Grid, Heading, Page
 from tremble.report.statistics.intervals import Estimate, surely_positive
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
@@ -44,8 +42,8 @@ if TYPE_CHECKING:
     from tremble.report.plots.sketch import Sketch
 
 
-@dataclass(frozen=True)
-class Tuning(Displayed):
+@dataclass(frozen=True, repr=False)
+class Tuning(Printed):
     """The best rule that a search found.
 
     ``score`` and ``baseline`` come from a seed that the search never used. ``scenario`` repeats ``score``.
@@ -66,25 +64,16 @@ class Tuning(Displayed):
     #: A caution, if the rule has stopped trying other actions by the end of a run.
     stopped_exploring: str | None
 
+    _fields = "rule", "objective", "score", "baseline", "seed", "notes", "no_winner", "stopped_exploring"
+
     def save(self, path: FilePath) -> None:
         """Write the scenario."""
         self.scenario.save(path)
 
     def describe(self) -> dict[str, Any]:
         """Plain data, as ``--json`` prints it."""
-        return {
-            "game": self.scenario.game.name,
-            "rule": self.rule.describe(),
-            "objective": self.objective,
-            "score": asdict(self.score),
-            "baseline": asdict(self.baseline),
-            "seed": self.seed,
-            "trials": len(self.trials),
-            "run": dict(self.scenario.settings),
-            "notes": self.notes,
-            "no_winner": self.no_winner,
-            "stopped_exploring": self.stopped_exploring,
-        }
+        search = {"trials": len(self.trials), "run": dict(self.scenario.settings)}
+        return {"game": self.scenario.game.name, **super().describe(), **search}
 
     def page(self) -> Page:
         settings, game = self.scenario.settings, self.scenario.game
@@ -117,9 +106,6 @@ class Tuning(Displayed):
         from tremble.studies.tuning_figure import sketch
 
         return sketch(self)
-
-    def __repr__(self) -> str:
-        return terminal.as_text(self.page())
 
 
 def tune(

@@ -4,14 +4,13 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from tremble.arrays import Ints, Progress
-from tremble.display import Printed
-from tremble.errors import TooLargeError, whole_number
+from tremble.display import Caution, Grid, Heading, Page, Printed
+from tremble.errors import TooLargeError, TrembleError, whole_number
 from tremble.exact.chain.paths import Rates
 from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.chain_for import chain_of, model_for, settled_at
@@ -23,8 +22,9 @@ from tremble.exact.evolution import Start, convergence, scheduled_model
 from tremble.exact.outcomes import distinguished
 from tremble.exact.walking.walker import LAST_STEP, Walker, can_leap, corners, distance
 from tremble.games import Game
+from tremble.limits import count_text
 from tremble.model.measurement import Rescale
-from tremble.rules.groups import Rules
+from tremble.rules.groups import Rules, rules_in
 from tremble.rules.schedules.shapes import LEVEL
 
 #: Finding where frozen play ends may take a few seconds.
@@ -32,6 +32,8 @@ _ENDING_WORK = 5e9
 #: A curve for a plot takes about a second, and ends by this step.
 _CURVE_WORK, _CURVE_END = 1e9, 10**9
 _MOST_OUTCOMES = 12
+_MOST_NAMED = 4
+BEST = "best schedule"
 
 
 def cooling(game: Game, rule: Rules, *, start: Start = None, rescale: Rescale = False) -> "Cooling":
@@ -61,6 +63,31 @@ class Cooling(Printed):
 
     ε is the largest rate among those that fall slowest, or exp(−1/temperature) for the hottest player.
     """
+
+    _fields = (
+        *(
+            "depth",
+            "gap",
+            "log_gap",
+            "turning",
+            "repeats",
+            "order",
+            "set_depth",
+            "trap",
+            "set_trap",
+            "weights",
+        ),
+        *(
+            "vanishes",
+            "converges",
+            "reaches_stable_set",
+            "freezes",
+            "exponent",
+            "logarithmic",
+            "best_exponent",
+        ),
+        *("method", "ending"),
+    )
 
     def __init__(self, chain: RuleChain, rule: Rules, rescale: Rescale = False, start: Start = None) -> None:
         self._given, self._rescale, self._start = rule, rescale, start
@@ -244,15 +271,126 @@ class Cooling(Printed):
             last, named, distance(law, self._landscape.limit), bool(abs(law - earlier).sum() < 1e-3)
         )
 
-    def describe(self) -> dict[str, Any]:
-        """Plain data."""
-        names = "depth gap log_gap turning repeats order set_depth trap set_trap weights vanishes converges"
-        names += " reaches_stable_set freezes exponent logarithmic best_exponent method"
-        ending = self.ending and vars(self.ending)
-        return {name: getattr(self, name) for name in names.split()} | {"ending": ending}
+    def page(self) -> Page:
+        return [Heading(self.subject), *self.verdict(), *self.details()]
+
+    def verdict(self) -> Page:
+        """What the rule's own schedule achieves. It goes first, as it may overrule the stable set."""
+        if self.vanishes is None:
+            return ["The schedule is a function, so whether it falls slowly enough cannot be told."]
+        if self.converges:
+            return [f"Under this schedule play converges to the stable limit. Its distance {_speed(self)}."]
+        if self.ending is None:
+            return [f"The noise levels off, so the distance D(t) need not fall to 0.{_floor(self)}"]
+        if not self.vanishes:
+            where = _where(self.ending, floor=True)
+            return [Caution(f"Play all but freezes under this schedule. {where}{_floor(self)}")]
+        why = f"The noise falls too fast for play to be sure of leaving {self.set_trap}"
+        if self.reaches_stable_set:
+            why = f"It reaches the stable set, but stops moving among {self.trap}"
+        if self.ending.distance < 1e-4:
+            result = "That is at or near the limit, but from another start it may not be."
+        elif not self.ending.at_rest:
+            result = "So its distance D(t) from the limit need not tend to 0."
+        else:
+            result = (
+                f"So it never reaches the limit, and its distance D(t) is still {self.ending.distance:.3g}."
+            )
+        return [Caution(f"Play freezes under this schedule. {_where(self.ending)} {why}. {result}")]
+
+    def details(self) -> Page:
+        """The trap, and the best schedule."""
+        rows = [
+            ("Depth", f"{self.depth:.6g}", "the law relaxes at gap × ε^depth a step"),
+            ("Gap", _number(self.log_gap), _kind_of_gap(self)),
+            ("Order", f"{self.order:.6g}", "the long-run law is within a multiple of ε^order of the limit"),
+        ]
+        if self.set_depth < self.depth:
+            rows.append(("Depth of the set", f"{self.set_depth:.6g}", "enough to reach the stable set alone"))
+        page: Page = [Heading("Cooling"), _trap(self), Grid([], rows), _best(self)]
+        if self.period > 1:
+            page.append(
+                f"This rule keeps time, so its law cycles every {self.period} steps and D(t) need not fall. "
+                "The verdict is for the mean over a cycle."
+            )
+        return [*page, f"Method: {self.method}."]
 
     def __repr__(self) -> str:
         return (
             f"<Cooling on {self._landscape.chain.model.name!r}: depth {self.depth:.6g}, gap {self.gap:.6g}, "
             f"converges {self.converges}, exponent {self.exponent}>"
         )
+
+
+def rules_text(rules: Rules) -> str:
+    return "; ".join(dict.fromkeys(map(str, rules_in(rules))))
+
+
+def _power(exponent: float) -> str:
+    return "faster than any power of t" if math.isinf(exponent) else f"as t^−{exponent:.4g}"
+
+
+def _speed(found: Cooling) -> str:
+    if not found.exponent:
+        return "D(t) falls more slowly than any power of t"
+    logarithm = ", times a power of ln t" if found.logarithmic else ""
+    return f"D(t) falls {_power(found.exponent)}{logarithm}"
+
+
+def _where(ending: Ending, floor: bool = False) -> str:
+    named = [f"{name} with chance {share:.3g}" for name, share in ending.shares.items() if share >= 1e-6]
+    more = ", and elsewhere" if len(named) > _MOST_NAMED else ""
+    step = count_text(math.log10(ending.step))
+    lead = (
+        f"By step {step} it has come to rest"
+        if ending.at_rest
+        else f"At step {step} it is not yet at rest, and is"
+    )
+    lead = f"At step {step} it is" if floor else lead
+    return f"{lead} at {', '.join(named[:_MOST_NAMED]) or 'no one outcome'}{more}."
+
+
+def _floor(found: Cooling) -> str:
+    if found.log_floor_time is None or found.log_floor_time < math.log(100):
+        return ""
+    steps = count_text(found.log_floor_time / math.log(10))
+    return f" At the floor, it takes about {steps} steps to forget where it was."
+
+
+def _number(log: float) -> str:
+    return f"{math.exp(log):.6g}" if abs(log) < 700 else f"10^{log / math.log(10):.6g}"
+
+
+def _kind_of_gap(found: Cooling) -> str:
+    kinds = [f"repeated {found.repeats} times"] if found.repeats > 1 else []
+    if found.turning:
+        kinds.append(
+            f"the real part of {_number(found.log_gap)} × (1 ± {found.turning:.4g}i), so D(t) swings"
+        )
+    return "; ".join(kinds) or "the slowest eigenvalue's constant"
+
+
+def _trap(found: Cooling) -> str:
+    if not found.depth:
+        return "There is no trap: without noise, play ends up in the same class from every start."
+    wait = f"about {_number(-found.log_gap)} / ε^{found.depth:.6g}".removesuffix("^1") + " steps"
+    if found.beyond:
+        return f"The deepest trap is {found.trap}: play takes {wait} to get from there to {found.beyond}."
+    return f"The slowest change is among {found.trap}: play takes {wait} to share its time among them."
+
+
+def _best(found: Cooling) -> str:
+    try:
+        rules = rules_text(found.rule)
+    except TrembleError as error:
+        return str(error)
+    slow = ""
+    if (left := found.late_bias) > 0.01:
+        slow = (
+            f" That run is very long: ε^order is still {left:.2g} at step 10^12. For one that ends sooner, "
+            "use converge --budget."
+        )
+    return (
+        f"In the long run the best schedule is ε = {found.formula}, under which D(t) falls "
+        f"{_power(found.best_exponent)}: {rules}.{slow}"
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Floats
-from tremble.display import Displayed
+from tremble.display import Answer, Grid, Heading, Page, cut_short
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
 from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.dynamics.rest_points import RestPoint, rest_points
@@ -21,6 +21,8 @@ from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules, rules_in
 
 _MOST_ROUNDS = 100_000
+#: The actions among which a page seeks rest points.
+_MOST_SEARCHED_UNASKED = 4
 
 
 def drift(game: Game, rule: Rules, strategies: Any, *, rescale: Rescale = False) -> Any:
@@ -47,12 +49,14 @@ def mean_dynamics(game: Game, rule: Rules, *, rescale: Rescale = False) -> "Mean
     return MeanDynamics(require_game(game), rule, rescale)
 
 
-class MeanDynamics(Displayed):
+class MeanDynamics(Answer):
     """A point is one vector: the shares of each player's or population's actions, in turn.
 
     Calling it on a point gives the expected change. A schedule has its first value, except along the
     `path` of players who all revise at once.
     """
+
+    _fields = "rule", "rest_points", "method"
 
     def __init__(self, game: Game, rule: Rules, rescale: Rescale, apart: bool = False) -> None:
         self.game, self._flow = game, None
@@ -180,14 +184,23 @@ class MeanDynamics(Displayed):
 
     def describe(self) -> dict[str, Any]:
         """Plain data."""
-        points = [each.describe() for each in self.rest_points]
-        return {
-            "game": self.game.name,
-            "rule": self.rule,
-            "actions": self.labels,
-            "rest_points": points,
-            "method": self.method,
-        }
+        return {"game": self.game.name, "actions": self.labels} | super().describe()
+
+    def page(self) -> Page:
+        heading = Heading(f"Mean dynamics of {self.rule} on {self.game.name}")
+        if not self.remembers and sum(self.widths) <= _MOST_SEARCHED_UNASKED:
+            return [heading, *self.rest_point_table()]
+        ways = "" if self.remembers else "rest_points finds where they stay, and "
+        moved = f"It moves the shares of {cut_short(self.labels)}. {ways}path follows them from a start."
+        return [heading, moved, f"Method: {self.method}."]
+
+    def rest_point_table(self) -> Page:
+        rows = []
+        for each in self.rest_points:
+            kind = each.stability + ("" if each.isolated else ", one of a continuum")
+            rows.append([*(f"{share:.6g}" for share in each.point), kind])
+        table = Grid([*self.labels, "Rest point"], rows) if rows else "No rest point was found."
+        return [table, f"Method: {self.method}."]
 
     def __repr__(self) -> str:
         return f"<MeanDynamics of {self.rule} on {self.game.name!r}>"

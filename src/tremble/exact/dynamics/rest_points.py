@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 
 from tremble.arrays import Floats
+from tremble.display import Answer
 from tremble.errors import TooLargeError
 from tremble.exact.progress import reporting
 
@@ -29,7 +30,7 @@ _STEP, _SAME = 1e-6, 1e-5
 
 
 @dataclass(frozen=True)
-class RestPoint:
+class RestPoint(Answer):
     #: A vector for each player or population.
     shares: list[Floats]
     #: stable, unstable or saddle; neutral if the first derivatives do not decide; undecided at a jump.
@@ -39,17 +40,15 @@ class RestPoint:
     #: False if it stands for a whole line, or more, of rest points.
     isolated: bool = True
 
+    _fields = "shares", "stability", "isolated"
+
     @property
     def point(self) -> Floats:
         return np.concatenate(self.shares)
 
     def describe(self) -> dict[str, Any]:
-        eigenvalues = [[each.real, each.imag] for each in self.eigenvalues.tolist()]
-        return {
-            "shares": [each.tolist() for each in self.shares],
-            "stability": self.stability,
-            "eigenvalues": eigenvalues,
-            "isolated": self.isolated,
+        return super().describe() | {
+            "eigenvalues": [[each.real, each.imag] for each in self.eigenvalues.tolist()]
         }
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tremble.arrays import Floats, Ints
-from tremble.display import Displayed
+from tremble.display import Answer
 from tremble.exact.markov.elimination import solving
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.logarithms import log_sum
@@ -13,7 +13,7 @@ from tremble.exact.markov.reduction import Reduction
 
 
 @dataclass(frozen=True)
-class Absorption(Displayed):
+class Absorption(Answer):
     """Where and when a chain ends. Times count transitions, up to and including the one that ends it."""
 
     #: For each end, the chance that it is the first one met.
@@ -22,6 +22,8 @@ class Absorption(Displayed):
     time: float
     #: For each end, the mean time given that it is the first one met, or NaN if it cannot be.
     conditional_time: Floats
+
+    _labels = {"time": "Mean time to any end", "conditional_time": "Mean time, given each end"}
 
 
 def log_absorption(graph: Graph, start: int, ends: Ints, count: int) -> Absorption:

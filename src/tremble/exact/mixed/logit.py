@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from tremble.arrays import Floats
-from tremble.display import Displayed
+from tremble.display import Answer, Grid, Heading, Page
 from tremble.errors import TooLargeError, TrembleError, finite_number
+from tremble.exact.answers import expected_payoffs, shares_text
 from tremble.exact.progress import reporting
 from tremble.games.base import Game, require_game
 from tremble.games.equilibria import shortfalls
@@ -25,7 +26,7 @@ _LARGEST_TURN = 0.25
 
 
 @dataclass(frozen=True)
-class LogitEquilibrium(Displayed):
+class LogitEquilibrium(Answer):
     """Strategies under which each action's probability is proportional to exp(its payoff / temperature)."""
 
     #: One vector of probabilities per player.
@@ -35,6 +36,25 @@ class LogitEquilibrium(Displayed):
     exploitability: float
     method: str
     game: Game
+
+    _fields = "strategies", "temperature", "exploitability", "method", "payoffs"
+
+    @property
+    def payoffs(self) -> Floats:
+        """What each player expects."""
+        return expected_payoffs(self.game.table().payoffs, self.strategies)
+
+    def page(self) -> Page:
+        game = self.game
+        rows = [
+            (game.player_name(player), shares_text(game.labels(player), mix), f"{payoff:g}")
+            for player, (mix, payoff) in enumerate(zip(self.strategies, self.payoffs, strict=True))
+        ]
+        return [
+            Heading(game.name),
+            Grid([f"Logit equilibrium at temperature {self.temperature:g}", "Plays", "Payoff"], rows),
+            f"A best reply to it gains at most {self.exploitability:.3g}. It is {self.method}.",
+        ]
 
 
 def fits_logit(game: Game) -> bool:

@@ -5,27 +5,30 @@ import math
 import operator
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from tremble.arrays import Floats, Ints
-from tremble.display import Displayed
+from tremble.display import Answer, Grid, Heading, Page, plain
 from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.answers import EXACT
+from tremble.exact.answers import EXACT, expected_payoffs, shares_text
 from tremble.exact.dynamics.rest_points import MOST_ACTIONS
 from tremble.exact.mixed.logit import fits_logit
 from tremble.exact.mixed.vertices import Tableau, most_vertices, vertices
 from tremble.exact.progress import reporting
-from tremble.games.base import Game, require_game
+from tremble.games.base import Game, payoffs_text, require_game
 from tremble.games.population import Population
 
 #: Entries of all tableaux, at worst. It admits 14 × 14 actions, which typically takes half a minute.
 _MOST_WORK = 1e8
 _MOST_PROFILES = 1_000_000
+_MOST_SHOWN = 20
+_MOST_SETS = 8
 
 
-class Equilibria(list[tuple[Floats, Floats]], Displayed):
+class Equilibria(list[tuple[Floats, Floats]], Answer):
     """The extreme equilibria of a game, each with one vector of probabilities per player.
 
     ``sets`` lists them by position. Within one set, any mixture of the first player's vectors and any of the
@@ -36,10 +39,41 @@ class Equilibria(list[tuple[Floats, Floats]], Displayed):
     sets: list[list[int]]
     method = EXACT
 
+    _fields = "finite", "sets", "method"
+
     @property
     def finite(self) -> bool:
         """Whether there are no equilibria but those in the list."""
         return all(len(members) == 1 for members in self.sets)
+
+    def describe(self) -> dict[str, Any]:
+        payoffs = self.game.table().payoffs
+        listed = [{"strategies": each, "payoffs": expected_payoffs(payoffs, each)} for each in self]
+        return {"equilibria": plain(listed)} | super().describe()
+
+    def page(self) -> Page:
+        if not self:
+            return ["No equilibria."]
+        game = self.game
+        payoffs = game.table().payoffs
+        rows = [
+            (
+                str(number),
+                *(shares_text(game.labels(player), mix) for player, mix in enumerate(each)),
+                payoffs_text(expected_payoffs(payoffs, each)),
+            )
+            for number, each in enumerate(self[:_MOST_SHOWN])
+        ]
+        shown = f"first {_MOST_SHOWN} of " if len(self) > _MOST_SHOWN else ""
+        title = f"{'All' if self.finite else 'Extreme'} equilibria ({shown}{len(self):,})"
+        parts: Page = [Grid([title, game.player_name(0), game.player_name(1), "Payoffs"], rows)]
+        if sets := [", ".join(map(str, members)) for members in self.sets if len(members) > 1]:
+            more = f"; and {len(sets) - _MOST_SETS:,} more" if len(sets) > _MOST_SETS else ""
+            parts.append(
+                "There are infinitely many equilibria. Within each of these sets, each player may mix its "
+                f"own strategies in any way: {'; '.join(sets[:_MOST_SETS])}{more}."
+            )
+        return [Heading(f"Nash equilibria of {game.name}"), *parts, f"Method: {self.method}."]
 
     def __repr__(self) -> str:
         spans = "" if self.finite else f", and all that these sets of them span: {self.sets}"

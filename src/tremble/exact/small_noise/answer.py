@@ -1,6 +1,6 @@
 """Where a rule settles as its noise vanishes, and why."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,7 +10,18 @@ import xarray as xr
 from scipy.sparse import csgraph
 
 from tremble.arrays import Floats, Ints
-from tremble.display import Printed
+from tremble.display import (
+    MOST_ROWS,
+    Caution,
+    Grid,
+    Heading,
+    Page,
+    Printed,
+    counted,
+    cut_title,
+    exp_text,
+    plain,
+)
 from tremble.errors import TrembleError
 from tremble.exact.answers import RecurrentClass, Tree
 from tremble.exact.outcomes import Outcomes, Profiles
@@ -49,6 +60,15 @@ class Stability(Printed):
 
     #: Completes "Share ...", for ``limit``.
     limit_words: ClassVar[str] = "as noise vanishes"
+
+    _fields: ClassVar[tuple[str, ...]] = (
+        "stable_counts",
+        "count_weights",
+        "proved",
+        "method",
+        "classes",
+        "tree",
+    )
 
     @property
     def game(self) -> Game:
@@ -140,15 +160,45 @@ class Stability(Printed):
         return {}
 
     def describe(self) -> dict[str, Any]:
-        """Plain data."""
-        data: dict[str, Any] = {
-            "stable_counts": self.stable_counts,
-            "count_weights": self.count_weights.tolist(),
-        }
+        """Plain data. Profiles are listed only if they are few, or are what the chain plays."""
         if isinstance(self.outcomes, Profiles) or self.game.has_at_most(2**16):
-            data |= {"stable": self.stable, "limit": self.limit.values.tolist()}
-        data |= {"proved": self.proved, "method": self.method}
-        return data | {"classes": [asdict(each) for each in self.classes], "tree": asdict(self.tree)}
+            return super().describe() | {"stable": self.stable, "limit": plain(self.limit)}
+        return super().describe()
+
+    def page(self) -> Page:
+        shown = self.heaviest_first[:MOST_ROWS]
+        rows = [(self.outcomes.text([index]), exp_text(self.log_shares[index])) for index in shown]
+        return [
+            Heading(f"{self.verdict} on {self.game.name}"),
+            Grid([cut_title("Stable", len(self.stable_outcomes)), f"Share {self.limit_words}"], rows),
+            *self.remarks(),
+            *map(Caution, self.notes),
+            *self.reasons(),
+            f"Method: {self.method}.",
+        ]
+
+    def reasons(self) -> Page:
+        """The classes with their potentials, and the cheapest tree in words."""
+        cheapest = sorted(self.classes, key=lambda each: each.potential)[:MOST_ROWS]
+        columns = [cut_title("Recurrent class", len(self.classes), "lowest"), "Stochastic potential"]
+        rows = [[each.label, f"{each.potential:.6g}"] for each in cheapest]
+        for heading, potential in self.other_potentials().items():
+            columns.append(heading)
+            for row, each in zip(rows, cheapest, strict=True):
+                row.append(f"{potential.values[each.profiles[0]]:.6g}")
+        meaning = (
+            "Without noise, play ends in a recurrent class. Its stochastic potential is the least total "
+            "resistance that leads every other class to it, and the lowest is stable."
+        )
+        if len({tuple(each.profiles) for each in self.classes}) < len(self.classes):
+            meaning += " Classes numbered with # play alike, and differ in what the players remember."
+        lead, *steps = self.explain()
+        page: Page = [Heading("Why"), meaning, Grid(columns, rows), lead]
+        if len(steps) > MOST_ROWS:
+            steps[MOST_ROWS:] = [f"... and {counted(len(steps) - MOST_ROWS, 'more step')}."]
+        if steps:
+            page.append(Grid([], [[step] for step in steps]))
+        return page
 
     def explain(self) -> list[str]:
         """The tree in sentences."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tremble.arrays import Bools, Floats, Ints
+from tremble.display import cut_short
 from tremble.errors import TrembleError, whole_number
 from tremble.games.abilities import common_kinds
 from tremble.games.base import Game, require_game
@@ -244,6 +245,11 @@ class Changing(Wrapper):
     def describe(self) -> dict[str, Any]:
         games = {str(step): game.describe() for step, game in self.games.items()}
         return {"kind": self.kind, "name": self.name, "games": games, **self._keywords()}
+
+    def _own_rows(self) -> list[tuple[str, str]]:
+        return [
+            ("Games", cut_short([f"{each.name} from step {step:,}" for step, each in self.games.items()]))
+        ]
 
 
 def _require_one_order(first: Game, game: Game, step: int) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tremble.display import Displayed
+from tremble.display import Answer
 from tremble.errors import TrembleError, whole_number
 from tremble.games.base import Game, Profile
 from tremble.games.congestion.optimum import Optimum, system_optimum, welfare_of
@@ -14,7 +14,7 @@ _MOST_ROUNDS = 2000
 
 
 @dataclass(frozen=True)
-class Anarchy(Displayed):
+class Anarchy(Answer):
     #: The worst equilibrium's cost over the optimum's, or the optimum's welfare over that equilibrium's.
     ratio: float
     equilibrium: Profile
@@ -23,6 +23,12 @@ class Anarchy(Displayed):
     #: Whether no equilibrium is worse. Otherwise the true ratio is at least ``ratio``.
     exact: bool
     method: str
+
+    _labels = {
+        "ratio": "Price of anarchy",
+        "equilibrium": "Worst equilibrium found",
+        "welfare": "Its welfare",
+    }
 
 
 def price_of_anarchy(game: Game, starts: int = 10, seed: int = 0) -> Anarchy:

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from tremble.arrays import Floats, Ints
-from tremble.display import Displayed
+from tremble.display import Answer
 from tremble.errors import TooLargeError, TrembleError, finite_number
 from tremble.games.base import Game, Profile, require_game
 from tremble.games.congestion.game import Congestion
@@ -25,12 +25,15 @@ _TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Optimum(Displayed):
+class Optimum(Answer):
     profile: Profile
     welfare: float
     #: No profile has a higher welfare than this.
     bound: float
     method: str
+
+    _fields = "profile", "welfare", "bound", "method", "gap"
+    _labels = {"bound": "No welfare is above", "gap": "Relative gap to that"}
 
     @property
     def gap(self) -> float:

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tremble.display import MOST_LAWS
 from tremble.errors import TrembleError
 from tremble.exact.chains import Chain, ResistanceStability
-from tremble.exact.cooled.verdict import Cooling
+from tremble.exact.cooled.verdict import BEST, Cooling
 from tremble.exact.dynamics.field import MeanDynamics
 from tremble.exact.markov.absorption import Absorption
 from tremble.exact.mixed.logit import LogitEquilibrium
@@ -21,8 +22,6 @@ from tremble.exact.small_noise.answer import Stability
 from tremble.exact.structure import Structure
 from tremble.exact.waiting import Fixation
 from tremble.games import Game
-from tremble.report.cooling import BEST
-from tremble.report.page import MOST_LAWS
 from tremble.report.plots import arrays, averages, bars, games, schedules
 from tremble.report.plots.convergence import convergence_sketch
 from tremble.report.plots.counts import draw_law

@@ -10,8 +10,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tremble.display import counted
 from tremble.errors import TrembleError
-from tremble.report.page import counted
 from tremble.report.plots.simulation import simulation_sketch
 from tremble.report.plots.sketch import Sketch, common_panels, draw_columns, side_by_side
 from tremble.report.plots.sweeps import sweep_sketch

@@ -9,11 +9,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
+from tremble.arrays import largest
 from tremble.errors import TrembleError
 from tremble.report.plots import averages, bars, series
 from tremble.report.plots.figures import MOST_LINES, abbreviated, label_cells, literal, shown_of, side_legend
 from tremble.report.plots.sketch import Draw, Sketch
-from tremble.report.statistics.intervals import largest
 from tremble.report.statistics.selection import action_labels
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tremble.arrays import Floats
+from tremble.arrays import Floats, largest
 from tremble.report.plots.figures import (
     OTHERS,
     colour_legend,
@@ -19,7 +19,7 @@ from tremble.report.plots.figures import (
     shown_of,
     top_legend,
 )
-from tremble.report.statistics.intervals import Estimate, largest
+from tremble.report.statistics.intervals import Estimate
 
 if TYPE_CHECKING:
     from tremble.exact.waiting import Fixation

@@ -6,10 +6,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Floats, Ints, largest
 from tremble.report.plots.figures import MOST_LINES, literal, shown_of, side_legend
 from tremble.report.plots.plane import Plane
-from tremble.report.statistics.intervals import largest
 
 
 def draw_law(axes: Axes, law: xr.Dataset) -> None:

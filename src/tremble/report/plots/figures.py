@@ -19,8 +19,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from rich.cells import cell_len
 
+from tremble.display import printable
 from tremble.errors import TrembleError
-from tremble.report.page import printable
 from tremble.report.plots.fonts import AnyScriptFigure
 
 #: While a style leaves all these alone, axes get a faint grid and lose two sides of their box.

@@ -8,12 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from tremble.arrays import Floats
+from tremble.arrays import Floats, largest
 from tremble.errors import TrembleError
 from tremble.games import Congestion, Game, Graphical, Population
 from tremble.report.plots.figures import MOST_LINES, ink_on, label_cells, literal, side_legend
 from tremble.report.plots.sketch import Draw, Sketch
-from tremble.report.statistics.intervals import largest
 
 _MOST_WRITTEN, _MOST_PROFILES, _MOST_NODES, _MOST_NAMED_NODES = 8, 2**16, 400, 40
 

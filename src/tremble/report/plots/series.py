@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 
-from tremble.arrays import Floats
+from tremble.arrays import Floats, largest
 from tremble.games.equilibria import largest_gain
 from tremble.model.sampling import spread_over
 from tremble.report.plots.figures import (
@@ -24,7 +24,7 @@ from tremble.report.plots.figures import (
     shown_of,
     side_legend,
 )
-from tremble.report.statistics.intervals import all_agree, largest
+from tremble.report.statistics.intervals import all_agree
 
 _MOST_POINTS, _MOST_ROWS = 4000, 1000
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from tremble.report.page import counted
+from tremble.display import counted
 from tremble.report.plots import averages, series
 from tremble.report.plots.bars import MOST_BARS
 from tremble.report.plots.figures import ink

@@ -70,12 +70,6 @@ class Estimate:
         return f"{value} ({interval})" if interval else value
 
 
-def largest(values: ArrayLike, count: int) -> NDArray[np.intp]:
-    """The positions to show: all in their order if there is room, or else the ``count`` largest, falling."""
-    order = np.argsort(-np.asarray(values), kind="stable")
-    return order[:count] if len(order) > count else np.sort(order)
-
-
 def all_agree(samples: ArrayLike) -> bool:
     values = np.asarray(samples)
     return bool(np.ptp(values) <= ROUNDING * abs(values).max())

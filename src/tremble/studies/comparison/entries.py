@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from tremble.display import Displayed
+from tremble.display import Answer
 from tremble.exact.structure import Finding, Structure
 from tremble.files.scenario import Scenario
 from tremble.games.base import Profile
@@ -26,7 +26,7 @@ _UNKNOWN = Estimate(math.nan)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scores(Displayed):
+class Scores(Answer):
     """In the game's own units. What was not measured is NaN."""
 
     welfare: Estimate
@@ -86,6 +86,19 @@ class Entry(Scores):
     @property
     def score(self) -> float:
         return float(self.samples.mean())
+
+    def describe(self) -> dict[str, Any]:
+        """Plain data, without the scores, which `Comparison.describe` adds."""
+        return {
+            "label": self.label,
+            "rule": self.rule.describe(),
+            "full_information": self.rule.traits.full_information,
+            "payoff_based": self.payoff_based,
+            **{name: self.scenario.settings[name] for name in ("rescale", "clip")},
+            "theorem": {"applies": self.theorem.holds, "evidence": self.theorem.evidence},
+            "depends_on_start": self.depends_on_start,
+            "notes": self.notes,
+        }
 
 
 def with_measures(results: xr.Dataset, structure: Structure, objective: str) -> xr.Dataset:

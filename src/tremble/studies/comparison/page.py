@@ -6,7 +6,7 @@ import itertools
 import math
 from typing import TYPE_CHECKING
 
-from tremble.report.page import Caution, Grid, Heading, Page, Picture, yes_no
+from tremble.display import Caution, Grid, Heading, Page, Picture, yes_no
 from tremble.report.statistics import settling
 from tremble.report.statistics.intervals import Estimate
 from tremble.results.average_play import MEASURES

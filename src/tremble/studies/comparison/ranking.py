@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from tremble.display import Displayed
+from tremble.display import Page, Printed, plain
 from tremble.errors import require_known
-from tremble.report import terminal
-from tremble.report.page import Page
 from tremble.report.plots.sketch import Sketch
 from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, surely_positive
 from tremble.studies.comparison.entries import BEST_KNOWN, PRESENT, RANDOM, Entry, Reference, Scores
@@ -38,8 +36,8 @@ def _levels(entries: Sequence[Entry]) -> list[list[Entry]]:
     return levels
 
 
-@dataclass(frozen=True)
-class Comparison(Displayed):
+@dataclass(frozen=True, repr=False)
+class Comparison(Printed):
     """``entries`` are ordered from best to worst on the objective."""
 
     game: str
@@ -65,6 +63,11 @@ class Comparison(Displayed):
     trials: int
     #: A caution, if ``best`` has stopped trying other actions by the end of a run.
     stopped_exploring: str | None = None
+
+    _fields = (
+        *("game", "objective", "best", "tied_with_best", "verdict", "stopped_exploring", "lacks_equilibrium"),
+        *("equilibrium_checks", "trials", "quantity", "skipped"),
+    )
 
     def __getitem__(self, label: str) -> Entry:
         entries = {entry.label: entry for entry in self.entries}
@@ -168,29 +171,12 @@ class Comparison(Displayed):
 
     def describe(self) -> dict[str, Any]:
         """Plain data, as ``--json`` prints it."""
-
-        def scores(row: Scores) -> dict[str, Any]:
-            return {name: each and asdict(each) for name, each in self._estimates(row).items()}
-
-        rules = [
-            {
-                "label": entry.label,
-                "rule": entry.rule.describe(),
-                "full_information": entry.rule.traits.full_information,
-                "payoff_based": entry.payoff_based,
-                **{name: entry.scenario.settings[name] for name in ("rescale", "clip")},
-                **scores(entry),
-                "theorem": {"applies": entry.theorem.holds, "evidence": entry.theorem.evidence},
-                "depends_on_start": entry.depends_on_start,
-                "notes": entry.notes,
-            }
-            for entry in self.entries
-        ]
-        references = {name: {"method": row.method, **scores(row)} for name, row in self.references.items()}
-        outcome = "best", "tied_with_best", "verdict", "stopped_exploring", "lacks_equilibrium"
-        names = "game", "objective", *outcome, "equilibrium_checks", "trials", "quantity"
-        head = {name: getattr(self, name) for name in names}
-        return {**head, **self.settings, "rules": rules, "references": references, "skipped": self.skipped}
+        rules = [entry.describe() | plain(self._estimates(entry)) for entry in self.entries]
+        references = {
+            name: {"method": row.method, **plain(self._estimates(row))}
+            for name, row in self.references.items()
+        }
+        return {**super().describe(), **self.settings, "rules": rules, "references": references}
 
     def figure(self) -> Figure:
         """Each score with its interval, over the welfare of the best few rules in time."""
@@ -201,6 +187,3 @@ class Comparison(Displayed):
 
     def page(self, pictures: bool = False) -> Page:
         return page(self, pictures)
-
-    def __repr__(self) -> str:
-        return terminal.as_text(self.page())

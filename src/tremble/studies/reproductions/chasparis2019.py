@@ -8,9 +8,9 @@ from matplotlib.patches import Patch
 
 from tremble import exact, games
 from tremble.arrays import Progress
+from tremble.display import Picture
 from tremble.engine.simulation import simulate
 from tremble.exact.automaton import AutomatonStability, automaton_stability
-from tremble.report.page import Picture
 from tremble.report.plots.figures import new_figure, side_legend
 from tremble.report.plots.trees import draw_tree
 from tremble.report.statistics.estimates import Estimator

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from tremble.report.page import Grid, Heading, Page, Picture
+from tremble.display import Grid, Heading, Page, Picture
 from tremble.report.statistics.intervals import Estimate
 
 HOLDS, FAILS, UNCLEAR = "holds", "fails", "not resolved"

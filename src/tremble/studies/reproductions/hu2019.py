@@ -7,8 +7,8 @@ import xarray as xr
 
 from tremble import exact, games
 from tremble.arrays import Progress
+from tremble.display import Picture
 from tremble.engine.simulation import simulate
-from tremble.report.page import Picture
 from tremble.report.plots.convergence import convergence_sketch
 from tremble.report.plots.figures import new_figure, side_legend
 from tremble.report.plots.series import band, loads

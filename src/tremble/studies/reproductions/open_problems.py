@@ -9,8 +9,8 @@ from scipy import stats
 
 from tremble import exact, games
 from tremble.arrays import Floats
+from tremble.display import Picture
 from tremble.engine.simulation import simulate
-from tremble.report.page import Picture
 from tremble.report.plots.convergence import draw_slope
 from tremble.report.plots.figures import name_rows, new_figure, side_legend
 from tremble.report.statistics.intervals import mean_of, proportion_of
