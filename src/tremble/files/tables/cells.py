@@ -72,7 +72,7 @@ def _number(value: str | float, mark: str) -> float:
 
 def either(cells: Cells) -> Floats:
     """The numbers, with whichever decimal mark fits each. That is enough to judge a column by."""
-    return np.fmin(cells["."], cells[","])
+    return np.asarray(np.fmin(cells["."], cells[","]))
 
 
 def matching(pattern: str, cells: Cells) -> Bools:

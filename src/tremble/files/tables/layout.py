@@ -48,7 +48,7 @@ class Table:
         over_numbers = cells["number"].sum(axis=0) >= np.maximum(cells["stamp"].sum(axis=0), 1)
         counts = [count_times(row[over_numbers]) for row in cells[:200]] or [0]
         self.across = max(counts) > 2 or (max(counts) == 2 and max(map(count_times, cells.T)) < 3)
-        top = np.argmax(counts)
+        top = int(np.argmax(counts))
         header, self.cells, rest = self._turned(cells, top) if self.across else self._down(cells)
         #: The text around the table, and all that stands over each column.
         self.titles = [str(value) for value in rest["value"].flat if value]
@@ -106,7 +106,7 @@ class Table:
         self._pass_over(cells[others][touching], cells[in_body], series, "")
         return cells[top:end], cells[in_body], cells[others | (index < top)]
 
-    def _turned(self, cells: Cells, top: np.intp) -> tuple[Cells, Cells, Cells]:
+    def _turned(self, cells: Cells, top: int) -> tuple[Cells, Cells, Cells]:
         """The same, of a sheet whose times are in row ``top``. Its columns of names become the header."""
         # A header may take two rows.
         first = cells[top].copy()
@@ -116,7 +116,8 @@ class Table:
         timed = cells["stamp"][top].copy()
         # A date in the corner is a title.
         timed[0] &= bool(first["date"][1]) or not first["date"][0]
-        series = _amounts(lines[timed], across=True)
+        body = lines[timed]
+        series = _amounts(body, across=True)
         header: list[int] = []
         strays = []
         for k in np.flatnonzero(~timed).tolist():
@@ -134,10 +135,10 @@ class Table:
             elif not (header and timed[:k].any()) or _holds_units(full):
                 header.append(k)
         advice = f" If they limit the start, head them earliest or latest. {COMMA_ADVICE}"
-        self._pass_over(lines[strays], lines[timed], series, advice)
+        self._pass_over(lines[strays], body, series, advice)
         above = cells[:top][cells["number"][:top, timed].all(axis=1)]
         self._pass_over(above, below, np.flatnonzero(timed).tolist(), "")
-        return lines[header], lines[timed], np.vstack([cells[:top], below[~below["number"].any(axis=1)]])
+        return lines[header], body, np.vstack([cells[:top], below[~below["number"].any(axis=1)]])
 
     def _wanted(self, rows: Cells, labels: list[str]) -> Cells:
         for heading, value in (self.own("rows") or {}).items():
@@ -183,7 +184,7 @@ class Table:
     def ask(self, problem: str, key: str, values: Iterable[Any]) -> Question:
         return Question(problem, **{f"{self.role}_{key}": values})
 
-    def doubt(self, columns: list[int], problem: str, **answers: list[bool]) -> None:
+    def doubt(self, columns: list[int], problem: str, **answers: list[Any]) -> None:
         """Refuse any of these series that the user has not kept."""
         labels = self.labels()
         kept = labels_in(self.settings.keep)

@@ -36,7 +36,7 @@ def read_loads(table: Table, times: Times) -> tuple[Appliances, Day]:
     is_export = times.dated or (not table.across and any(map(_DATE.search, table.titles)))
     if "date" in table.extras:
         is_export = _keep_rows_of_day(table, day)
-    values = either(table.cells[day.rows])
+    values = either(table.cells)[day.rows]
     rising = [k for k in table.series if _is_rising(values[:, k], table.across)]
     # A meter that gives its readings, or both midnights, may give each period's use at its end.
     is_closed = times.dated and times.written.max() == times.written.max().normalize()
