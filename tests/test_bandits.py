@@ -126,3 +126,15 @@ def test_players_of_one_game_may_have_different_orders():
     for actions, payoffs in zip(runs["actions"].values[0], runs["measurements"].values[0], strict=True):
         assert (fleet.ask_index() == actions).all()
         fleet.tell(payoffs)
+
+
+@pytest.mark.thorough
+def test_gradient_steers_a_farm_as_well_with_the_default_yaws_as_with_sorted_ones():
+    wind = pytest.importorskip("tremble.applications.wind")
+    model = wind.grid_farm(1, 3)
+    model.set(wind_directions=[265.0])
+    gains = []
+    for farm in (wind.WindFarm(model), wind.WindFarm(model, sorted(wind.YAWS))):
+        runs = tr.simulate(farm, "gradient", 300, 8, 1, start=farm.present, burn_in=200, record="summary")
+        gains.append(float(runs["mean_welfare"].mean()) / farm.players - 1)
+    assert gains[0] == pytest.approx(gains[1], abs=1e-9) and gains[0] > 0.05

@@ -77,7 +77,7 @@ def test_a_game_that_changes_is_only_stepped():
     swinging = Cournot(COSTS, swing=1)
     with pytest.raises(tr.TrembleError, match="changes with the step"):
         tr.simulate(swinging, Imitation(), method="events")
-    with pytest.raises(tr.TrembleError, match="change with the step"):
+    with pytest.raises(tr.TrembleError, match="changes with the step"):
         exact.stationary(swinging, Imitation())
 
 

@@ -26,8 +26,8 @@ def test_json_is_alone_though_plugins_c_code_and_child_processes_print(tmp_path)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it calls the C library by POSIX's name")
-def test_an_agent_gives_only_replies(tmp_path):
-    (tmp_path / "noisy.py").write_text(NOISY)
+def test_an_agent_keeps_its_requests_and_replies_from_a_plugins_children(tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY + 'subprocess.run([sys.executable, "-c", "open(0).read()"])')
     flags = ["--state", "a.json", "--rule", "thompson", "--actions", "2", "--plugin", "noisy.py"]
     command = [sys.executable, "-m", "tremble", "agent", *flags]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, input='{"op": "ask"}\n')

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import IO, Annotated, Any, NoReturn
 
 from typer import Option
 
@@ -127,7 +127,7 @@ def _serve(
     from tremble.files.game_section import ANY_BLACK_BOX
     from tremble.live import protocol
 
-    replies = sys.stdout
+    requests, replies = _reserved_stdin(), sys.stdout
     # Anything that a plugin prints must stay off the protocol's stream.
     with contextlib.redirect_stdout(sys.stderr):
         plugins = tremble.load_plugins(*plugin or [])
@@ -163,7 +163,17 @@ def _serve(
                     f"{state} does not exist yet, so a new agent needs --actions or --scenario."
                 )
             remove_leftovers(state)
-            protocol.serve(served, state, sys.stdin.buffer, replies, plugins)
+            protocol.serve(served, state, requests, replies, plugins)
+
+
+def _reserved_stdin() -> IO[bytes]:
+    """The requests, kept from a plugin's child processes, which would otherwise inherit and swallow them."""
+    if sys.stdin is not sys.__stdin__:
+        return sys.stdin.buffer
+    requests = open(os.dup(0), "rb", closefd=False)  # noqa: SIM115
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return requests
 
 
 def _never_played(*arguments: object) -> NoReturn:

@@ -107,9 +107,8 @@ def simulate(
         Everything is in the game's own units, and free of noise, except ``measurements``.
     """
     given = locals()
-    plan = make_plan(
-        game, rule, checkpointed=checkpoint is not None, **{name: given[name] for name in SETTINGS}
-    )
+    checkpointed = checkpoint is not None and device == "cpu"
+    plan = make_plan(game, rule, checkpointed=checkpointed, **{name: given[name] for name in SETTINGS})
     for note in plan.notes:
         warnings.warn(note, TrembleWarning, stacklevel=2)
     if checkpoint is None:

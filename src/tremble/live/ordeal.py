@@ -1,7 +1,7 @@
 """How a rule fares when a live plant goes wrong in the ways that plants do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from tremble.arrays import Bools, Floats, Ints
 from tremble.errors import TrembleError
 from tremble.live.fleet import Fleet
+from tremble.live.settings import Settings
 from tremble.rules import ANY, Rule, as_rule
+from tremble.rules.observations import imitated
 from tremble.rules.revision import OneAtRandom
 from tremble.rules.schedules import Setting
 from tremble.rules.wrappers.base import unwrapped
@@ -131,16 +133,20 @@ def _regret(earnings: Floats, payoffs: Floats) -> float:
     return float((payoffs.max() - earnings.mean()) / (payoffs.max() - payoffs.mean()))
 
 
+class _Unrelated(Fleet):
+    """Its agents share no game, so their defaults are those of a small one."""
+
+    def _build(self, settings: Settings) -> None:
+        super()._build(replace(settings, players=2))
+
+
 def _fleet(rule: Rule) -> Fleet:
     if rule.revision == OneAtRandom():
         rule = rule.replace(revision=_CHANCE_OF_REVISING)
-    # Its defaults are those of a small game, and not of one with a player for each agent.
-    values = rule.bind(Setting.of([len(_PAYOFFS)] * 2))
-    rule = rule.replace(**{name: value.select(np.zeros(1, np.int64)) for name, value in values.items()})
     needs_range = rule.traits.payoffs != ANY
     signals = 1 if any(isinstance(each, Contextual) for each in unwrapped(rule)[1]) else None
     rescale = (0, 1) if needs_range else None
-    return Fleet(rule, [len(_PAYOFFS)] * _AGENTS, 1, rescale=rescale, clip=needs_range, signals=signals)
+    return _Unrelated(rule, [len(_PAYOFFS)] * _AGENTS, 1, rescale=rescale, clip=needs_range, signals=signals)
 
 
 def _earnings(rule: Rule, fault: _Fault) -> Floats:
@@ -155,7 +161,7 @@ def _earnings(rule: Rule, fault: _Fault) -> Floats:
             fault.strike(plant)
         readings, silent = plant.readings, np.isnan(plant.readings)
         earnings[step] = np.where(silent, _PAYOFFS[_WORST], _PAYOFFS[played]).mean()
-        observed = _observed(rule, plant, ~silent)
+        observed = _observed(rule, plant, ~silent, random)
         if silent.any():
             fleet.skip(silent)
         if not silent.all():
@@ -165,11 +171,26 @@ def _earnings(rule: Rule, fault: _Fault) -> Floats:
     return earnings
 
 
-def _observed(rule: Rule, plant: _Plant, told: Bools) -> dict[str, Any]:
-    """What else the rule sees. An agent's peer is another that is told, and its profile is its own action."""
+def _peers(rule: Rule, readings: Floats, random: np.random.Generator) -> Ints:
+    """For each agent another, drawn as the rule's observation draws them."""
+    values = rule.bind(Setting.of([len(_PAYOFFS)] * 2))
+    selection = 0.0
+    for observation in rule.traits.observes:
+        drawn = imitated(
+            observation, {name: float(values[name].table([0]).mean()) for name in observation.reads}
+        )
+        selection = drawn.selection if drawn else selection
+    weights = np.exp(min(selection, 1e9) * (readings - readings.max()))
+    return random.choice(len(readings), len(readings), p=weights / weights.sum())
+
+
+def _observed(rule: Rule, plant: _Plant, told: Bools, random: np.random.Generator) -> dict[str, Any]:
+    """What else the rule sees. An agent's peers are those that are told, and a profile is its own action."""
+    if not (rule.traits.observations and told.any()):
+        return {}
     played, readings = plant.played[told], plant.readings[told]
-    seen = {"peer_action": np.roll(played, plant.step), "peer_payoff": np.roll(readings, plant.step)}
-    seen["profile"] = played
+    peers = _peers(rule, readings, random)
+    seen = {"peer_action": played[peers], "peer_payoff": readings[peers], "profile": played}
     names = [name for each in rule.traits.observes for name in each.fields]
     if unknown := set(names) - set(seen):
         raise TrembleError(f"The ordeal cannot tell {rule.name} its {min(unknown)}.")
