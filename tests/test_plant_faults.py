@@ -258,6 +258,10 @@ def test_every_rule_can_be_put_through_the_ordeal_and_none_is_captured_by_silenc
     assert len(trials) == 8 and all(trial.regret < 1.5 for trial in trials[:3])
 
 
+def test_a_rule_that_learns_nothing_fails_the_ordeal():
+    assert not any(trial.passed for trial in ordeal(Stubborn))
+
+
 def test_the_command_says_how_a_rule_fares(cli):
     assert "passes all 8" in cli("rules", "thompson")
     assert "fails" in cli("rules", "best-of-two")

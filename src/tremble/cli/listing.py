@@ -40,7 +40,7 @@ def _ordeal(rule: "type[tremble.rules.Rule]") -> tuple[list[dict[str, Any]] | No
     ]
     page: Page = [
         f"On a live plant it {verdict} {len(trials)} trials. Random play has a regret of 100%.",
-        Grid(["Fault", "Regret after it", "Without it", "Recovers"], rows),
+        Grid(["Fault", "Regret after it", "Without it", "Passes"], rows),
     ]
     return [trial._asdict() | {"passed": trial.passed} for trial in trials], page
 

@@ -26,8 +26,8 @@ _AGENTS = 200
 #: The step of a late fault, how long a sensor sticks, the steps allowed for recovering, and those then
 #: scored.
 _LATE, _STUCK, _ALLOWED, _SCORED = 600, 100, 100, 300
-#: A rule passes if the fault adds no more than this to its regret.
-MARGIN = 0.1
+#: A rule passes if the fault adds no more than this to its regret, and it still does far better than chance.
+_MARGIN, _MOST_REGRET = 0.1, 0.5
 _CHANCE_OF_REVISING = 0.5
 
 
@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        return self.regret <= self.usual_regret + MARGIN
+        return self.regret <= min(self.usual_regret + _MARGIN, _MOST_REGRET)
 
 
 @dataclass
