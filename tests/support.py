@@ -10,7 +10,7 @@ from scipy import stats
 
 import tremble as tr
 from tremble.engine.cpu import checkpoints
-from tremble.exact.chain.branches import branches
+from tremble.model.branches import respond
 from tremble.model.player import PlainPlayer, PlayerSpec
 
 ROOT = Path(__file__).parents[1]
@@ -114,9 +114,10 @@ def spanning_trees(size, root):
             yield list(zip(others, targets, strict=True))
 
 
-def branches_of(rule, actions, values, phase, state, *arguments, **seen):
+def branches_of(rule, actions, values, phase, state, action=-1, payoff=0.0, **seen):
     """Each outcome of one of a rule's functions, at these values of its parameters."""
-    return branches(PlainPlayer(PlayerSpec(rule), actions, values), phase, state, arguments, seen)
+    player = PlainPlayer(PlayerSpec(rule), actions, values)
+    return respond(player, phase, state, True, action, [payoff] * actions, seen)
 
 
 def assert_survives_a_checkpoint(game, rule, folder, **settings):

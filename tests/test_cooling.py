@@ -13,8 +13,8 @@ from tremble import exact
 from tremble.exact import cooling
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.process import Process
-from tremble.exact.chain.symbols import Evaluator
 from tremble.games import Population, Table
+from tremble.model.symbols import Evaluator
 from tremble.rules import (
     BestOfTwo,
     LogLinear,

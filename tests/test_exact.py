@@ -18,8 +18,8 @@ from support import (
 
 import tremble as tr
 from tremble import exact
-from tremble.exact.chain.symbols import number_of
 from tremble.games import Table
+from tremble.model.symbols import number_of
 from tremble.rules import (
     BestOfTwo,
     LogLinear,

@@ -18,3 +18,8 @@ def largest(values: ArrayLike, count: int) -> NDArray[np.intp]:
     """The positions to show: all in their order if there is room, or else the ``count`` largest, falling."""
     order = np.argsort(-np.asarray(values), kind="stable")
     return order[:count] if len(order) > count else np.sort(order)
+
+
+def members_by_label(labels: Ints) -> list[Ints]:
+    """The positions that hold each label, from label 0 up."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])

@@ -23,6 +23,9 @@ MOST_TABLE_ENTRIES = 2**28
 LARGEST_PAYOFF = 1e150
 LARGEST_WELFARE = 1e152
 
+#: The way out of a refusal.
+SIMULATE_INSTEAD = "Simulate it instead: give simulate the same game, rule and settings."
+
 _ROOT = Path("/")
 #: By controller, for versions 2 and 1: the folder, the file with the limit, and the statistic of use.
 #: That statistic leaves out cached files, which the kernel drops when memory is short.

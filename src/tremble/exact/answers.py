@@ -17,8 +17,6 @@ EXACT = "exact, up to rounding"
 #: A smaller share is left out of a description in words.
 _VISIBLE = 5e-7
 _MOST_SHARES = 8
-#: The way out of a refusal.
-SIMULATE_INSTEAD = "Simulate it instead: give simulate the same game, rule and settings."
 
 
 def over_profiles(game: Game, values: Any, name: str, method: str) -> xr.DataArray:

@@ -15,15 +15,7 @@ from scipy import sparse
 from tremble.arrays import Floats, Ints
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.adoption import adoption_probability, adoption_resistance
-from tremble.exact.answers import (
-    SIMULATE_INSTEAD,
-    RecurrentClass,
-    Step,
-    Tree,
-    over_profiles,
-    profiles_at,
-    profiles_text,
-)
+from tremble.exact.answers import RecurrentClass, Step, Tree, over_profiles, profiles_at, profiles_text
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.sizes import MOST_CLASSES
 from tremble.exact.markov.arborescences import Arborescences
@@ -35,7 +27,7 @@ from tremble.exact.small_noise.weights import TIE_SHARE
 from tremble.games import Game, Table
 from tremble.games.base import Profile
 from tremble.games.table import unilateral_moves
-from tremble.limits import count_text
+from tremble.limits import SIMULATE_INSTEAD, count_text
 from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules
 from tremble.rules.schedules import FLAT

@@ -9,18 +9,17 @@ import numpy as np
 
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.chain.known_shapes import shape_of
 from tremble.exact.chain.paths import Path, vanishing_path
 from tremble.exact.chain.series import Series
-from tremble.exact.chain.symbols import Evaluator, Formula, Symbol
 from tremble.exact.outcomes import Profiles
 from tremble.games import Game, Table
 from tremble.games.base import require_game
-from tremble.limits import count_text, require_memory
+from tremble.limits import SIMULATE_INSTEAD, count_text, require_memory
 from tremble.model.binding import Learners, bind, each_player, sensing_notes
 from tremble.model.measurement import Rescale, circles_of
 from tremble.model.needs import CHAIN, Job, require_support
+from tremble.model.symbols import Evaluator, Formula, Symbol
 from tremble.rules.groups import Group, Rules, as_groups, baseline_notes, groups_text
 from tremble.rules.schedules import FLAT, Constant
 

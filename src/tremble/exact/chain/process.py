@@ -15,11 +15,11 @@ from tremble.arrays import Floats, Ints
 from tremble.exact.chain import sizes
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.numbering import Numbering, distinct, distinct_rows
-from tremble.exact.chain.responses import Fan, FieldMattersError, Responses
+from tremble.exact.chain.responses import BranchTable, FieldMattersError, Responses
 from tremble.exact.chain.rule_chain import RuleChain, fields_text
-from tremble.exact.chain.symbols import Formula, OpaqueUseError
 from tremble.exact.progress import reporting
 from tremble.games.base import Profile
+from tremble.model.symbols import Formula, OpaqueUseError
 
 #: Batches start small, so that a refusal comes early, and stop growing where they would leave the cache.
 _FEWEST_ROWS, _MOST_ROWS = 256, 2**15
@@ -167,15 +167,15 @@ class _Builder:
         counts = np.full(states.shape[1], max(1.0, len(self._movers)))
         for player, own in zip(self.players, states, strict=True):
             if not player.spec.drawn:
-                counts *= player.fan("act", own).counts
+                counts *= player.table("act", own).counts
         return float(counts.sum())
 
     def _split(self, rows: _Rows, phase: str) -> Iterator[_Rows]:
         """Each row, once for every combination of the players' branches, in batches."""
-        fans, counts = [], np.ones(len(rows.source))
+        tables, counts = [], np.ones(len(rows.source))
         for player, own in zip(self.players, rows.states, strict=True):
-            fans.append(player.fan(phase, own, rows.profile, rows.mover))
-            counts *= fans[-1].counts
+            tables.append(player.table(phase, own, rows.profile, rows.mover))
+            counts *= tables[-1].counts
             sizes.require_transitions(self.model, self._foreseen + counts.sum() - len(counts))
         self._foreseen += counts.sum() - len(counts)
         ends = np.cumsum(counts, dtype=np.int64)
@@ -183,17 +183,17 @@ class _Builder:
         while done < ends[-1]:
             numbers = np.arange(done, min(done + self._at_once, ends[-1]))
             row = np.searchsorted(ends, numbers, side="right")
-            yield self._joined(rows.at(row), fans, row, numbers - starts[row])
+            yield self._joined(rows.at(row), tables, row, numbers - starts[row])
             done += len(numbers)
 
-    def _joined(self, rows: _Rows, fans: list[Fan], row: Ints, combination: Ints) -> _Rows:
+    def _joined(self, rows: _Rows, tables: list[BranchTable], row: Ints, combination: Ints) -> _Rows:
         """Follow each row's combination, a number with one digit for each player's branch."""
-        for player, fan in zip(self.players[::-1], fans[::-1], strict=True):
-            branch = fan.first[row]
-            if fan.counts.max() > 1:
-                combination, digit = np.divmod(combination, fan.counts[row])
+        for player, table in zip(self.players[::-1], tables[::-1], strict=True):
+            branch = table.first[row]
+            if table.counts.max() > 1:
+                combination, digit = np.divmod(combination, table.counts[row])
                 branch += digit
-            formula, action, state = fan.branches
+            formula, action, state = table.branches
             rows.states[player.player] = state[branch]
             if action.any():
                 rows.profile[:] += (action * player.stride)[branch]

@@ -1,6 +1,5 @@
 """One player's branches in many situations at once. Each distinct situation is enumerated only once."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tremble.arrays import Ints
-from tremble.exact.chain.branches import Branch, blamed_on, branches, merged, outcomes
+from tremble.errors import TrembleError
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.numbering import Numbering, distinct, distinct_rows
-from tremble.exact.chain.symbols import Formula, product
+from tremble.model.branches import Branch, Chance, branches, merged, respond
 from tremble.model.measurement import plain_sensor, sensing
 from tremble.model.player import PlainPlayer, State
+from tremble.model.symbols import Formula, product
 from tremble.rules.observations import Scene
 
 
@@ -21,7 +21,7 @@ class FieldMattersError(Exception):
     """`learn` turned out to read, or to keep, a field that was thought to be overwritten."""
 
 
-class Fan(NamedTuple):
+class BranchTable(NamedTuple):
     """Situation k has ``counts[k]`` branches, from column ``first[k]`` of ``branches``."""
 
     #: The numbers of a formula, an action and a state, as three rows.
@@ -70,7 +70,7 @@ class Responses:
         more, informed = distinct_rows([action, np.broadcast_to(lines, shape).ravel()])
         return np.append(examples, more), np.array([views, len(examples) + informed])
 
-    def fan(self, phase: str, states: Ints, profiles: Any = 0, movers: Any = -1) -> Fan:
+    def table(self, phase: str, states: Ints, profiles: Any = 0, movers: Any = -1) -> BranchTable:
         """The branches of one function, for each own state, profile played and player drawn to revise."""
         revising = movers == self.player if self.spec.drawn else 1
         views: Any = 0
@@ -83,68 +83,56 @@ class Responses:
         known = self._known[phase]
         found = [known[k] if k in known else self._numbered(phase, k) for k in situations.tolist()]
         counts = np.array([len(each) for each in found])
-        return Fan(np.concatenate(found).T, (np.cumsum(counts) - counts)[place], counts[place])
+        return BranchTable(np.concatenate(found).T, (np.cumsum(counts) - counts)[place], counts[place])
 
     def _without_ignored(self, state: int) -> int:
         fields = zip(self.spec.state, self.states.items[state], strict=True)
         return self.states(tuple(None if name in self._ignored else value for name, value in fields))
 
     def _numbered(self, phase: str, situation: int) -> Ints:
-        (number, view), revising = divmod(situation // 2, len(self._examples)), bool(situation % 2)
+        rest, revising = divmod(situation, 2)
+        number, view = divmod(rest, len(self._examples))
         state = self.states.items[number]
-        seen: dict[str, Any] = {"revising": revising} if self.spec.drawn else {}
-        if phase in ("start", "act"):
-            found = self._enumerate(phase, state, (), seen)
-        else:
-            found = merged(self._responses(phase, state, int(self._examples[view]), seen))
+        try:
+            if phase in ("start", "act"):
+                found = respond(self._plain, phase, state, bool(revising))
+            else:
+                found = merged(self._learned(phase, state, bool(revising), int(self._examples[view])))
+        except TrembleError as error:
+            if isinstance(error.__cause__, AttributeError) and error.__cause__.name in self._ignored:
+                self._ignored.remove(error.__cause__.name)
+                raise FieldMattersError from None
+            raise
         numbers = [
-            (self._formulas(chance), result if phase == "act" else 0, self.states(after))
-            for chance, result, after in found
+            (self._formulas(each.probability), each.result if phase == "act" else 0, self.states(each.state))
+            for each in found
         ]
         return self._known[phase].setdefault(situation, np.array(numbers, dtype=np.int64))
 
-    def _responses(self, phase: str, state: State, profile: int, seen: dict[str, Any]) -> Iterator[Branch]:
+    def _learned(self, phase: str, state: State, revising: bool, profile: int) -> Iterator[Branch]:
         """The branches of ``learn`` or ``settle``, joined with those of what the player observes."""
         rest, later = divmod(profile, self.stride)
         earlier, action = divmod(rest, self._plain.actions)
-        arguments = action, float(self._payoffs[earlier, action, later])
-        # Joining `start` to `settle` here, and not across players, spares a copy per starting profile.
-        before = (
-            self._enumerate("start", state, (), {"revising": False})
-            if phase == "settle"
-            else [Branch(1.0, None, state)]
-        )
-        if self.spec.informed and seen.get("revising", True):
-            seen["alternatives"] = tuple(self._payoffs[earlier, :, later].tolist())
-        for first, sight in itertools.product(before, self._sights(profile, seen.get("revising", True))):
-            observed = dict(zip(self.spec.observed, sight.state, strict=True))
-            for chance, _, after in self._enumerate(phase, first.state, arguments, seen | observed):
-                yield Branch(product(product(first.probability, sight.probability), chance), None, after)
+        payoffs = self._payoffs[earlier, :, later].tolist()
+        for observed in self._observations(profile, revising):
+            seen = dict(zip(self.spec.observed, observed.state, strict=True))
+            for each in respond(self._plain, phase, state, revising, action, payoffs, seen):
+                yield Branch(product(observed.probability, each.probability), None, each.state)
 
-    def _sights(self, profile: int, revising: bool) -> list[Branch]:
+    def _observations(self, profile: int, revising: bool) -> list[Branch]:
         """What the player may observe, as the state of each branch."""
         if not self.spec.observations:
             return [Branch(1.0, None, ())]
-        game, sense = self._model.game, sensing(None, self.spec.observations, False)
+        game = self._model.game
+        sense = sensing(None, self.spec.observations, False)
         actions = tuple(map(int, np.unravel_index(profile, game.actions)))
         scene = Scene(self.player, game.players, actions, game.payoffs[actions].tolist(), self._model.circles)
         learner = self._model.learners[self.player]
         read = {name: value.table([0]).item() for name, value in learner.observed_with.items()}
 
-        def observe(chance: Any) -> State:
+        def observe(chance: Chance, _: object) -> tuple[None, State]:
             me = plain_sensor(learner.sensor, 0.0, self._plain.actions, chance, revising=revising, **read)
             sense(me, actions[self.player], scene.payoffs[self.player], scene)
-            return tuple(getattr(me, name) for name in self.spec.observed)
+            return None, tuple(getattr(me, name) for name in self.spec.observed)
 
-        paths = outcomes(f"What {self.spec.rule.name} observes", observe)
-        return merged(Branch(chance, None, sight) for chance, sight in paths)
-
-    def _enumerate(self, phase: str, state: State, arguments: Any, seen: dict[str, Any]) -> list[Branch]:
-        with blamed_on(self.spec.rule.name):
-            try:
-                return branches(self._plain, phase, state, arguments, seen)
-            except AttributeError as error:
-                if error.name not in self._ignored:
-                    raise
-                self._ignored.remove(error.name)
-        raise FieldMattersError
+        return branches(f"What {self.spec.rule.name} observes", observe)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tremble.exact.chain.symbols import OpaqueUseError
+from tremble.model.symbols import OpaqueUseError
 
 #: Terms past the first matter only when a rule's own subtraction cancels the earlier ones.
 _KEPT = 4

@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from tremble.errors import TooLargeError
-from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.chain.known_shapes import Shape, shape_of
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.unilateral import unilateral_chain
@@ -17,6 +16,7 @@ from tremble.exact.markov.dissection import MOST_DENSE_STATES, dissect
 from tremble.exact.markov.graph import Graph
 from tremble.exact.markov.reversible import balanced_law
 from tremble.games.table import unilateral_moves
+from tremble.limits import SIMULATE_INSTEAD
 
 MOST_TRANSITIONS = 20_000_000
 #: What one takes at the peak, from being built until its chain is ready to be solved.

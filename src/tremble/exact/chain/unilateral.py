@@ -4,17 +4,14 @@ It has no loops and no formulas, so it is far smaller and quicker to make than a
 """
 
 import math
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from tremble.exact.chain.branches import Chance
 from tremble.exact.chain.model import Model
-from tremble.exact.chain.symbols import number_of
-from tremble.exact.chain.tracing import traces
 from tremble.exact.markov.graph import Graph
+from tremble.model.branches import respond
 from tremble.model.player import PlainPlayer
+from tremble.model.symbols import number_of
 
 
 def unilateral_chain(model: Model) -> Graph:
@@ -31,16 +28,9 @@ def unilateral_chain(model: Model) -> Graph:
             for values in (np.arange(profiles), model.payoffs[:, number])
         )
         for action in range(actions[number]):
-            revise = partial(_revised, player, action)
-            for path in traces(learner.rule.name, revise, np.asarray(payoffs, np.float64)):
-                if path.result != action:
-                    log = path.log + math.log(number_of(path.formula)) - math.log(len(actions))
-                    moves.append((index[action, path.situations], index[path.result, path.situations], log))
+            for branch in respond(player, "learn", (action,), True, action, payoffs):
+                (after,) = branch.state
+                if after != action:
+                    log = branch.log + math.log(number_of(branch.probability)) - math.log(len(actions))
+                    moves.append((index[action, branch.situations], index[after, branch.situations], log))
     return Graph(profiles, *map(np.concatenate, zip(*moves, strict=True)))
-
-
-def _revised(player: PlainPlayer, action: int, chance: Chance, payoffs: list[Any]) -> int:
-    """The action that a drawn player moves to, given what each would pay."""
-    seen = {"revising": True, "alternatives": payoffs, "chance": chance}
-    _, (after,) = player.call("learn", (action,), (action, payoffs[action]), seen)
-    return int(after)

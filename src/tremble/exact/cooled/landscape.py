@@ -8,14 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from tremble.arrays import Floats, Ints
-from tremble.exact.answers import SIMULATE_INSTEAD
+from tremble.arrays import Floats, Ints, members_by_label
 from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.cooled.timescales import Mode, Timescales
 from tremble.exact.fixed_chain import not_unique
-from tremble.exact.markov.graph import Graph, members_by_label
+from tremble.exact.markov.graph import Graph
 from tremble.exact.small_noise.collapse import Collapsed
-from tremble.limits import require_memory
+from tremble.limits import SIMULATE_INSTEAD, require_memory
 
 _MOST_DENSE_STATES = 600
 

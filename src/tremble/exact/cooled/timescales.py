@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Floats, Ints, members_by_label
 from tremble.exact.markov.elimination import log_law
-from tremble.exact.markov.graph import Graph, log_sums, members_by_label
+from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.visits import log_visits
 from tremble.exact.small_noise.collapse import leading_sums
 from tremble.exact.small_noise.weights import TIE_SHARE

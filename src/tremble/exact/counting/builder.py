@@ -10,7 +10,7 @@ from scipy import sparse, special
 from tremble.arrays import Floats, Ints
 from tremble.exact.chain.numbering import RowNumbering, distinct
 from tremble.exact.chain.sizes import MOST_TRANSITIONS, TRANSITION_BYTES
-from tremble.exact.counting.fans import Fans
+from tremble.exact.counting.lotteries import Lotteries
 from tremble.exact.counting.model import CountModel
 from tremble.exact.counting.splitting import Terms, divided, log_ways, pooled
 
@@ -46,7 +46,11 @@ class Builder:
     """States are numbered as they are met. Each lists standings and their counts in turn."""
 
     def __init__(self, model: CountModel, symbolic: bool = True, *, ranked: bool = False) -> None:
-        self.model, self.census, self.fans = model, model.census, Fans(model, symbolic, ranked=ranked)
+        self.model, self.census, self.lotteries = (
+            model,
+            model.census,
+            Lotteries(model, symbolic, ranked=ranked),
+        )
         self.states, self.made = RowNumbering(), 0
         self.most_terms = MOST_TRANSITIONS
         #: For each source, by how little a transition that was left out would pass its budget.
@@ -55,7 +59,7 @@ class Builder:
     def starting(self, source: int) -> Iterator[Transitions]:
         """From before the players' ``start``."""
         parties = self.census.parties
-        standings = np.array([[self.fans.blank(number) for number in range(len(parties))]])
+        standings = np.array([[self.lotteries.blank(number) for number in range(len(parties))]])
         terms = Terms.leaving(np.array([source]), standings, np.array([[party.size for party in parties]]))
         return map(self._finished, self._through("start", terms))
 
@@ -63,7 +67,7 @@ class Builder:
         """Step 0, for players that are used to these counts of each choice."""
         census = self.census
         blank = [
-            self.fans.blank(*each)
+            self.lotteries.blank(*each)
             for each in zip(census.party_of.tolist(), census.action_of.tolist(), strict=True)
         ]
         terms = Terms.leaving(sources, np.tile(blank, (len(choices), 1)), choices, budget)
@@ -79,10 +83,13 @@ class Builder:
         if not (movers := self.census.movers):
             return terms
         own, place = distinct(terms.standings.ravel())
-        learners, items = self.model.learners, self.fans.standings.items
+        learners, items = self.model.learners, self.lotteries.standings.items
         may_move = np.array([learners[items[number].party].spec.drawn for number in own])[place]
         row, column = np.nonzero(may_move.reshape(terms.counts.shape) & (terms.counts > 0))
-        count, mover = terms.counts[row, column], self.fans.changed(terms.standings[row, column], drawn=True)
+        count, mover = (
+            terms.counts[row, column],
+            self.lotteries.changed(terms.standings[row, column], drawn=True),
+        )
         terms = terms.at(row)
         terms.counts[np.arange(len(row)), column] -= 1
         return replace(
@@ -94,22 +101,24 @@ class Builder:
 
     def _played(self, terms: Terms) -> Terms:
         own, place = distinct(terms.standings.ravel())
-        first, items = self.census.first, self.fans.standings.items
+        first, items = self.census.first, self.lotteries.standings.items
         choice = np.array([max(first[items[k].party] + items[k].action, 0) if k else 0 for k in own])[place]
         choices, rows = np.zeros((len(terms.source), first[-1]), np.int64), np.arange(len(terms.source))
         for column, counts in zip(choice.reshape(terms.counts.shape).T, terms.counts.T, strict=True):
             choices[rows, column] += counts
-        return replace(terms, outcome=self.fans.outcomes(choices))
+        return replace(terms, outcome=self.lotteries.outcomes(choices))
 
     def _through(self, phase: str, terms: Terms) -> Iterator[Terms]:
         """The terms after all players have called one of their functions, in batches."""
         row, column = np.nonzero(terms.counts)
-        fans = np.zeros_like(terms.counts)
-        fans[row, column] = self.fans.of(phase, terms.standings[row, column], terms.outcome[row].clip(0))
-        fans, counts = pooled(fans, terms.counts)
-        ways = np.ones(len(fans))
+        lotteries = np.zeros_like(terms.counts)
+        lotteries[row, column] = self.lotteries.of(
+            phase, terms.standings[row, column], terms.outcome[row].clip(0)
+        )
+        lotteries, counts = pooled(lotteries, terms.counts)
+        ways = np.ones(len(lotteries))
         if np.isinf(terms.budget).all():
-            logs = log_ways(self.fans, fans, counts)
+            logs = log_ways(self.lotteries, lotteries, counts)
             self._require_log(special.logsumexp(logs))
             ways = np.exp(logs)
             if phase == "start":
@@ -117,8 +126,10 @@ class Builder:
                 self.require_room(ways[0], ways[0])
         batch = np.cumsum(ways) // _TERMS_AT_ONCE
         starts = np.flatnonzero(np.diff(batch, prepend=-1))
-        for rows in map(slice, starts, [*starts[1:], len(fans)]):
-            after, excess = divided(terms.at(rows), self.fans, fans[rows], counts[rows], self.require)
+        for rows in map(slice, starts, [*starts[1:], len(lotteries)]):
+            after, excess = divided(
+                terms.at(rows), self.lotteries, lotteries[rows], counts[rows], self.require
+            )
             for source, least in zip(
                 terms.source[rows][excess < np.inf], excess[excess < np.inf], strict=True
             ):

@@ -15,12 +15,12 @@ from tremble.arrays import Bools, Floats, Ints
 from tremble.exact.chain.known_shapes import shape_of
 from tremble.exact.chain.numbering import distinct
 from tremble.exact.chain.rule_chain import RuleChain, fields_text
-from tremble.exact.chain.symbols import OpaqueUseError
 from tremble.exact.counting.builder import Builder, Transitions, joined
 from tremble.exact.counting.model import CountModel
 from tremble.exact.markov.graph import Graph
 from tremble.exact.outcomes import Counts, Outcome
 from tremble.exact.progress import reporting
+from tremble.model.symbols import OpaqueUseError
 
 _FEWEST_STATES, _MOST_STATES = 256, 2**15
 #: A search that is still finding new states after this many rounds is given all the counts to start from.
@@ -57,7 +57,7 @@ class CountChain(RuleChain):
 
     def _assemble(self, builder: Builder, made: list[Transitions]) -> None:
         """Keep what the entries lead to. Entry k is the source −1 − k."""
-        entries, fans = 1 + len(self.settled), builder.fans
+        entries, lotteries = 1 + len(self.settled), builder.lotteries
         whole = joined(made)
         source, target, outcome, log = whole.source, whole.target, whole.outcome, whole.log
         size = entries + len(builder.states)
@@ -72,13 +72,13 @@ class CountChain(RuleChain):
         self.weight, self._log = np.arange(len(kept)), log[kept]
         exponents = whole.exponents if len(kept) == len(log) else whole.exponents[kept]
         parts = exponents.data, exponents.indices, exponents.indptr
-        self._exponents = sparse.csr_array(parts, (len(kept), fans.factors.count))
-        self._factors, self._standings = fans.factors, fans.standings.items
+        self._exponents = sparse.csr_array(parts, (len(kept), lotteries.factors.count))
+        self._factors, self._standings = lotteries.factors, lotteries.standings.items
         self._states, self._numbers = builder.states, reached - entries
 
         plays = outcome[kept] >= 0
         played, place = distinct(outcome[kept][plays])
-        choices = fans.outcomes.rows(played.tolist(), builder.census.first[-1])
+        choices = lotteries.outcomes.rows(played.tolist(), builder.census.first[-1])
         order = np.lexsort(choices.T[::-1])
         self.outcomes, self.profile = Counts(builder.census, choices[order]), np.full(len(kept), -1)
         self.profile[plays] = np.argsort(order)[place]
@@ -149,7 +149,9 @@ def _explored(builder: Builder, settled: list[Outcome], fresh: bool) -> list[Tra
 def _all_counts(builder: Builder) -> Ints:
     """Every way to count the players among the choices that have been played, or none if that is too many."""
     census = builder.census
-    used = builder.fans.outcomes.rows(range(len(builder.fans.outcomes)), census.first[-1]).any(axis=0)
+    used = builder.lotteries.outcomes.rows(range(len(builder.lotteries.outcomes)), census.first[-1]).any(
+        axis=0
+    )
     counts = np.zeros((1, census.first[-1]), np.int64)
     for number, party in enumerate(census.parties):
         *others, last = np.flatnonzero(used & (census.party_of == number))

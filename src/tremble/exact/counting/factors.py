@@ -9,10 +9,10 @@ from tremble.arrays import Floats, Ints
 from tremble.exact.chain.model import BoundRules
 from tremble.exact.chain.numbering import Growing, Numbering
 from tremble.exact.chain.series import Thermal
-from tremble.exact.chain.symbols import Formula
-from tremble.exact.chain.tracing import log_logit
 from tremble.exact.markov.graph import log_sums
 from tremble.exact.small_noise.collapse import leading_sums
+from tremble.model.branches import log_logit
+from tremble.model.symbols import Formula
 
 
 class Factors:

@@ -12,12 +12,11 @@ from scipy import special
 from scipy.sparse import csgraph
 from scipy.spatial import distance
 
-from tremble.arrays import Floats, Ints
+from tremble.arrays import Floats, Ints, members_by_label
 from tremble.exact.answers import RecurrentClass, Tree
 from tremble.exact.chain.known_shapes import shape_of
 from tremble.exact.chain.sizes import MOST_CLASSES
 from tremble.exact.counting.model import CountModel
-from tremble.exact.markov.graph import members_by_label
 from tremble.exact.outcomes import Counts, distinguished
 from tremble.exact.progress import reporting
 from tremble.exact.small_noise.answer import Stability

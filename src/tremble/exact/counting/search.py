@@ -13,7 +13,6 @@ from scipy import sparse
 from tremble.arrays import Bools, Ints
 from tremble.errors import TooLargeError
 from tremble.exact.chain.known_shapes import shape_of
-from tremble.exact.chain.symbols import OpaqueUseError
 from tremble.exact.counting.builder import Builder, Transitions, joined
 from tremble.exact.counting.chain import CountChain
 from tremble.exact.counting.model import CountModel
@@ -24,6 +23,7 @@ from tremble.exact.progress import reporting
 from tremble.exact.small_noise.answer import Stability
 from tremble.exact.small_noise.vanishing import Limit
 from tremble.exact.small_noise.weights import TIE_SHARE
+from tremble.model.symbols import OpaqueUseError
 
 #: The work allowed in all, which is some seconds, and for one class's ways out.
 _MOST_ROUNDS, _MOST_ROUNDS_EACH, _MOST_TERMS, _MOST_TERMS_EACH = 1200, 120, 2_000_000, 200_000

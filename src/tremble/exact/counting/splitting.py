@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from tremble.arrays import Floats, Ints
-from tremble.exact.counting.fans import Fans
+from tremble.exact.counting.lotteries import Lotteries
 from tremble.exact.small_noise.weights import TIE_SHARE
 
 #: More than there can be factors. The matrices are cut to size once those are all known.
@@ -55,36 +55,36 @@ def pooled(labels: Ints, counts: Ints) -> tuple[Ints, Ints]:
     return labels * (counts > 0), counts
 
 
-def log_ways(fans: Fans, numbers: Ints, counts: Ints) -> Floats:
-    """For each row, the log of how many ways there are to divide its players among their fans' branches."""
-    widths = fans.widths.values[numbers]
+def log_ways(lotteries: Lotteries, numbers: Ints, counts: Ints) -> Floats:
+    """For each row, the log of how many ways there are to divide its players in their lotteries."""
+    widths = lotteries.widths.values[numbers]
     return np.asarray(-(np.log(counts + widths) + special.betaln(counts + 1, widths)).sum(axis=1))
 
 
 def divided(
-    terms: Terms, fans: Fans, numbers: Ints, counts: Ints, require: Callable[[float], None]
+    terms: Terms, lotteries: Lotteries, numbers: Ints, counts: Ints, require: Callable[[float], None]
 ) -> tuple[Terms, Floats]:
-    """Each term, once for each way to divide ``counts`` players among the branches of the fans ``numbers``.
+    """Each term, once for each way to divide ``counts`` players in the lotteries ``numbers``.
 
     Also returns, for each given term, by how little a way that was left out would pass its budget.
     """
-    widths = fans.widths.values[numbers] * (counts > 0)
+    widths = lotteries.widths.values[numbers] * (counts > 0)
     ends = np.cumsum(widths, axis=1)
     limited, excess = np.isfinite(terms.budget).any(), np.full(len(counts), np.inf)
     row, left = np.arange(len(counts)), np.zeros(len(counts), np.int64)
     log, budget, stages = terms.log, terms.budget, []
     for position in range(ends[:, -1].max()):
-        # Each row takes its branches in turn, fan after fan.
+        # Each row takes its branches in turn, lottery after lottery.
         place = np.minimum((ends <= position).sum(axis=1), ends.shape[1] - 1)[:, None]
-        fan, count, width, end = (
+        lottery, count, width, end = (
             np.take_along_axis(each, place, 1)[:, 0] for each in (numbers, counts, widths, ends)
         )
         over = position >= ends[:, -1]
-        branch = np.where(over, 0, fans.first.values[fan] + position - (end - width))[row]
+        branch = np.where(over, 0, lotteries.first.values[lottery] + position - (end - width))[row]
         left = np.where(((end - width == position) & ~over)[row], count[row], left)
         most = np.where((over | (end - 1 == position))[row], 0, left)
         if limited:
-            power = fans.powers.values[fans.factor.values[branch]]
+            power = lotteries.powers.values[lotteries.factor.values[branch]]
             with np.errstate(divide="ignore", invalid="ignore"):
                 affordable = np.where(power > 0, np.floor(budget / power + TIE_SHARE), np.inf).clip(0)
                 np.minimum.at(
@@ -109,13 +109,13 @@ def divided(
     for position, (parent, branch, taken) in reversed(list(enumerate(stages))):
         branches[:, position], takers[:, position] = branch[origin], taken[origin]
         origin = origin if parent is None else parent[origin]
-    factors = fans.factor.values[branches]
+    factors = lotteries.factor.values[branches]
     raised = (factors > 0) & (takers > 0)
     entries = takers[raised].astype(np.float64), factors[raised], np.append(0, np.cumsum(raised.sum(axis=1)))
     exponents = sparse.csr_array(entries, (len(row), _ANY_FACTOR))
     if terms.exponents.nnz:
         exponents = _joined(terms.exponents[row], exponents)
-    standings, counts = pooled(fans.standing.values[branches], takers)
+    standings, counts = pooled(lotteries.standing.values[branches], takers)
     return Terms(terms.source[row], standings, counts, log, exponents, terms.outcome[row], budget), excess
 
 

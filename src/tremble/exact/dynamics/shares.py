@@ -4,25 +4,24 @@ With very many players, the share in each own state follows its expectation. Tim
 step if all revise at once, and one revision for each player if they take turns.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.answers import SIMULATE_INSTEAD
-from tremble.exact.chain.branches import blamed_on, branches
-from tremble.exact.chain.symbols import number_of
-from tremble.exact.counting.fans import Standing
-from tremble.exact.counting.sights import sights
+from tremble.exact.counting.lotteries import Standing
+from tremble.exact.counting.peers import peers_seen
 from tremble.exact.dynamics.payoffs import mean_payoffs
 from tremble.games import Game
+from tremble.limits import SIMULATE_INSTEAD
+from tremble.model.branches import respond
 from tremble.model.census import Census
 from tremble.model.measurement import Rescale
 from tremble.model.player import PlainPlayer
+from tremble.model.symbols import number_of
 from tremble.rules.groups import Rules
 
 #: The share of its party that is in each standing.
@@ -49,39 +48,33 @@ class ShareFlow:
             for party, actions in zip(self.census.parties, self._crowd.actions, strict=True)
         ]
 
-    def _branches(
-        self, phase: str, standing: Standing, revising: bool, *arguments: float, **seen: object
-    ) -> Iterator[tuple[float, Standing]]:
-        player = self._players[standing.party]
-        seen |= {"revising": revising} if self.takes_turns else {}
-        with blamed_on(player.spec.rule.name):
-            found = branches(player, phase, standing.state, arguments, seen)
-        for chance, action, state in found:
-            action = int(action) if phase == "act" else standing.action if phase == "start" else -1
-            yield number_of(chance), replace(standing, state=state, action=action)
-
-    def _acted(self, spread: Spread, revising: bool, phase: str = "act") -> Spread:
+    def _acted(self, spread: Spread, revising: bool) -> Spread:
         after: Spread = defaultdict(float)
         for standing, share in spread.items():
-            for chance, reached in self._branches(phase, standing, revising):
-                after[reached] += share * chance
+            for each in respond(self._players[standing.party], "act", standing.state, revising):
+                reached = Standing(standing.party, each.state, action=int(each.result))
+                after[reached] += share * number_of(each.probability)
         return after
 
     def _learned(self, acted: Spread, against: Floats, revising: bool, phase: str = "learn") -> Spread:
-        crowd, after = self._crowd, defaultdict[Standing, float](float)
-        paid, revising = self.payoffs(against), revising or not self.takes_turns
+        crowd = self._crowd
+        revising = revising or not self.takes_turns
+        paid = self.payoffs(against)
         table = np.broadcast_to(paid[:, None], (1, len(paid), crowd.actions.max()))
         counts = (against * crowd.sizes[crowd.kind_of])[None]
+        after: Spread = defaultdict(float)
         for standing, share in acted.items():
-            party, first = self.census.parties[standing.party], crowd.first[standing.party]
-            own = party.learner.sensor.scaled(paid[first : first + crowd.actions[party.kind]]).tolist()
-            informed = {"alternatives": own} if party.learner.spec.informed else {}
-            for sight in sights(self.census, party, first + standing.action, revising, counts, table, own=0):
-                seen = informed | sight.fields([float(each[0]) for each in sight.payoffs])
-                for chance, reached in self._branches(
-                    phase, standing, revising, standing.action, own[standing.action], **seen
-                ):
-                    after[reached] += share * np.exp(sight.log[0]) * chance
+            party = self.census.parties[standing.party]
+            player = self._players[standing.party]
+            first = crowd.first[standing.party]
+            own = party.learner.sensor.scaled(paid[first : first + player.actions]).tolist()
+            for peer in peers_seen(
+                self.census, party, first + standing.action, revising, counts, table, own=0
+            ):
+                seen = {name: np.asarray(value).item() for name, value in peer.fields.items()}
+                meeting = share * math.exp(peer.log[0])
+                for each in respond(player, phase, standing.state, revising, standing.action, own, seen):
+                    after[Standing(standing.party, each.state)] += meeting * number_of(each.probability)
         if len(after) > _MOST_STANDINGS:
             raise TooLargeError(
                 f"The players spread over more than {_MOST_STANDINGS:,} states. {SIMULATE_INSTEAD}"
@@ -102,7 +95,7 @@ class ShareFlow:
             for kind, action, share in zip(crowd.kind_of, crowd.action_of, shares, strict=True)
             if share > 0
         }
-        return self._learned(self._acted(blank, False, "start"), against, False, "settle")
+        return self._learned(blank, against, False, "settle")
 
     def stepped(self, spread: Spread, against: Floats, revising: bool = True) -> Spread:
         """After one step in which each has revised, or none has."""

@@ -8,16 +8,18 @@ import numpy as np
 
 from tremble.arrays import Floats, Ints
 from tremble.errors import TooLargeError, TrembleError
-from tremble.exact.chain.branches import Chance, blamed_on, outcomes
-from tremble.exact.chain.symbols import number_of
 from tremble.exact.dynamics.payoffs import MOST_PROFILES, mean_payoffs
 from tremble.games import Game, Population
 from tremble.model.binding import bind, each_player
+from tremble.model.branches import Branch, respond
 from tremble.model.census import parties_of
 from tremble.model.measurement import Rescale
-from tremble.model.player import PlainPlayer, PlayerSpec, State
+from tremble.model.player import PlainPlayer, PlayerSpec
+from tremble.model.symbols import number_of
 from tremble.rules.contract import Rule, Vector
 from tremble.rules.groups import Rules, rules_in
+
+_FIRST_STEP = {"step": 0}
 
 
 def require_strategy(rule: Rule) -> None:
@@ -69,13 +71,13 @@ class StrategyDrift:
 
     def __call__(self, strategies: list[Floats]) -> list[Floats]:
         acted = [
-            _paths(player, "act", (tuple(strategy.tolist()),), (), {})
+            respond(player, "act", (tuple(strategy.tolist()),), seen=_FIRST_STEP)
             for player, strategy in zip(self._players, strategies, strict=True)
         ]
-        played = [
-            np.bincount([action for _, action, _ in paths], [chance for chance, *_ in paths], len(strategy))
-            for paths, strategy in zip(acted, strategies, strict=True)
-        ]
+        played = [np.zeros(len(strategy)) for strategy in strategies]
+        for chances, branches in zip(played, acted, strict=True):
+            for each in branches:
+                chances[each.result] += number_of(each.probability)
         return [
             self._change(number, strategies[number], acted[number], *prospect)
             for number, prospect in enumerate(self._prospects(played))
@@ -86,34 +88,19 @@ class StrategyDrift:
         return np.concatenate([paid @ others for paid, others in self._prospects(strategies)])
 
     def _change(
-        self, number: int, strategy: Floats, acted: list[Any], paid: Floats, others: Floats
+        self, number: int, strategy: Floats, acted: list[Branch], paid: Floats, others: Floats
     ) -> Floats:
-        player, payoffs = self._players[number], self._learners[number].sensor.scaled(paid)
+        player = self._players[number]
+        payoffs = self._learners[number].sensor.scaled(paid)
         change = np.zeros(len(strategy))
-        merged: dict[tuple[int, State], float] = {}
-        for chance, action, state in acted:
-            merged[action, state] = merged.get((action, state), 0.0) + chance
-        for (action, state), chance in merged.items():
-            visible = payoffs if player.spec.informed else payoffs[action, None]
-            seen_rows, place = np.unique(visible, return_inverse=True, axis=1)
-            for row, weight in zip(seen_rows.T.tolist(), np.bincount(place.ravel(), others), strict=True):
-                seen = {"alternatives": row} if player.spec.informed else {}
-                arguments = action, row[action if player.spec.informed else 0]
-                for further, _, (after,) in _paths(player, "learn", state, arguments, seen):
-                    change += chance * weight * further * (after - strategy)
+        for act in acted:
+            visible = payoffs if player.spec.informed else payoffs[act.result, None]
+            _, examples, place = np.unique(visible, return_index=True, return_inverse=True, axis=1)
+            weights = number_of(act.probability) * np.bincount(place.ravel(), others)
+            for row, weight in zip(payoffs.T[examples].tolist(), weights, strict=True):
+                for each in respond(player, "learn", act.state, True, act.result, row, _FIRST_STEP):
+                    change += weight * number_of(each.probability) * (each.state[0] - strategy)
         return change
-
-
-def _paths(
-    player: PlainPlayer, phase: str, state: State, arguments: Any, seen: dict[str, Any]
-) -> list[tuple[float, Any, State]]:
-    """The chance, the result and the new state on each path of one of the rule's functions."""
-
-    def call(chance: Chance) -> tuple[Any, State]:
-        return player.call(phase, state, arguments, seen | {"step": 0, "chance": chance})
-
-    with blamed_on(name := player.spec.rule.name):
-        return [(number_of(chance), result, after) for chance, (result, after) in outcomes(name, call)]
 
 
 def _in_table(payoffs: Floats, played: list[Any]) -> Iterator[tuple[Floats, Floats]]:

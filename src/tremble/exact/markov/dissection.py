@@ -12,8 +12,8 @@ from scipy.sparse import csgraph
 
 from tremble.arrays import Bools, Ints
 from tremble.errors import TooLargeError
-from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.markov.graph import Graph
+from tremble.limits import SIMULATE_INSTEAD
 
 MOST_DENSE_STATES = 20_000
 #: Updates of one entry, which are a minute or two of matrix products.

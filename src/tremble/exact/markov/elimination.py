@@ -11,14 +11,13 @@ import numpy as np
 
 from tremble.arrays import Bools, Floats
 from tremble.errors import TooLargeError
-from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.markov.dissection import MOST_DENSE_STATES
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.logarithms import log_sum
 from tremble.exact.markov.reduction import Reduction
 from tremble.exact.markov.reversible import balanced_law
 from tremble.exact.progress import reporting
-from tremble.limits import require_memory
+from tremble.limits import SIMULATE_INSTEAD, require_memory
 
 #: So few are eliminated sooner than a better way could be found.
 _FEW_STATES = 600

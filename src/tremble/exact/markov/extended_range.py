@@ -11,9 +11,8 @@ import numpy as np
 from tremble.arrays import Floats
 from tremble.compiler.linking import Linker
 from tremble.compiler.loops import for_each
-from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.markov.graph import Graph
-from tremble.limits import require_memory
+from tremble.limits import SIMULATE_INSTEAD, require_memory
 
 #: (mantissa in [1, 2), binary exponent, power of ε). The exponent is a whole float.
 Number = tuple[float, float, float]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tremble.arrays import Bools, Floats, Ints
+from tremble.arrays import Bools, Floats, Ints, members_by_label
 
 
 def log_sums(groups: Ints, logs: Floats, size: int) -> Floats:
@@ -18,11 +18,6 @@ def log_sums(groups: Ints, logs: Floats, size: int) -> Floats:
     shift = np.where(np.isfinite(largest), largest, 0.0)
     with np.errstate(divide="ignore"):
         return np.log(np.bincount(groups, np.exp(logs - shift[groups]), size)) + shift
-
-
-def members_by_label(labels: Ints) -> list[Ints]:
-    """The positions that hold each label, from label 0 up."""
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 class Graph(NamedTuple):

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tremble.arrays import Floats, Ints
-from tremble.exact.answers import SIMULATE_INSTEAD
+from tremble.arrays import Floats, Ints, members_by_label
 from tremble.exact.markov.dissection import Front, dissect, work_of
 from tremble.exact.markov.fronts import eliminate_first
-from tremble.exact.markov.graph import Graph, members_by_label
+from tremble.exact.markov.graph import Graph
 from tremble.exact.markov.logarithms import log_add, log_sum
 from tremble.exact.markov.thinning import thinned
-from tremble.limits import require_memory
+from tremble.limits import SIMULATE_INSTEAD, require_memory
 
 _STACK_ENTRIES = 2**17
 #: With less work than this, NumPy would be done before the compiler.

@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tremble.arrays import Bools, Floats, Ints
+from tremble.arrays import Bools, Floats, Ints, members_by_label
 from tremble.compiler.linking import STRICT, Linker
 from tremble.errors import TrembleError
 from tremble.exact.chain.numbering import Growing
 from tremble.exact.chain.sizes import require_collapsible, require_small_component
 from tremble.exact.markov.elimination import log_law
-from tremble.exact.markov.graph import Graph, log_sums, members_by_label
+from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.visits import log_visits
 from tremble.exact.small_noise.weights import TIE_SHARE
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tremble.arrays import Bools, Floats
-from tremble.exact.answers import SIMULATE_INSTEAD, RecurrentClass, Step, Tree
+from tremble.exact.answers import RecurrentClass, Step, Tree
 from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.fixed_chain import classes_from_start, not_unique, played_by
 from tremble.exact.markov.graph import Graph, log_sums
@@ -15,7 +15,7 @@ from tremble.exact.small_noise.answer import Stability
 from tremble.exact.small_noise.collapse import Collapsed
 from tremble.exact.small_noise.weights import TIE_SHARE, limit_weights
 from tremble.games.base import Profile
-from tremble.limits import require_memory
+from tremble.limits import SIMULATE_INSTEAD, require_memory
 
 
 class Limit:

@@ -19,9 +19,8 @@ from scipy.sparse import csgraph
 from tremble.arrays import Floats, Ints
 from tremble.compiler.linking import Linker
 from tremble.compiler.loops import for_each
-from tremble.exact.answers import SIMULATE_INSTEAD
 from tremble.exact.chain.rule_chain import RuleChain
-from tremble.limits import require_memory
+from tremble.limits import SIMULATE_INSTEAD, require_memory
 
 #: Bulirsch's sequence, which magnifies rounding far less than 1, 2, 3, 4, 5, ... does.
 HOPS = (1, 2, 3, 4, 6, 8, 12)

@@ -11,9 +11,10 @@ import numpy as np
 from tremble.arrays import Floats, Progress
 from tremble.compiler.linking import Linker
 from tremble.errors import TooLargeError
-from tremble.exact.answers import EXACT, SIMULATE_INSTEAD
+from tremble.exact.answers import EXACT
 from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.walking.leaps import HOPS, Leaps, step_work
+from tremble.limits import SIMULATE_INSTEAD
 from tremble.rules.schedules import Schedule
 from tremble.rules.schedules.shapes import FunctionShape, GeometricShape
 

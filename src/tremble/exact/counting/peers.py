@@ -12,22 +12,16 @@ from tremble.model.census import Census, Party
 
 
 @dataclass(frozen=True)
-class Sight:
-    """One thing that may be seen in some of the situations."""
+class SeenPeer:
+    """A kind of peer that may be seen in some rows, with the log of its chance in each."""
 
     rows: Ints
     log: Floats
-    peer_action: int | None = None
-    #: The peer's payoff in each of those rows, if that is seen.
-    payoffs: tuple[Floats, ...] = ()
-
-    def fields(self, payoffs: list[Any]) -> dict[str, Any]:
-        """What is set on ``me``, given what stands for ``payoffs``."""
-        seen = {} if self.peer_action is None else {"peer_action": self.peer_action}
-        return seen | {"peer_payoff": payoffs[0]} if payoffs else seen
+    #: What is set on ``me``. A payoff has an entry for each of those rows.
+    fields: dict[str, Any]
 
 
-def sights(
+def peers_seen(
     census: Census,
     party: Party,
     option: int,
@@ -35,14 +29,16 @@ def sights(
     counts: Ints | Floats,
     payoffs: Floats,
     own: float = 1,
-) -> Iterator[Sight]:
+) -> Iterator[SeenPeer]:
     """For a player that takes ``option``, and is ``own`` of its count.
 
     ``counts`` are (row, option), and ``payoffs`` (row, option, action).
     """
-    crowd, imitates, everywhere = census.crowd, party.imitates, np.arange(len(counts))
+    crowd = census.crowd
+    imitates = party.imitates
     if imitates is None or (imitates.itself and not revising):
-        yield Sight(everywhere, np.zeros(len(counts)), imitates and int(crowd.action_of[option]))
+        itself = {} if imitates is None else {"peer_action": int(crowd.action_of[option])}
+        yield SeenPeer(np.arange(len(counts)), np.zeros(len(counts)), itself)
         return
     watched = np.flatnonzero(crowd.circles[crowd.kind_of] == crowd.circles[party.kind])
     weights = counts[:, watched].astype(np.float64)
@@ -58,5 +54,7 @@ def sights(
     logs -= log_sum(logs)[:, None]
     for position, peer in enumerate(watched):
         if (rows := np.flatnonzero(logs[:, position] > -np.inf)).size:
-            seen = (paid[rows, position],) if "peer_payoff" in party.learner.spec.observed else ()
-            yield Sight(rows, logs[rows, position], int(crowd.action_of[peer]), seen)
+            fields: dict[str, Any] = {"peer_action": int(crowd.action_of[peer])}
+            if "peer_payoff" in party.learner.spec.observed:
+                fields["peer_payoff"] = paid[rows, position]
+            yield SeenPeer(rows, logs[rows, position], fields)

@@ -1,7 +1,8 @@
-"""Probabilities as formulas in a rule's rates.
+"""What stands in for a number while a rule's functions run uncompiled.
 
-A rule's functions are run once with symbols for rates. The formulas that come out are then evaluated in
-three ways: as high-precision numbers, as series in a vanishing ε, and as arrays over a schedule.
+A `Symbol` stands for a rate, so that probabilities come out as formulas. Those are then evaluated as
+high-precision numbers, as series in a vanishing ε, or as arrays over a schedule. `Many` stands for a payoff
+in many situations at once.
 """
 
 from __future__ import annotations
@@ -13,8 +14,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tremble.arrays import Floats
+
 #: A number, ``("rate", name, player)``, or ``(operation, operand, ...)``. Equal formulas are equal tuples.
 Formula = float | tuple[Any, ...]
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    name: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "pow")
+}
 
 
 class OpaqueUseError(TypeError):
@@ -62,6 +68,66 @@ class Symbol:
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __hash__ = _refuse
 
 
+class DivideError(BaseException):
+    """Holds a number for each situation, or None to take all apart. A rule cannot catch it by mistake."""
+
+
+def _arithmetic(operation: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[..., Any]:
+    def apply(many: Many, other: Any) -> Any:
+        # A formula has room for one number only.
+        own: Any = float(many) if isinstance(other, Symbol) else many.values
+        operands = own, other.values if isinstance(other, Many) else other
+        result = operation(*(operands[::-1] if reflected else operands))
+        return result if isinstance(result, Symbol) else Many(result)
+
+    return apply
+
+
+def _comparison(operation: Callable[[Any, Any], Any]) -> Callable[..., bool]:
+    return lambda many, other: bool(_common(_arithmetic(operation)(many, other).values))
+
+
+def _common(values: Any) -> Any:
+    if (values != values[0]).any() and not np.isnan(values).all():
+        raise DivideError(np.unique(values, return_inverse=True)[1])
+    return values[0]
+
+
+class Many:
+    """A float that has a value in each situation."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+
+    __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv), _arithmetic(operator.truediv, True)
+    __lt__, __le__, __gt__ = _comparison(operator.lt), _comparison(operator.le), _comparison(operator.gt)
+    __ge__, __eq__, __ne__ = _comparison(operator.ge), _comparison(operator.eq), _comparison(operator.ne)
+
+    def __neg__(self) -> Many:
+        return Many(-self.values)
+
+    def __abs__(self) -> Many:
+        return Many(abs(self.values))
+
+    def exp(self) -> Many:
+        return Many(np.exp(self.values))
+
+    def __bool__(self) -> bool:
+        return self != 0
+
+    def __float__(self) -> float:
+        return float(_common(self.values))
+
+    def __int__(self) -> NoReturn:
+        # Only with plain floats can it be seen whether the rule meant to drop a fraction.
+        raise DivideError(None)
+
+
 def clipped(formula: Formula, most: float = 1.0) -> Formula:
     """Kept from 0 to ``most``. A number that is NaN counts as 0."""
     return min(max(0.0, formula), most) if isinstance(formula, float) else ("clip", formula, 0.0, most)
@@ -97,11 +163,7 @@ class Evaluator:
         clip: Callable[[Any, Any, Any], Any],
     ) -> None:
         self._number = number
-        self._operations: dict[str, Callable[..., Any]] = vars(operator) | {
-            "exp": exp,
-            "clip": clip,
-            "sum": _sum,
-        }
+        self._operations = _ARITHMETIC | {"exp": exp, "clip": clip, "sum": _sum}
         self._known: dict[Formula, Any] = {("rate", *key): value for key, value in rates.items()}
 
     def __call__(self, formula: Formula) -> Any:
