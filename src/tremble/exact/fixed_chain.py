@@ -23,8 +23,9 @@ def classes_from_start(graph: Graph, start: int = 0) -> list[Ints]:
     return [reached[members] for members in graph.within(reached).recurrent_classes()]
 
 
-def played_by(owners: Ints, played: Ints, outcomes: int) -> list[Ints]:
+def played_by(owners: Ints, played: Ints) -> list[Ints]:
     """The outcomes that each class plays, from the class and the outcome of each of their transitions."""
+    outcomes = played.max() + 1
     owners, played = np.divmod(np.unique(owners * outcomes + played), outcomes)
     return np.split(played, np.flatnonzero(np.diff(owners)) + 1)
 

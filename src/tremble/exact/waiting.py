@@ -231,7 +231,7 @@ def absorption(game: Game, rule: Rules, *, start: Any = None, rescale: Rescale =
     for number, states in enumerate(classes_from_start(graph, process.entry)):
         class_of[states] = number
     owners, played = class_of[graph.source], process.profile[chain.graph.log > -np.inf]
-    plays = played_by(owners[owners >= 0], played[owners >= 0], len(outcomes))
+    plays = played_by(owners[owners >= 0], played[owners >= 0])
     # Classes that differ only in what the players remember are one end.
     played_in = [tuple(each.tolist()) for each in plays]
     ends = sorted(set(played_in), key=lambda end: (outcomes.text(end), end))

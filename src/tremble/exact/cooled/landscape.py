@@ -13,7 +13,7 @@ from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.cooled.timescales import Mode, Timescales
 from tremble.exact.fixed_chain import not_unique
 from tremble.exact.markov.graph import Graph
-from tremble.exact.small_noise.collapse import Collapsed
+from tremble.exact.small_noise.collapse import Collapsed, Perturbed
 from tremble.limits import SIMULATE_INSTEAD, require_memory
 
 _MOST_DENSE_STATES = 600
@@ -24,30 +24,23 @@ class Landscape:
 
     def __init__(self, chain: RuleChain) -> None:
         self.chain = chain
-        logs, powers = chain.leading_terms()
-        whole = Graph(chain.size, chain.source, chain.target, logs)
-        possible = whole.where(logs > -np.inf)
-        reached = np.union1d(possible.reached_from(0), possible.reached_from(chain.entry))
+        whole = Perturbed.of(chain)
+        reached = np.union1d(whole.graph.reached_from(0), whole.graph.reached_from(chain.entry))
         states = np.setdiff1d(reached, [0, chain.entry])
-        kept = np.isin(chain.source, states) & (logs > -np.inf)
-        graph, powers, played = whole.where(kept).within(states), powers[kept], chain.profile[kept]
-        closed = graph.recurrent_classes()
+        perturbed = whole.within(states)
+        closed = perturbed.graph.recurrent_classes()
         if len(closed) > 1:
             raise not_unique(chain.model, len(closed))
         #: The states that play keeps coming back to at any positive noise.
         self.recurrent = states[closed[0]]
         #: Above 1 if even noise leaves play in step with a clock.
-        self.period = _period(graph)
+        self.period = _period(perturbed.graph)
         # Where play cycles without noise, being out of step is a trap too. So each state gets a copy for
         # each phase.
-        phases = _period(graph.where(powers == 0)) if self.period == 1 else 1
-        require_memory(150.0 * phases * len(powers), "Finding this chain's traps", SIMULATE_INSTEAD)
-        self._graph = graph = _with_phases(graph, phases)
-        self._powers, self._played = np.repeat(powers, phases), np.repeat(played, phases)
-        self._states = np.repeat(states, phases)
-        self._collapsed = collapsed = Collapsed(graph, self._powers)
-        moves = map(collapsed.moves, range(len(collapsed.classes)))
-        self.timescales = scales = Timescales(*(np.array(part) for part in zip(*moves, strict=True)))
+        phases = _period(perturbed.noiseless) if self.period == 1 else 1
+        require_memory(150.0 * phases * len(perturbed.powers), "Finding this chain's traps", SIMULATE_INSTEAD)
+        self._collapsed = collapsed = Collapsed(_with_phases(perturbed, phases))
+        self.timescales = scales = Timescales(*collapsed.moves())
         self.depth = scales.depth
         self.stable = np.flatnonzero(scales.orders == 0)
         #: The deepest trap that holds no stable class, and its depth.
@@ -57,26 +50,22 @@ class Landscape:
         self.weights = np.where(scales.orders == 0, np.exp(np.minimum(scales.log_shares, 0)), 0.0)
         shares = self.weights[collapsed.class_of] * np.exp(collapsed.log_share)
         #: The law in the limit, over the chain's states.
-        self.limit = np.bincount(self._states, shares, chain.size).astype(np.float64)
+        self.limit = np.bincount(np.repeat(states, phases), shares, chain.size).astype(np.float64)
         orders = collapsed.state_orders(scales.orders)
         #: The share of time outside the stable set is of order ε to this power.
         self.outside_order = float(orders[orders > 0].min(initial=np.inf))
         #: The distinct positive orders of the transitions.
-        self.costs = np.unique(powers[powers > 0])
+        self.costs = np.unique(perturbed.powers[perturbed.powers > 0])
 
     @cached_property
     def mode(self) -> Mode:
         if self.depth > 0:
             return self.timescales.slowest_mode()
         nowhere = np.zeros(0, dtype=np.int64)
-        return Mode(math.log(_noiseless_gap(self._graph.where(self._powers == 0))), 0.0, 1, nowhere, nowhere)
+        return Mode(math.log(_noiseless_gap(self._collapsed.chain.noiseless)), 0.0, 1, nowhere, nowhere)
 
     def plays(self, classes: Ints) -> list[tuple[int, ...]]:
-        """The outcomes that each class plays. Several may play alike."""
-        owner = self._collapsed.class_of[self._graph.source]
-        resting = (self._powers == 0) & np.isin(owner, classes)
-        owner, played = owner[resting], self._played[resting]
-        return [tuple(np.unique(played[owner == each]).tolist()) for each in classes]
+        return [tuple(self._collapsed.plays[each].tolist()) for each in classes]
 
 
 def _period(graph: Graph) -> int:
@@ -84,11 +73,14 @@ def _period(graph: Graph) -> int:
     return math.lcm(*graph.periods())
 
 
-def _with_phases(graph: Graph, phases: int) -> Graph:
+def _with_phases(chain: Perturbed, phases: int) -> Perturbed:
     now = np.arange(phases)
-    source = np.add.outer(graph.source * phases, now)
-    target = np.add.outer(graph.target * phases, (now + 1) % phases)
-    return Graph(graph.size * phases, source.ravel(), target.ravel(), np.repeat(graph.log, phases))
+    source = np.add.outer(chain.graph.source * phases, now)
+    target = np.add.outer(chain.graph.target * phases, (now + 1) % phases)
+    graph = Graph(
+        chain.graph.size * phases, source.ravel(), target.ravel(), np.repeat(chain.graph.log, phases)
+    )
+    return Perturbed(graph, np.repeat(chain.powers, phases), np.repeat(chain.played, phases))
 
 
 def _noiseless_gap(free: Graph) -> float:

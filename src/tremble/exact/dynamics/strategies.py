@@ -94,8 +94,8 @@ class StrategyDrift:
         payoffs = self._learners[number].sensor.scaled(paid)
         change = np.zeros(len(strategy))
         for act in acted:
-            visible = payoffs if player.spec.informed else payoffs[act.result, None]
-            _, examples, place = np.unique(visible, return_index=True, return_inverse=True, axis=1)
+            visible = payoffs.T if player.spec.informed else payoffs[act.result]
+            _, examples, place = np.unique(visible, return_index=True, return_inverse=True, axis=0)
             weights = number_of(act.probability) * np.bincount(place.ravel(), others)
             for row, weight in zip(payoffs.T[examples].tolist(), weights, strict=True):
                 for each in respond(player, "learn", act.state, True, act.result, row, _FIRST_STEP):

@@ -1,5 +1,8 @@
 """A perturbed chain, seen only when it rests: its transient states are summed out, in leading terms."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -8,10 +11,13 @@ from tremble.arrays import Bools, Floats, Ints, members_by_label
 from tremble.compiler.linking import STRICT, Linker
 from tremble.errors import TrembleError
 from tremble.exact.chain.numbering import Growing
+from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.chain.sizes import require_collapsible, require_small_component
+from tremble.exact.fixed_chain import played_by
 from tremble.exact.markov.elimination import log_law
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.visits import log_visits
+from tremble.exact.progress import reporting
 from tremble.exact.small_noise.weights import TIE_SHARE
 
 #: A component that is entered at so few states is solved sparsely, so it may have any size.
@@ -26,11 +32,40 @@ def leading_sums(groups: Ints, logs: Floats, powers: Floats, size: int) -> tuple
     return log_sums(groups[leading], logs[leading], size), lowest
 
 
+@dataclass(frozen=True)
+class Perturbed:
+    """A chain whose transitions tend to c·ε^r. The graph holds each log c, and ``powers`` each r."""
+
+    graph: Graph
+    powers: Floats
+    #: The outcome that each transition plays.
+    played: Ints
+
+    @classmethod
+    def of(cls, chain: RuleChain) -> "Perturbed":
+        logs, powers = chain.leading_terms()
+        possible = logs > -np.inf
+        graph = Graph(chain.size, chain.source, chain.target, logs)
+        return cls(graph.where(possible), powers[possible], chain.profile[possible])
+
+    def within(self, states: Ints) -> "Perturbed":
+        """No transition may leave ``states``."""
+        kept = np.isin(self.graph.source, states)
+        return Perturbed(self.graph.within(states), self.powers[kept], self.played[kept])
+
+    @property
+    def noiseless(self) -> Graph:
+        return self.graph.where(self.powers == 0)
+
+
 class Collapsed:
     """The recurrent classes of a chain at ε = 0, and the leading terms of moves between them."""
 
-    def __init__(self, graph: Graph, powers: Floats) -> None:
-        self._free = free = graph.where(powers == 0)
+    def __init__(self, chain: Perturbed) -> None:
+        self.chain = chain
+        graph = chain.graph
+        powers = chain.powers
+        self._free = free = chain.noiseless
         require_collapsible(free)
         self._component, closed = free.components()
         self._members = members_by_label(self._component)
@@ -42,8 +77,11 @@ class Collapsed:
             self.class_of[members] = index
             self.log_share[members] = log_law(free.within(members)) if len(members) > 1 else 0.0
 
-        # Moves end on reaching any class, so each class gets a new node, after the states, to start from.
         resting = self.class_of[graph.source] >= 0
+        #: The transitions that a class makes without noise.
+        self.staying = resting & (powers == 0)
+
+        # Moves end on reaching any class, so each class gets a new node, after the states, to start from.
         source = np.where(resting, size + self.class_of[graph.source], graph.source)
         logs = graph.log + np.where(resting, self.log_share[graph.source], 0.0)
         moving = self._component[graph.source] != self._component[graph.target]
@@ -92,8 +130,23 @@ class Collapsed:
             self._visit_start[starts] = len(self._visits) + len(members) * np.arange(len(starts))
             self._visits.extend(log_visits(inner, self._exits[members], members.searchsorted(starts)).ravel())
 
-    def moves(self, origin: int) -> tuple[Floats, Floats]:
-        """The leading term of a class's chance per step of arriving in each other class."""
+    @cached_property
+    def plays(self) -> list[Ints]:
+        """The outcomes that each class plays. Several may play alike."""
+        owners = self.class_of[self.chain.graph.source[self.staying]]
+        return played_by(owners, self.chain.played[self.staying])
+
+    def moves(self) -> tuple[Floats, Floats]:
+        """The leading term (log c, r) of each class's chance per step of arriving in each other class."""
+        count = len(self.classes)
+        logs, powers = np.empty((2, count, count))
+        origin = 0
+        with reporting(lambda: f"Finding the cheapest ways out of class {origin + 1:,} of {count:,}"):
+            for origin in range(count):
+                logs[origin], powers[origin] = self._moves_from(origin)
+        return logs, powers
+
+    def _moves_from(self, origin: int) -> tuple[Floats, Floats]:
         size, count = len(self.class_of), len(self.classes)
         powers = csgraph.dijkstra(self._network, indices=size + origin)
         ends = np.flatnonzero((self.class_of >= 0) & (self.class_of != origin) & (powers[:size] < np.inf))
@@ -157,7 +210,9 @@ def _sum_paths(
     feeding = np.zeros(len(member_start), np.int64)
     cheapest = np.zeros(len(target), np.bool_)
     for node in range(len(distance)):
-        for edge in range(first[node], first[node + 1] if distance[node] < np.inf else 0):
+        if distance[node] == np.inf:
+            continue
+        for edge in range(first[node], first[node + 1]):
             if distance[node] + edge_powers[edge] <= distance[target[edge]] * (1 + TIE_SHARE) < np.inf:
                 cheapest[edge] = True
                 feeding[component[target[edge]]] += 1
