@@ -501,7 +501,7 @@ class Doubled(Wheel):
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
-        (lambda: cooling(HUNT, "greedy-q"), "no exact chain"),
+        (lambda: cooling(HUNT, "greedy-q"), "exact chain cannot follow a rule that is not finite"),
         (lambda: cooling(HUNT, NoisyBestReply(0)), "no exploration"),
         (lambda: cooling(HUNT, tr.rules.PayoffLogLinear(0.01, "1/ln(t + 1)")), "no power of exp"),
         (lambda: cooling(tr.games.get("demand-market"), "best-of-two"), "limit is 1,100,000"),
