@@ -19,7 +19,8 @@ import xarray as xr
 from imitation_rule import Imitation
 from numba import typeof
 from own_game import Cournot
-from random_studies import SEEDS, assert_plays_as_the_reference, random_game, random_rule, random_settings
+from path_checks import check_simulation
+from random_studies import STEPPED, Study, plain
 
 import tremble as tr
 from tremble.engine.gpu import launching, layout, toolkit
@@ -154,13 +155,25 @@ def check(number, packed):
             assert (abs(gap.mean(axis=0)) <= 5 * gap.std(axis=0) / np.sqrt(runs) + 1e-9).all(), (rule, name)
 
 
-def check_against_the_reference():
-    """Packed or not, and across the launches that the burn-in and the halfway step bring."""
-    studies = [(random_game(seed), random_rule(seed), random_settings(seed)) for seed in SEEDS]
-    studies.append((Cournot([0.5, 1, 1, 0.5, 2]), Imitation(), {}))
-    for number, (game, rule, settings) in enumerate(studies):
+def check_against_the_oracle():
+    """Each level that the GPU takes: packed or not, and across the launches that the burn-in brings."""
+    factors = STEPPED.only(
+        **plain("design", "change", "absence", "signal", "delay", "stopping"),
+        kind=[
+            "table",
+            "slots",
+            "routes",
+            "graph",
+            "weakest-link",
+            "population",
+            "two-populations",
+            "own-kind",
+        ],
+        rule=["random", "random-imitator", "random-replier", "random-onlooker", "best-of-two", "log-linear"],
+    )
+    for number, row in enumerate(factors.cover(factors.singles())):
         with laid_out(number % 2 == 0), mock.patch.object(launching, "_try_on_cpu"):
-            assert_plays_as_the_reference(game, rule, steps=12, device="cuda", **settings)
+            check_simulation(Study(row), runs=3, steps=16, device="cuda")
 
 
 def laid_out(packed):
@@ -244,7 +257,7 @@ def check_all():
         # Compiling takes most of the time.
         with ProcessPoolExecutor(min(16, os.cpu_count()), get_context("spawn")) as pool:
             list(pool.map(check, [*numbers] * 2, [False] * len(numbers) + [True] * len(numbers)))
-    check_against_the_reference()
+    check_against_the_oracle()
     check_splitting()
     check_faults()
     check_raising()

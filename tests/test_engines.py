@@ -1,10 +1,11 @@
-"""Every engine against the reference. The GPU's part is in gpu_checks.py."""
+"""What the engines must agree on, beside the random studies of the test_pairs files and gpu_checks.py."""
 
 import numpy as np
 import pytest
 from own_game import Cournot
-from random_studies import SEEDS, assert_plays_as_the_reference, random_game, random_rule, random_settings
-from support import STAG, assert_counts, thorough
+from random_rules import random_rule
+from random_studies import assert_plays_as_the_reference
+from support import STAG
 
 import tremble as tr
 from tremble import exact
@@ -13,55 +14,16 @@ from tremble.games import World
 from tremble.model.plan import make_plan
 from tremble.rules import Alternatives, BestOfTwo, Rule, Traits
 
-each_seed = pytest.mark.parametrize("seed", SEEDS)
-
-
-@each_seed
-def test_the_cpu(seed):
-    assert_plays_as_the_reference(random_game(seed), random_rule(seed), runs=37, **random_settings(seed))
-
-
-@pytest.mark.parametrize("seed", [*SEEDS[:2], *map(thorough, SEEDS[2:])])
-def test_event_skipping_and_the_exact_law(seed):
-    game, rule = random_game(seed), random_rule(seed)
-    law = exact.law_at(game, rule, 6)
-    for method in ("steps", "events"):
-        last = tr.simulate(game, rule, 7, 20_000, seed, record="summary", method=method)
-        assert_counts(np.bincount(last["final_actions"].values @ [2, 1], minlength=4), law)
-
-
-@pytest.mark.parametrize("seed", [seed for seed in SEEDS if seed % 3 != 1])
-def test_live_agents(seed):
-    game, rule = random_game(seed), random_rule(seed)
-    agents = [tr.Agent(rule, 2, 5, players=2, player=player, run=3) for player in range(2)]
-    for step in reference.play(make_plan(game, rule, steps=60, seed=5), 3):
-        assert [agent.ask() for agent in agents] == step.actions
-        for agent, payoff, observed in zip(agents, step.payoffs, step.observed, strict=True):
-            agent.tell(payoff, **observed)
-
 
 def test_groups_with_other_timings_and_sights():
-    rules = [random_rule(seed).replace(rate=0.3) for seed in (1, 2, 3, 4, 7)]
+    sights = ["random-imitator", "random-replier", "random-onlooker", "random", "random-onlooker"]
+    timings = ["one", 0.4, "everyone", "one", "one"]
+    rules = [random_rule(sight, 0)(revision=timing) for sight, timing in zip(sights, timings, strict=True)]
     assert_plays_as_the_reference(Cournot([0.5, 1, 1, 0.5, 2]), rules, runs=19, noise="uniform:1")
 
 
-def test_a_black_box():
-    table = random_game(0)
-    box = tr.games.BlackBox(table.payoff, table.actions, deterministic=True)
-    assert_plays_as_the_reference(box, random_rule(2), record=["actions", "payoffs", "measurements", "gain"])
-
-
-CROWDED = {
-    "slots": lambda: tr.games.demand_market(12, 3, costs=[0.1, 0.2, 0.7]),
-    "two demands": lambda: tr.games.demand_market(demands=[1, 0.3] * 5, slots=3),
-    "overlapping routes": lambda: tr.games.get("braess", drivers=9),
-    "changing": lambda: Cournot([0.5, 1] * 4, ceiling=12, swing=2),
-}
-
-
-@pytest.mark.parametrize("name", CROWDED)
-def test_counting_players_by_kind_changes_nothing(name):
-    assert_plays_as_the_reference(CROWDED[name](), BestOfTwo(0.3), runs=21)
+def test_counting_players_by_kind_in_a_game_that_reads_the_step():
+    assert_plays_as_the_reference(Cournot([0.5, 1] * 4, ceiling=12, swing=2), BestOfTwo(0.3), runs=21)
 
 
 def paid_in_python(code, profile):
@@ -77,7 +39,7 @@ def paid_in_python(code, profile):
 
 
 def test_the_quick_form_for_slots_pays_as_the_general_one(monkeypatch):
-    game = CROWDED["slots"]()
+    game = tr.games.demand_market(12, 3, costs=[0.1, 0.2, 0.7])
     quick = game.code()
     monkeypatch.setattr("tremble.games.congestion.code.with_slots", lambda code: code)
     general = game.code()
@@ -159,3 +121,10 @@ def test_a_rule_that_reads_the_step_is_only_stepped():
         with pytest.raises(tr.TrembleError, match="reads the step number"):
             ENGINES[engine](Alternates())
     assert tr.simulate(STAG, Alternates(), 10, 1, 1)["occupancy"].values.ravel().tolist() == [0.5, 0, 0, 0.5]
+
+
+def test_a_gain_that_equals_the_tolerance_counts_however_it_rounds():
+    game = tr.games.Table([[0.7], [0.8]])
+    assert 0.8 - 0.7 > 0.1
+    runs = tr.simulate(game, Alternates(), 10, 1, 1, tolerance=0.1)
+    assert runs["equilibrium_share"] == 1 and runs["first_equilibrium"] == 0

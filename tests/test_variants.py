@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from own_game import Cournot
-from random_studies import assert_plays_as_the_reference, random_game, random_rule, random_settings
+from path_checks import check_simulation
+from random_studies import Study, name_of
 from support import MARKET, STAG
 
 import tremble as tr
@@ -22,10 +23,18 @@ def fusing(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_fused_loop_plays_as_the_reference(seed, fusing):
-    assert_plays_as_the_reference(random_game(seed), random_rule(seed), runs=2, **random_settings(seed))
-    assert len(fusing) == 2
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"kind": "table", "rule": "random", "start": "started"},
+        {"kind": "own-kind", "rule": "random-imitator", "timing": "one", "recording": "every-7"},
+        {"kind": "routes", "rule": "random-replier", "timing": "chance", "noise": "uniform"},
+    ],
+    ids=name_of,
+)
+def test_the_fused_loop_plays_as_the_oracle_says(row, fusing):
+    check_simulation(Study(row), runs=2)
+    assert len(fusing) == 4
 
 
 @pytest.mark.thorough
