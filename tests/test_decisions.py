@@ -196,9 +196,9 @@ def test_a_winner_that_has_stopped_exploring_is_named():
 
 
 def test_every_rule_gets_the_same_budget_and_is_scored_on_other_seeds(monkeypatch):
-    played, run_plan = [], tr.studies.arena.run_plan
+    played, run_plan = [], tr.studies.runner.run_plan
     monkeypatch.setattr(
-        "tremble.studies.arena.run_plan", lambda plan, *rest: played.append(plan) or run_plan(plan, *rest)
+        "tremble.studies.runner.run_plan", lambda plan, **rest: played.append(plan) or run_plan(plan, **rest)
     )
     rules = {
         "free": "best-of-two",

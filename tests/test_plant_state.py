@@ -221,5 +221,8 @@ def test_an_environment_keeps_its_plant_and_tells_what_the_game_does():
 
 def test_a_plant_with_a_state_is_noticed_inside_a_changing_game():
     game = Changing(BlackBox(Tally(), [2]), unavailable={5: [0]})
-    with pytest.raises(tr.TrembleError, match="keeps a state"), PlantWatch(game).simulation():
+    watch = PlantWatch(game)
+    with watch.simulation():
         game.payoff([1])
+    with pytest.raises(tr.TrembleError, match="keeps a state"), watch.simulation():
+        pass

@@ -15,8 +15,8 @@ from tremble.model.sampling import evenly, scattered
 from tremble.report.statistics.estimates import Estimator
 from tremble.results.joining import join
 from tremble.rules import BestOfTwo, Rule
-from tremble.studies.arena import Arena
 from tremble.studies.exploring import stopped_exploring
+from tremble.studies.runner import Runner
 
 
 def links(first):
@@ -105,8 +105,8 @@ def test_recovery_is_found_at_odd_steps_too():
 
 
 def test_a_rule_that_tries_things_in_a_cycle_has_not_stopped():
-    with Arena(CROWD, {}, None) as arena:
-        assert stopped_exploring(arena, make_plan(CROWD, Clock(), steps=700_001 - 7, runs=1, seed=1)) is None
+    with Runner() as runner:
+        assert stopped_exploring(runner, make_plan(CROWD, Clock(), steps=700_001 - 7, runs=1, seed=1)) is None
 
 
 def test_a_long_series_is_drawn_at_every_phase():

@@ -39,7 +39,7 @@ def resume(store):
 
 
 def test_a_sweeps_store(tmp_path, monkeypatch):
-    monkeypatch.setattr("tremble.studies.sweeps.workers.run_plan", None)
+    monkeypatch.setattr("tremble.studies.runner.run_plan", None)
     store = shutil.copytree(STORED / "store", tmp_path / "store")
     assert resume(store)["occupancy"].values.tolist() == CELLS
     assert tr.load_results(store).identical(tr.load_results(STORED / "sweep.nc"))

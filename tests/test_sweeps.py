@@ -15,7 +15,7 @@ from support import MARKET, ROOT, STAG
 
 import tremble as tr
 from tremble.rules import BestOfTwo, Rule
-from tremble.studies.sweeps import workers
+from tremble.studies import runner
 
 SETTINGS = {"steps": 50, "runs": 3, "seed": 1, "burn_in": 10}
 CLUSTER = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -131,7 +131,7 @@ def test_only_the_users_own_modules_travel_to_a_cluster(tmp_path, monkeypatch):
         monkeypatch.setitem(sys.modules, name, ModuleType(name))
         sys.modules[name].__file__ = str(tmp_path / file.replace(".so", EXTENSION_SUFFIXES[0]))
     monkeypatch.setattr(np, "__file__", str(tmp_path / "numpy/__init__.py"))
-    with workers._sending_own_code():
+    with runner._sending_own_code():
         assert cloudpickle.list_registry_pickle_by_value() & {"numpy", *files} == {"own"}
 
 
@@ -283,9 +283,9 @@ def test_a_full_disk_loses_no_finished_cell_and_the_sweep_resumes(tmp_path, monk
     ):
         with pytest.raises(tr.TrembleError, match=message):
             tr.sweep(STAG, "best-of-two", over, store=store, **settings | changed)
-    ran, run_plan = [], workers.run_plan
+    ran, run_plan = [], runner.run_plan
     monkeypatch.setattr(
-        workers, "run_plan", lambda plan, **engine: ran.append(plan) or run_plan(plan, **engine)
+        runner, "run_plan", lambda plan, **engine: ran.append(plan) or run_plan(plan, **engine)
     )
     resumed = tr.sweep(STAG, "best-of-two", over, store=store, **settings)
     assert len(ran) == 2 and resumed.identical(
@@ -369,6 +369,6 @@ def test_a_cluster_stops_an_abandoned_cell_and_mixes_no_versions(tmp_path, monke
             time.sleep(0.1)
         assert not running()
         assert_cells_are_plain_calls("plant with a state", client=client)
-        monkeypatch.setattr(workers, "__version__", "99.0")
+        monkeypatch.setattr(runner, "__version__", "99.0")
         with pytest.raises(tr.TrembleError, match=r"the client has 99\.0"):
             tr.sweep(STAG, "best-of-two", {"exploration": [0.1]}, client=cluster, **SETTINGS)

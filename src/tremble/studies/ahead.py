@@ -11,37 +11,52 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 
 from tremble.compiler.pipelines import Tuned
 from tremble.engine.cpu.cohorts import plan_cohorts
-from tremble.engine.simulation import available_cores, thread_count
+from tremble.engine.simulation import available_cores
 from tremble.games.base import Game
 from tremble.model.plan import Plan
-from tremble.results.identity import has_own_learners
+from tremble.results.identity import MadePlan, has_own_learners
 
 #: Starting a process takes about as long as compiling two rules.
-_FEWEST_RULES_EACH, _MOST_PROCESSES = 3, 8
+_FEWEST_RULES_EACH = 3
+_MOST_PROCESSES = 8
 
 
-def compiled_in_turn(plans: Sequence[Plan], threads: int | None, device: str) -> Generator[Plan, None, None]:
-    """Each plan, once its rules are compiled. Help is called at the first that is not in the cache."""
-    if device != "cpu" or any(plan.method == "counts" for plan in plans):
-        yield from plans
-        return
-    spare = min(thread_count(threads), available_cores(), _MOST_PROCESSES + 1) - 1
-    with contextlib.ExitStack() as helping:
-        for index, plan in enumerate(plans):
-            before = Tuned.compiled
+class AheadCompiler(contextlib.ExitStack):
+    """Its processes start at the first rule that is not in the cache, and end with the ``with`` block."""
+
+    def __init__(self, plans: Iterable[Plan], threads: int, device: str) -> None:
+        super().__init__()
+        self._spare = min(threads, available_cores(), _MOST_PROCESSES + 1) - 1 if device == "cpu" else 0
+        self._later = {
+            _without_values(plan): plan
+            for plan in plans
+            if plan.method != "counts" and not isinstance(plan, MadePlan)
+        }
+
+    def prepare(self, plan: Plan) -> None:
+        """Call it with each plan, just before that is run."""
+        if not self._spare or self._later.pop(_without_values(plan), None) is None or not self._later:
+            return
+        before = Tuned.compiled
+        # If the plan is at fault, running it will say so.
+        with contextlib.suppress(Exception):
             plan_cohorts(plan)
-            if spare and Tuned.compiled > before:
+            if Tuned.compiled > before:
                 # They begin at the far end, and this process stops them when it gets there.
-                later = [each for each in reversed(plans[index + 1 :]) if not has_own_learners(each)]
-                count, spare = min(spare, len(later) // _FEWEST_RULES_EACH), 0
+                later = [each for each in reversed(self._later.values()) if not has_own_learners(each)]
+                count = min(self._spare, len(later) // _FEWEST_RULES_EACH)
+                self._spare = 0
                 for first in range(count):
-                    with contextlib.suppress(Exception):
-                        helping.enter_context(_compiling(later[first::count]))
-            yield plan
+                    self.enter_context(_compiling(later[first::count]))
+
+
+def _without_values(plan: Plan) -> Hashable:
+    """What tells its rules' kernels from others. A new value needs no compiling."""
+    return tuple((group.rule.name, *group.rule.describe()) for group in plan.groups)
 
 
 @contextlib.contextmanager

@@ -7,14 +7,14 @@ import numpy as np
 
 from tremble.model.plan import Plan, make_plan
 from tremble.model.run import SETTINGS
-from tremble.studies.arena import Arena
+from tremble.studies.runner import Runner
 
 #: A rule has stopped if this share of players keeps to one action through the last quarter of a run.
 _STILL_SHARE = 0.9
 _FEWEST_STEPS, _PLAYERS_WANTED, _MOST_RECORDED = 100, 100, 20_000_000
 
 
-def stopped_exploring(arena: Arena, plan: Plan) -> str | None:
+def stopped_exploring(runner: Runner, plan: Plan) -> str | None:
     """A caution if it has stopped. The plan's first few runs are played again, with their actions kept."""
     game = plan.game
     # Counts do not tell one player from another.
@@ -29,7 +29,7 @@ def stopped_exploring(arena: Arena, plan: Plan) -> str | None:
     settings = {name: getattr(plan, name) for name in SETTINGS}
     settings |= {"runs": runs, "record": "actions", "every": every}
     again = make_plan(game, plan.groups[0].rule, **settings)
-    actions = arena.play_one(replace(again, recording=replace(again.recording, scatters=True)))["actions"]
+    actions = runner.run_one(replace(again, recording=replace(again.recording, scatters=True)))["actions"]
     late = actions.sel(step=slice(plan.steps - plan.steps // 4, None)).values
     still = (late == late[:, :1]).all(axis=1)[:, np.array(game.actions) > 1].mean()
     if still < _STILL_SHARE:

@@ -23,10 +23,10 @@ from scipy import special
 from tremble.arrays import Floats
 from tremble.compiler.dependencies import home_of, names_in, read_cells, read_globals
 from tremble.compiler.libraries import library_of
-from tremble.errors import TrembleError
+from tremble.errors import BlackBoxError, TrembleError
 from tremble.games import BlackBox, Game
 
-#: This many of the first calls are made again after each simulation.
+#: This many of the first calls are made again before each later simulation.
 _REPEATED_CALLS = 40
 _FALSE_ALARM = 1e-7
 #: These change as they are used, without being a plant's state.
@@ -55,7 +55,7 @@ class PlantWatch:
 
     @contextlib.contextmanager
     def simulation(self) -> Iterator[None]:
-        """Raises if a plant is no longer as the study found it."""
+        """Raises at once if a plant is no longer as the study found it."""
         with contextlib.ExitStack() as watching:
             for watch in self._watches:
                 watching.enter_context(watch.simulation())
@@ -69,11 +69,6 @@ class _Watch:
 
     @contextlib.contextmanager
     def simulation(self) -> Iterator[None]:
-        self._plant.listener = self._keep
-        try:
-            yield
-        finally:
-            self._plant.listener = None
         if self._has_changed():
             raise TrembleError(
                 f"{self._plant.name} keeps a state: it now pays otherwise for the profiles that were played "
@@ -81,6 +76,11 @@ class _Watch:
                 "function that makes the plant as new. If what it keeps, such as a log, never affects its "
                 "payoffs, pass reset=lambda: None."
             )
+        self._plant.listener = self._keep
+        try:
+            yield
+        finally:
+            self._plant.listener = None
 
     def _keep(self, profiles: NDArray[np.int32], payoffs: Floats, step: int) -> None:
         if len(self._first_calls) < _REPEATED_CALLS:
@@ -88,7 +88,11 @@ class _Watch:
 
     def _has_changed(self) -> bool:
         plant = self._plant
-        changes = [plant.evaluate(profiles, step) - payoffs for profiles, payoffs, step in self._first_calls]
+        try:
+            changes = [plant.evaluate(played, step) - payoffs for played, payoffs, step in self._first_calls]
+        except BlackBoxError:
+            # If it fails for good, the next simulation will say so.
+            return False
         if not any(change.any() for change in changes):
             return False
         if _state_of(plant.function) != self._state:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from tremble.arrays import Progress
 from tremble.engine.simulation import run_plan
 from tremble.errors import PayoffRangeError, TrembleError, require_known
 from tremble.exact.structure import Structure
@@ -179,8 +178,3 @@ def run_silently(game: Game, rule: Rule, settings: Mapping[str, Any]) -> xr.Data
     """`simulate`, leaving its cautions to the result's notes, which a study reports once."""
     engine = {name: settings[name] for name in _ENGINE_KEYWORDS if name in settings}
     return run_plan(make_plan(game, rule, **plan_settings(settings)), **engine)
-
-
-def part_of(progress: Progress | None, index: int, parts: int) -> Progress | None:
-    """Reports one of several equal parts of a job as progress on the whole."""
-    return None if progress is None else lambda done: progress((index + done) / parts)

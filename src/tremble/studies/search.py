@@ -17,7 +17,7 @@ from tremble.extras import require_extra
 from tremble.games import Game
 from tremble.model.plan import Plan, make_plan
 from tremble.rules import Rule
-from tremble.studies.arena import Arena
+from tremble.studies.runner import Runner
 from tremble.studies.scoring import OBJECTIVES, scored
 from tremble.studies.search_space import Range, openings, suggest
 
@@ -95,7 +95,7 @@ class Search:
         return finalists[int(np.argmax(sign * np.array(scores)))]
 
 
-def search_together(searches: Sequence[Search], arena: Arena, progress: Progress | None) -> list[Rule]:
+def search_together(searches: Sequence[Search], runner: Runner, progress: Progress | None) -> list[Rule]:
     """Each search's best rule. They have one game and objective, and their rounds are played side by side."""
     game, objective = searches[0].game, searches[0].objective
     played, total = 0, sum(each.trials + each.finalists + 1 for each in searches)
@@ -112,7 +112,7 @@ def search_together(searches: Sequence[Search], arena: Arena, progress: Progress
         rounds = [each.rounds(optuna) for each in searches]
         waiting = {index: next(each) for index, each in enumerate(rounds)}
         while waiting:
-            scores = iter(arena.play([plan for plans in waiting.values() for plan in plans], score))
+            scores = iter(runner.run([plan for plans in waiting.values() for plan in plans], score))
             for index, plans in list(waiting.items()):
                 try:
                     waiting[index] = rounds[index].send([next(scores) for _ in plans])

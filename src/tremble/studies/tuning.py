@@ -18,9 +18,9 @@ from tremble.model.seeds import draw_seed
 from tremble.report.statistics.intervals import Estimate, surely_positive
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
-from tremble.studies.arena import Arena
 from tremble.studies.comparison.scales import Scales
 from tremble.studies.exploring import stopped_exploring
+from tremble.studies.runner import Runner
 from tremble.studies.scoring import (
     NO_EQUILIBRIUM,
     OBJECTIVES,
@@ -141,18 +141,18 @@ def tune(
     # This seed is recorded in results, so like a drawn one it must fit NetCDF-3.
     kept: dict[str, Any] = settings | {"seed": derived_seeds(seed).fresh % 2**31}
 
-    with Arena(game, engine, client) as arena:
-        scales = Scales(game, settings, arena)
+    with Runner(client, engine.get("threads"), engine.get("device", "cpu")) as runner:
+        scales = Scales(game, settings, runner)
         ranges = ranges_of(game, start, over, steps, lambda: 1.0 if settings["rescale"] else scales.unit)
         search = Search(game, start, ranges, settings, objective, trials, seed)
         structure, tolerance = Structure(game), float(settings.get("tolerance", 0))
         # Welfare alone is no reason to ask a black box about profiles that nobody plays.
         may_list = objective != "welfare" or not game.in_python
         no_winner = why_no_winner(structure, objective, tolerance) if may_list else None
-        [best] = [start] if no_winner else search_together([search], arena, progress)
+        [best] = [start] if no_winner else search_together([search], runner, progress)
         plans = [make_plan(game, each, **kept) for each in ([start] if best is start else [best, start])]
-        played = arena.play(plans, lambda _, results: scored(game, results, objective))
-        stopped = stopped_exploring(arena, plans[0])
+        played = runner.run(plans, lambda _, results: scored(game, results, objective))
+        stopped = stopped_exploring(runner, plans[0])
     fresh, before = played[0], played[-1]
     notes = fresh.attrs["notes"].splitlines()
     if may_list and objective != "equilibrium" and lacks_equilibrium(structure, tolerance):

@@ -17,12 +17,12 @@ from tremble.model.seeds import draw_seed
 from tremble.report.statistics.intervals import Estimate
 from tremble.rules import BUILT_IN, Rule
 from tremble.rules.registry import as_rule
-from tremble.studies.arena import Arena
 from tremble.studies.comparison.entries import BEST_KNOWN, PRESENT, RANDOM, Entry, Reference, entry_of
 from tremble.studies.comparison.ranking import Comparison, ranked
 from tremble.studies.comparison.references import Aimless, Referee
 from tremble.studies.comparison.scales import Scales, may_know_units
 from tremble.studies.exploring import stopped_exploring
+from tremble.studies.runner import Runner
 from tremble.studies.scoring import (
     checked_objective,
     lacks_equilibrium,
@@ -97,17 +97,17 @@ def compare(
     given_best = _checked_best(game, best_known)
     run = plan_settings(settings | {"runs": checked.runs, "record": recording(asked, *needed)})
 
-    with Arena(game, settings, client) as arena:
+    with Runner(client, settings.get("threads"), settings.get("device", "cpu")) as runner:
         structure = Structure(game)
-        plans, skipped = _planned(game, labelled, run, Scales(game, run, arena))
+        plans, skipped = _planned(game, labelled, run, Scales(game, run, runner))
         no_winner = why_no_winner(structure, objective, checked.tolerance)
-        referee = Referee(structure, run | {"record": needed}, objective, arena)
+        referee = Referee(structure, run | {"record": needed}, objective, runner)
         references = {RANDOM: referee.random()}
         if present:
             references[PRESENT] = referee.held(present, "the profile that is played without learning")
         trials = 0 if no_winner else trials
         if trials:
-            plans |= _tuned(plans, run, objective, trials, arena, progress)
+            plans |= _tuned(plans, run, objective, trials, runner, progress)
             # The final runs are a small part of the whole.
             progress = None
         labels = list(plans)
@@ -123,7 +123,7 @@ def compare(
                 entry.notes.append(_OWN_UNITS)
             return replace(entry, results=None) if asked is None else entry
 
-        entries = ranked(arena.play(list(plans.values()), keep, progress), objective)
+        entries = ranked(runner.run(list(plans.values()), keep, progress), objective)
         if isinstance(given_best, float):
             references[BEST_KNOWN] = Reference(method="as given", welfare=Estimate(given_best))
         elif given_best:
@@ -148,7 +148,7 @@ def compare(
         )
         if found.best is None:
             return found
-        return replace(found, stopped_exploring=stopped_exploring(arena, plans[found.best]))
+        return replace(found, stopped_exploring=stopped_exploring(runner, plans[found.best]))
 
 
 def _checked_best(game: Game, given: Any) -> Profile | float | None:
@@ -179,7 +179,7 @@ def _tuned(
     run: Mapping[str, Any],
     objective: str,
     trials: int,
-    arena: Arena,
+    runner: Runner,
     progress: Progress | None,
 ) -> dict[str, Plan]:
     """New plans for the rules that have anything left to tune."""
@@ -190,7 +190,7 @@ def _tuned(
             own = {**run, **scaling_of(plan), "record": needed_records(game, objective)}
             ranges = ranges_of(game, rule, free, plan.steps)
             searches[label] = Search(game, rule, ranges, own, objective, trials, plan.seed)
-    best = search_together(list(searches.values()), arena, progress) if searches else []
+    best = search_together(list(searches.values()), runner, progress) if searches else []
     return {
         label: make_plan(plans[label].game, rule, **{**run, **scaling_of(plans[label])})
         for label, rule in zip(searches, best, strict=True)

@@ -16,8 +16,8 @@ from tremble.report.statistics.intervals import ROUNDING, all_agree
 from tremble.rules import Parameter, Rule, Traits
 from tremble.rules.intervals import NON_NEGATIVE, UNIT
 from tremble.rules.primitives import Player, flip, pick
-from tremble.studies.arena import Arena
 from tremble.studies.comparison.entries import Entry, Reference, scores_of, with_measures
+from tremble.studies.runner import Runner
 from tremble.studies.scoring import Estimates
 
 #: Profiles that a black box is asked about, and payoffs that compiled code works out, for one reference.
@@ -48,10 +48,10 @@ class Referee:
     """Scores them as the rules are scored, even in games that change and on plants with a state."""
 
     def __init__(
-        self, structure: Structure, settings: Mapping[str, Any], objective: str, arena: Arena
+        self, structure: Structure, settings: Mapping[str, Any], objective: str, runner: Runner
     ) -> None:
         self._structure, self._game = structure, structure.game
-        self._objective, self._arena = objective, arena
+        self._objective, self._runner = objective, runner
         self._settings = {name: settings[name] for name in _SHARED_SETTINGS if name in settings}
         self._counted = {"method": "counts"} if settings.get("method") == "counts" else {}
         #: Whether a profile always pays the same.
@@ -62,7 +62,7 @@ class Referee:
     ) -> Reference:
         rule = Aimless(1) if profile is None else Aimless(0, profile)
         plan = make_plan(self._game, rule, **self._settings | changes)
-        results = with_measures(self._arena.play_one(plan), self._structure, objective)
+        results = with_measures(self._runner.run_one(plan), self._structure, objective)
         if profile and self._game.can_be_probed and all_agree(results["mean_welfare"]):
             # Nothing was left to chance, and a single run gets no interval.
             results = results.isel(run=[0])

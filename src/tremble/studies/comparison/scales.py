@@ -17,8 +17,8 @@ from tremble.rules import Rule
 from tremble.rules.intervals import ANY
 from tremble.rules.schedules import Setting
 from tremble.rules.wrappers.base import unwrapped
-from tremble.studies.arena import Arena
 from tremble.studies.comparison.references import Aimless
+from tremble.studies.runner import Runner
 
 _MOST_PAYOFFS, _MOST_PROFILES, _MOMENTS = 1_000_000, 512, 32
 
@@ -35,8 +35,8 @@ def may_know_units(rule: Rule) -> bool:
 class Scales:
     """The ranges that are mapped onto [0, 1]. They follow the game, and not the seed or the rules."""
 
-    def __init__(self, game: Game, settings: Mapping[str, Any], arena: Arena) -> None:
-        self._game, self._settings, self._arena = game, settings, arena
+    def __init__(self, game: Game, settings: Mapping[str, Any], runner: Runner) -> None:
+        self._game, self._settings, self._runner = game, settings, runner
         self._bounded = math.isfinite(game.payoff_range[1] - game.payoff_range[0])
 
     def scaling_for(self, rule: Rule) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class Scales:
         if not game.can_be_probed:
             run = {"steps": min(steps, _MOMENTS), "runs": self._settings["runs"], "seed": 0}
             plan = make_plan(game, Aimless(1), **run, record="measurements")
-            return self._arena.play_one(plan)["measurements"].values
+            return self._runner.run_one(plan)["measurements"].values
         if game.has_at_most(_MOST_PROFILES) and not game.timed:
             return game.table().payoffs
         moments = spread_over(steps, _MOMENTS).tolist() if game.timed else [0]

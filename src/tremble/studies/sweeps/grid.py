@@ -18,7 +18,7 @@ from tremble.model.plan import Plan, make_plan
 from tremble.results.identity import as_made
 from tremble.results.joining import is_taken
 from tremble.rules.groups import Rules, rules_in, with_values
-from tremble.studies.sweeps.workers import failure_text
+from tremble.studies.runner import failure_text
 
 #: Each swept name, with its values.
 Axes = dict[str, list[Any]]

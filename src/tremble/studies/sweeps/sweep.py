@@ -25,8 +25,8 @@ from tremble.results.dataset import as_dataset
 from tremble.results.identity import digest_of, identity_of, require_same
 from tremble.results.joining import Labels, Outcome, join
 from tremble.rules.groups import Rules
+from tremble.studies.runner import Runner, failure_text
 from tremble.studies.scoring import plan_settings
-from tremble.studies.sweeps import workers
 from tremble.studies.sweeps.grid import checked_axes, labels_of, plan_cells
 from tremble.version import __version__
 
@@ -100,14 +100,13 @@ def sweep(
             }
         outcomes: dict[int, Outcome] = {**failures, **(_resume(kept, plans, labels) if kept else {})}
         waiting = {cell: plan for cell, plan in plans.items() if cell not in outcomes}
-        if client is None or not waiting:
-            arriving = workers.locally(waiting, threads, device)
-        else:
-            arriving = workers.on_cluster(waiting, client, threads, device)
-        with contextlib.closing(arriving):
+        with (
+            Runner(client if waiting else None, threads, device) as runner,
+            contextlib.closing(runner.arrivals(waiting)) as arriving,
+        ):
             for cell, outcome in arriving:
-                outcomes[cell] = outcome
-                if kept and not isinstance(outcome, str):
+                outcomes[cell] = failure_text(outcome) if isinstance(outcome, Exception) else outcome
+                if kept and not isinstance(outcome, Exception):
                     save_results(outcome, kept.path(cell))
                 if progress:
                     progress(len(outcomes) / count)
