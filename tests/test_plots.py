@@ -170,3 +170,30 @@ def test_an_answer_with_nothing_to_draw_is_refused():
     cells = tr.sweep(CROWD, "fermi", {"temperature": [1]}, method="exact")
     with pytest.raises(tr.TrembleError, match="One cell"):
         tr.plot(cells.sel(temperature=1))
+
+
+def test_a_dataset_states_its_kind_and_is_drawn_alike_if_it_was_stored_without():
+    game, rule = tr.load_game("stag-hunt"), tr.rules.LogLinear()
+    found = {
+        "convergence": tr.exact.convergence(game, rule, 10),
+        "law of counts": tr.exact.counts(game, rule),
+        "absorption": tr.exact.absorption(game, rule),
+        "escape times": tr.exact.escape_times(game, rule),
+        "stable map": tr.sweep(game, rule, {"temperature": [0.1, 0.2]}, method="exact"),
+    }
+    for kind, stated in found.items():
+        older = stated.copy()
+        assert older.attrs.pop("kind") == kind
+        assert tr.plot(older)._repr_png_() == tr.plot(stated)._repr_png_()
+    # At one step, a curve is a law.
+    assert tr.plot(found["convergence"].isel(step=-1)).axes[0].get_ylabel() == "profile"
+    with pytest.raises(tr.TrembleError, match="no picture"):
+        tr.plot(found["escape times"][["escape"]])
+
+
+def test_a_sweep_over_a_parameter_called_stable_is_drawn_as_a_sweep():
+    def game(stable):
+        return tr.games.Table.symmetric([[stable, 0], [0, 1]])
+
+    results = tr.sweep(game, "best-of-two", {"stable": [1, 2]}, 20, 3, 1)
+    assert tr.plot(results).axes[0].get_xlabel() == "stable"

@@ -86,6 +86,7 @@ def convergence(
     curve["distance"] = "step", apart, {"long_name": "L1 distance to the limit"}
     curve["stable_probability"] = "step", stable, {"long_name": "chance of a stable state"}
     return curve.assign_attrs(
+        kind="convergence",
         game=game.name,
         rule=model.rule_text,
         method=walker.method,

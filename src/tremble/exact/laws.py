@@ -97,7 +97,7 @@ def over_counts(outcomes: Outcomes, logs: Floats, model: BoundRules) -> xr.Datas
         "count": (("state", "action"), outcomes.counts[example[kept]]),
     }
     attrs = {"game": model.name, "rule": model.rule_text, "method": EXACT, "notes": "\n".join(model.notes)}
-    return xr.Dataset(variables, {"action": list(outcomes.columns)}, attrs)
+    return xr.Dataset(variables, {"action": list(outcomes.columns)}, {"kind": "law of counts", **attrs})
 
 
 def likeliest_trees(game: Game, rule: Rules, *, rescale: Rescale = False) -> list[tuple[Profile, ...]]:

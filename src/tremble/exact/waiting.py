@@ -108,7 +108,7 @@ def escape_times(
     return xr.Dataset(
         {"first_deviation": ("profile", first_deviation), "escape": ("profile", escape)},
         {"profile": [game.profile_text(profile) for profile in settled]},
-        {"method": EXACT},
+        {"kind": "escape times", "method": EXACT},
     )
 
 
@@ -248,4 +248,6 @@ def absorption(game: Game, rule: Rules, *, start: Any = None, rescale: Rescale =
         "time": ((), _shown(steps(found.time))),
     }
     names = distinguished(list(map(outcomes.text, ends)))
-    return xr.Dataset(variables, {"end": names}, {"method": EXACT, "rule": model.rule_text})
+    return xr.Dataset(
+        variables, {"end": names}, {"kind": "absorption", "method": EXACT, "rule": model.rule_text}
+    )

@@ -22,7 +22,7 @@ def _steps_text(log: float) -> str:
 
 def verdicts_of(results: xr.Dataset) -> Any:
     """In words, with an axis for each swept name."""
-    if "waiting_time" in results:
+    if "until" in results.attrs:
         words = np.vectorize(_steps_text)(results["log_waiting_time"].fillna(0).values)
     else:
         words = np.char.add(results["stable"].values, np.where(results["proved"].values, "", ", only local"))

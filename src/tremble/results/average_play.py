@@ -47,7 +47,7 @@ def average_play(game: Game, results: xr.Dataset) -> xr.Dataset:
         found = _from_actions(game, _counted_points(results))
     else:
         raise TrembleError(f"Regret in {game.name} needs the actions played. Simulate with record='actions'.")
-    return xr.Dataset(found, {"run": results["run"]})
+    return xr.Dataset(found, {"run": results["run"]}, {"kind": "average play"})
 
 
 def with_average_play(plan: Plan, results: xr.Dataset) -> xr.Dataset:

@@ -35,6 +35,14 @@ from tremble.rules.schedules import Schedule
 
 _MOST_EQUILIBRIA = 12
 _PLANE = (6.4, 4.4)
+#: For each kind of Dataset, the variables that its picture needs, with their axes where those are fixed.
+_DRAWN_FROM: dict[str, dict[str, tuple[str, ...] | None]] = {
+    "stable map": {"stable": None},
+    "convergence": {"stable_probability": ("step",), "distance": ("step",)},
+    "law of counts": {"probability": ("state",), "count": None},
+    "absorption": {"probability": ("end",), "conditional_time": ("end",)},
+    "escape times": {"escape": ("profile",), "first_deviation": ("profile",)},
+}
 
 
 @functools.singledispatch
@@ -56,15 +64,24 @@ def _no_picture(thing: Any) -> TrembleError:
 
 def overlaid(things: Mapping[str, Any]) -> Sketch | None:
     """One picture of them all, if they are of a kind that is best compared so."""
-    if all(map(_is_curve, things.values())):
+    if all(_kind_of(each) == "convergence" for each in things.values()):
         return convergence_sketch(things)
     if all(isinstance(each, Fixation) for each in things.values()):
         return Sketch(["The fate of one mutant"], {"fixation": partial(bars.draw_fixations, found=things)})
     return None
 
 
-def _is_curve(thing: Any) -> bool:
-    return isinstance(thing, xr.Dataset) and "stable_probability" in thing and "step" in thing.dims
+def _kind_of(thing: object) -> str | None:
+    """The kind that a Dataset states. If it states none, or has been cut down, the first that it fits."""
+    if not isinstance(thing, xr.Dataset):
+        return None
+    for kind in (thing.attrs.get("kind"), *_DRAWN_FROM):
+        needed = _DRAWN_FROM.get(str(kind), {})
+        if needed and all(
+            name in thing and axes in (None, thing[name].dims) for name, axes in needed.items()
+        ):
+            return kind
+    return None
 
 
 @sketch_of.register(MeanDynamics)
@@ -78,20 +95,21 @@ def portrait(dynamics: Any, over: Any = None) -> Sketch:
 @sketch_of.register
 def _dataset(found: xr.Dataset) -> Sketch:
     title = [arrays.subject(found)]
-    if "stable" in found:
+    kind = _kind_of(found)
+    if kind == "stable map":
         return Sketch(title, {"map": partial(draw_map, results=found)}, size=_PLANE)
-    if _is_curve(found):
+    if kind == "convergence":
         return convergence_sketch({"this schedule": found})
-    if "count" in found and "probability" in found and found["probability"].dims == ("state",):
+    if kind == "law of counts":
         return Sketch(title, {"shares": partial(draw_law, law=found)}, size=_PLANE)
-    if "law" in found and "step" not in found.dims:
-        return sketch_of(found["law"].assign_attrs(found.attrs))
-    if "end" in found.dims and "probability" in found:
+    if kind == "absorption":
         return _ends(title, found["end"].values, found["probability"], found["conditional_time"])
-    if "escape" in found and "profile" in found.dims:
+    if kind == "escape times":
         times = {"to a first deviation": found["first_deviation"], "to settle elsewhere": found["escape"]}
         draw = partial(bars.draw_times, names=found["profile"].values, times=times, noun="settled at")
         return Sketch(["How long play stays"], {"times": draw})
+    if "law" in found and "step" not in found.dims:
+        return sketch_of(found["law"].assign_attrs(found.attrs))
     if scores := [name for name in ("regret", "exploitability") if name in found and found[name].ndim == 1]:
         return Sketch(
             ["Average play"], {name: partial(averages.spread, scores=found[name]) for name in scores}

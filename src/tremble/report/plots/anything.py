@@ -94,7 +94,8 @@ def _labelled(sketch: Sketch, label: str) -> Sketch:
 
 
 def _is_simulated(thing: Any) -> bool:
-    return isinstance(thing, xr.Dataset) and "noise" in thing.attrs and "stable" not in thing
+    """The results of every release have the scenario that made them."""
+    return isinstance(thing, xr.Dataset) and "scenario" in thing.attrs
 
 
 def _sketch(thing: Any, over: Any) -> Sketch:

@@ -74,6 +74,7 @@ def exact_sweep(
         results = xr.Dataset(variables, {"action": actions}, {"method": "exact, as noise vanishes"})
     results["error"] = dims, np.reshape(errors, shape)
     return results.assign_coords(labels).assign_attrs(
+        kind="waiting map" if "until" in given else "stable map",
         game=names.pop() if len(names) == 1 else "swept",
         rule="swept" if "rule" in axes else ", ".join(dict.fromkeys(each.name for each in rules_in(rule))),
         swept=json.dumps(dims),
