@@ -22,7 +22,7 @@ from .games import is_equilibrium as is_equilibrium
 from .games import pure_nash as pure_nash
 from .live.agent import Agent as Agent
 from .live.fleet import Fleet as Fleet
-from .report.plots.anything import plot as plot
+from .report.plots.plot import plot as plot
 from .results.average_play import average_play as average_play
 from .rules import schedules as schedules
 from .studies.analysis import analyze as analyze

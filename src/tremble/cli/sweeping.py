@@ -47,7 +47,7 @@ def sweep(
 
     With --method exact, find the stable set of each instead, or with --until, its mean wait.
     """
-    from tremble.report import stable_map, sweeps
+    from tremble.report import sweeps
 
     scenario = learning.applied_to(source.scenario(), source.plugins)
     exact = (vars(run)["method"] or scenario.settings.get("method")) == "exact"
@@ -87,10 +87,10 @@ def sweep(
         )
     if exact:
         write_plot(results, picture)
-        page = stable_map.map_page(results)
+        page = sweeps.map_page(results)
         if left_out:
             page.append(f"Exact answers do not use the scenario's {', '.join(left_out)}.")
-        emit(as_json, stable_map.map_facts(results), page, picture)
+        emit(as_json, sweeps.map_facts(results), page, picture)
         return
     if out:
         tremble.save_results(results, out)

@@ -69,7 +69,7 @@ class Course:
 
 def figure(courses: Mapping[str, Course]) -> "Figure":
     """Each course by its label, and the better schedules."""
-    from tremble.report.plots.convergence import convergence_sketch
+    from tremble.report.plots.schedules import convergence_sketch
 
     curves, exponents = {}, dict[str, float | None]()
     for label, course in courses.items():

@@ -15,8 +15,8 @@ from tremble.report.statistics import settling
 from tremble.report.statistics.estimates import Estimator, Ranges
 from tremble.report.statistics.intervals import Estimate, mean_of, median_time, proportion_of
 from tremble.report.statistics.mixing import Mixing, judge_mixing
-from tremble.report.statistics.recovery import Recovery, recoveries
 from tremble.report.statistics.selection import profile_label
+from tremble.report.statistics.settling import Recovery, recoveries
 from tremble.results.dataset import notes_of
 
 _MEASURES = {

@@ -22,13 +22,13 @@ from tremble.exact.small_noise.answer import Stability
 from tremble.exact.structure import Structure
 from tremble.exact.waiting import Fixation
 from tremble.games import Game
-from tremble.report.plots import arrays, averages, bars, games, schedules
-from tremble.report.plots.convergence import convergence_sketch
-from tremble.report.plots.counts import draw_law
+from tremble.report.plots import arrays, bars, games, schedules
 from tremble.report.plots.long_run import long_run_sketch
-from tremble.report.plots.portraits import draw_portrait
+from tremble.report.plots.panels import spread, summary_sketch
+from tremble.report.plots.populations import draw_law, draw_portrait
+from tremble.report.plots.schedules import convergence_sketch
 from tremble.report.plots.sketch import Sketch
-from tremble.report.plots.stable_map import draw_map
+from tremble.report.plots.sweeps import draw_map
 from tremble.report.summary import Summary
 from tremble.rules.contract import Rule
 from tremble.rules.schedules import Schedule
@@ -111,9 +111,7 @@ def _dataset(found: xr.Dataset) -> Sketch:
     if "law" in found and "step" not in found.dims:
         return sketch_of(found["law"].assign_attrs(found.attrs))
     if scores := [name for name in ("regret", "exploitability") if name in found and found[name].ndim == 1]:
-        return Sketch(
-            ["Average play"], {name: partial(averages.spread, scores=found[name]) for name in scores}
-        )
+        return Sketch(["Average play"], {name: partial(spread, scores=found[name]) for name in scores})
     raise _no_picture(found)
 
 
@@ -134,7 +132,7 @@ def _absorption(found: Absorption) -> Sketch:
 
 
 sketch_of.register(xr.DataArray, arrays.array_sketch)
-sketch_of.register(Summary, averages.summary_sketch)
+sketch_of.register(Summary, summary_sketch)
 sketch_of.register(Game, games.game_sketch)
 sketch_of.register(Rule, schedules.rule_sketch)
 sketch_of.register(Schedule, schedules.schedule_sketch)

@@ -11,8 +11,9 @@ from matplotlib.colors import PowerNorm
 
 from tremble.arrays import largest
 from tremble.errors import TrembleError
-from tremble.report.plots import averages, bars, series
+from tremble.report.plots import bars
 from tremble.report.plots.figures import MOST_LINES, abbreviated, label_cells, literal, shown_of, side_legend
+from tremble.report.plots.panels import bands, spread
 from tremble.report.plots.sketch import Draw, Sketch
 from tremble.report.statistics.selection import action_labels
 
@@ -50,11 +51,9 @@ def _panel(values: xr.DataArray) -> Draw:
     if dims == ("time", "action"):
         return partial(_draw_path, path=values)
     if dims == ("run",):
-        return partial(averages.spread, scores=values)
+        return partial(spread, scores=values)
     if "step" in dims and len({*dims} - {"run", "step"}) <= 1:
-        return partial(
-            series.bands, series=values if "run" in dims else values.expand_dims("run"), label=label
-        )
+        return partial(bands, series=values if "run" in dims else values.expand_dims("run"), label=label)
     if len({*dims} - {"run"}) == 1:
         means = values.mean("run") if "run" in dims else values
         [dim] = map(str, means.dims)

@@ -9,40 +9,40 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from tremble.display import counted
-from tremble.report.plots import averages, series
+from tremble.report.plots import panels
 from tremble.report.plots.bars import MOST_BARS
 from tremble.report.plots.figures import ink
 from tremble.report.plots.sketch import Sketch
 from tremble.report.statistics.intervals import ROUNDING
-from tremble.report.statistics.recovery import change_steps
 from tremble.report.statistics.selection import one_simulation
+from tremble.report.statistics.settling import change_steps
 
 _MOST_CHANGES = 30
 Panel = Callable[[Axes, xr.Dataset], None]
 
 
 def _spread_of(name: str) -> Panel:
-    return lambda axes, results: averages.spread(axes, results[name])
+    return lambda axes, results: panels.spread(axes, results[name])
 
 
 #: Each panel with the variable that it needs, in the order of how much they tell.
 _PANELS: dict[str, tuple[Panel, str]] = {
-    "shares": (series.shares, "counts"),
-    "first_run": (series.first_run, "counts"),
-    "load": (series.loads, "load"),
-    "load_profile": (averages.load_profiles, "load"),
-    "mean_load": (averages.loads, "mean_load"),
-    "occupancy": (averages.occupancy, "occupancy"),
-    "play": (averages.play, "occupancy"),
-    "actions": (series.actions, "actions"),
-    "strategies": (series.strategies, "strategies"),
-    "welfare": (series.welfare, "welfare"),
+    "shares": (panels.shares, "counts"),
+    "first_run": (panels.first_run, "counts"),
+    "load": (panels.loads, "load"),
+    "load_profile": (panels.load_profiles, "load"),
+    "mean_load": (panels.mean_load, "mean_load"),
+    "occupancy": (panels.occupancy, "occupancy"),
+    "play": (panels.play, "occupancy"),
+    "actions": (panels.actions, "actions"),
+    "strategies": (panels.strategies, "strategies"),
+    "welfare": (panels.welfare, "welfare"),
     "mean_welfare": (_spread_of("mean_welfare"), "mean_welfare"),
-    "gain": (series.gain, "gain"),
-    "equilibrium": (series.equilibrium, "gain"),
+    "gain": (panels.gain, "gain"),
+    "equilibrium": (panels.equilibrium, "gain"),
     "exploitability": (_spread_of("exploitability"), "exploitability"),
-    "recovery": (series.recovery, "recovery_time"),
-    "stops": (series.stops, "stop_step"),
+    "recovery": (panels.recovery, "recovery_time"),
+    "stops": (panels.stops, "stop_step"),
 }
 _BANDED = frozenset({"shares", "load", "strategies", "welfare", "gain"})
 _IN_TIME = _BANDED | {"first_run", "actions", "equilibrium"}
@@ -109,7 +109,7 @@ def _flat(results: xr.Dataset) -> dict[str, str]:
             flat[name] = f"{words[name]} is always {values[0] if abs(values[0]) > rounding else 0:.6g}."
     if "welfare" in flat:
         flat["mean_welfare"] = ""
-    if "gain" in results and not (settled := series.at_equilibrium(results)).any():
+    if "gain" in results and not (settled := panels.at_equilibrium(results)).any():
         flat["equilibrium"] = "No run is at a pure equilibrium at any recorded step."
     elif "gain" in results and settled.all():
         flat["equilibrium"] = "Every run is at an equilibrium at every recorded step."

@@ -9,7 +9,7 @@ from tremble.display import Picture
 from tremble.engine.simulation import simulate
 from tremble.games.oligopoly import LogitMarket
 from tremble.report.plots.figures import new_figure
-from tremble.report.plots.series import band
+from tremble.report.plots.panels import band
 from tremble.report.statistics.intervals import Estimate, mean_of, proportion_of
 from tremble.rules import QLearning
 from tremble.studies.reproductions.claims import Claim, Reproduction, rising, verdict

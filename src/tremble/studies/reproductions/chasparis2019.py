@@ -12,7 +12,7 @@ from tremble.display import Picture
 from tremble.engine.simulation import simulate
 from tremble.exact.automaton import AutomatonStability, automaton_stability
 from tremble.report.plots.figures import new_figure, side_legend
-from tremble.report.plots.trees import draw_tree
+from tremble.report.plots.long_run import draw_tree
 from tremble.report.statistics.estimates import Estimator
 from tremble.report.statistics.intervals import mean_of
 from tremble.rules import PerturbedAutomaton

@@ -9,9 +9,9 @@ from tremble import exact, games
 from tremble.arrays import Progress
 from tremble.display import Picture
 from tremble.engine.simulation import simulate
-from tremble.report.plots.convergence import convergence_sketch
 from tremble.report.plots.figures import new_figure, side_legend
-from tremble.report.plots.series import band, loads
+from tremble.report.plots.panels import band, loads
+from tremble.report.plots.schedules import convergence_sketch
 from tremble.report.statistics.estimates import Estimator
 from tremble.report.statistics.intervals import Estimate, mean_of, proportion_of
 from tremble.report.summary import mean_loads

@@ -11,8 +11,8 @@ from tremble import exact, games
 from tremble.arrays import Floats
 from tremble.display import Picture
 from tremble.engine.simulation import simulate
-from tremble.report.plots.convergence import draw_slope
 from tremble.report.plots.figures import name_rows, new_figure, side_legend
+from tremble.report.plots.schedules import draw_slope
 from tremble.report.statistics.intervals import mean_of, proportion_of
 from tremble.rules import Averaged, BestOfTwo
 from tremble.studies.reproductions.claims import Claim, Reproduction, rising, verdict
