@@ -14,8 +14,8 @@ from tremble.results.average_play import average_play
 from tremble.results.identity import identity_of
 from tremble.rules import Averaged, BestOfTwo, Contextual, Limited, Thompson, get
 from tremble.rules.schedules import Geometric
-from tremble.studies import scoring, search_space
-from tremble.studies.comparison.playing import DEFAULT_RULES
+from tremble.studies import scoring, search
+from tremble.studies.comparison.comparing import DEFAULT_RULES
 from tremble.studies.comparison.scales import may_know_units
 from tremble.studies.scoring import beyond_theorems
 
@@ -275,7 +275,7 @@ def test_a_cooling_schedule_stays_within_the_range_searched(depth, first, last):
         "exploration shape": f"depth {depth}",
     }
     span = min(first, last), max(first, last)
-    rule = search_space.suggest(optuna.trial.FixedTrial(values), BestOfTwo(), {"exploration": span}, 2000)
+    rule = search.suggest(optuna.trial.FixedTrial(values), BestOfTwo(), {"exploration": span}, 2000)
     least, most = rule.given["exploration"].extremes(2000)
     assert span[0] <= least <= most <= span[1] and most == pytest.approx(span[1], rel=0.02)
 

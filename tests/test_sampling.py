@@ -15,8 +15,8 @@ from tremble.model.sampling import evenly, scattered
 from tremble.report.statistics.estimates import Estimator
 from tremble.results.joining import join
 from tremble.rules import BestOfTwo, Rule
-from tremble.studies.exploring import stopped_exploring
 from tremble.studies.runner import Runner
+from tremble.studies.scoring import stopped_exploring
 
 
 def links(first):

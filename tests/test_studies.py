@@ -16,7 +16,7 @@ from support import MARKET, PD, STAG
 import tremble as tr
 from tremble.report.statistics.settling import time_to_settle
 from tremble.rules import get
-from tremble.studies import search_space
+from tremble.studies import search
 
 
 def test_compare_scores_are_simulates_in_the_games_units():
@@ -225,12 +225,12 @@ def test_a_power_schedule_ends_within_the_range_searched():
     trial = optuna.trial.FixedTrial(
         {"exploration at first": 0.5, "exploration at last": 0.01, "exploration shape": "power"}
     )
-    rule = search_space.suggest(trial, get("best-of-two"), {"exploration": (0.01, 0.5)}, 2000)
+    rule = search.suggest(trial, get("best-of-two"), {"exploration": (0.01, 0.5)}, 2000)
     assert 0.01 <= rule.given["exploration"](1999) < 0.0101
 
 
 def test_a_long_run_is_searched_down_to_one_trial_in_all():
-    assert search_space.ranges_of(STAG, get("best-of-two"), "exploration", 10**7)["exploration"] == (1e-7, 1)
+    assert search.ranges_of(STAG, get("best-of-two"), "exploration", 10**7)["exploration"] == (1e-7, 1)
     with pytest.raises(tr.TrembleError, match="holds none"):
         tr.tune(STAG, "sample-experimentation", over={"phase_length": (3.2, 3.8)})
 

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from tremble.cli import analyzing, choosing, inspecting, listing, populations, serving, simulating, sweeping
+from tremble.cli import analyzing, choosing, inspecting, listing, serving, simulating
 from tremble.cli.output import GuardedCommand
 from tremble.display import printable
 from tremble.errors import TrembleError, TrembleWarning
@@ -27,13 +27,13 @@ for command in (
     simulating.plot,
     analyzing.analyze,
     analyzing.converge,
-    populations.flow,
-    populations.wait,
-    populations.fixation,
+    analyzing.flow,
+    analyzing.wait,
+    analyzing.fixation,
     analyzing.reproduce,
     choosing.compare,
     choosing.tune,
-    sweeping.sweep,
+    simulating.sweep,
     serving.agent,
     serving.fleet,
 ):

@@ -36,7 +36,7 @@ def _rules(own: Any, texts: list[str] | None, shared: dict[str, str], plugins: d
     """The scenario's ``own`` rule and those of ``--rule``, with the ``shared`` values of ``--set``."""
     from tremble.files.scenario import build_rule
     from tremble.rules import BUILT_IN, Rule, registry
-    from tremble.studies.comparison.playing import DEFAULT_RULES
+    from tremble.studies.comparison.comparing import DEFAULT_RULES
 
     listed: list[tuple[dict[str, Any], dict[str, str]]] = (
         [(own.describe(), {})] if isinstance(own, Rule) else []
@@ -134,7 +134,7 @@ def tune(
 ) -> None:
     """Search a rule's parameters and schedule for a horizon. By default the last 5% of steps are scored."""
     from tremble.rules import Rule
-    from tremble.studies.search_space import searchable
+    from tremble.studies.search import searchable
 
     scenario = run.applied_to(learning.applied_to(source.scenario(), source.plugins), source.plugins)
     if not isinstance(scenario.rule, Rule):

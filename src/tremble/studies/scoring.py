@@ -1,8 +1,10 @@
-"""Running a rule under a shared budget, adapting payoffs to it only where it needs that."""
+"""Scoring a rule under a shared budget, adapting payoffs to it only where it needs that."""
 
 import contextlib
+import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -21,6 +23,9 @@ from tremble.results.average_play import MEASURES, average_play
 from tremble.rules import Rule
 from tremble.rules.schedules import Constant
 
+if TYPE_CHECKING:
+    from tremble.studies.runner import Runner
+
 NO_EQUILIBRIUM = "This game has no pure equilibrium, so no rule can settle at one."
 _ENGINE_KEYWORDS = ("threads", "device", "progress")
 #: These leave the process as a theorem has it, or `Structure.covers` judges them. A new setting does neither.
@@ -28,9 +33,13 @@ _WITHIN_THEOREMS = (
     *("steps", "runs", "seed", "burn_in", "until", "start", "record", "every", "tolerance", "method"),
     *("noise", "rescale", "clip"),
 )
+#: A rule has stopped if this share of players keeps to one action through the last quarter of a run.
+_STILL_SHARE = 0.9
+_FEWEST_STEPS, _PLAYERS_WANTED, _MOST_RECORDED = 100, 100, 20_000_000
 
 
-class Objective(NamedTuple):
+@dataclass(frozen=True)
+class Objective:
     #: Its name in a result.
     variable: str
     #: +1 if more is better, and else −1.
@@ -178,3 +187,30 @@ def run_silently(game: Game, rule: Rule, settings: Mapping[str, Any]) -> xr.Data
     """`simulate`, leaving its cautions to the result's notes, which a study reports once."""
     engine = {name: settings[name] for name in _ENGINE_KEYWORDS if name in settings}
     return run_plan(make_plan(game, rule, **plan_settings(settings)), **engine)
+
+
+def stopped_exploring(runner: "Runner", plan: Plan) -> str | None:
+    """A caution if the rule no longer tries other actions. The plan's first few runs are played again."""
+    game = plan.game
+    # Counts do not tell one player from another.
+    if plan.method == "counts":
+        return None
+    # A plant may keep a state for each of a fixed number of runs.
+    runs = min(plan.runs, math.ceil(_PLAYERS_WANTED / game.players)) if game.can_be_probed else plan.runs
+    points = min(plan.steps, 100_000, _MOST_RECORDED // (runs * game.players))
+    if points < _FEWEST_STEPS or max(game.actions) == 1:
+        return None
+    every = math.ceil(plan.steps / points)
+    settings = {name: getattr(plan, name) for name in SETTINGS}
+    settings |= {"runs": runs, "record": "actions", "every": every}
+    again = make_plan(game, plan.groups[0].rule, **settings)
+    actions = runner.run_one(replace(again, recording=replace(again.recording, scatters=True)))["actions"]
+    late = actions.sel(step=slice(plan.steps - plan.steps // 4, None)).values
+    still = (late == late[:, :1]).all(axis=1)[:, np.array(game.actions) > 1].mean()
+    if still < _STILL_SHARE:
+        return None
+    checked = f", checked at one in every {every:,}" if every > 1 else ""
+    return (
+        f"{plan.groups[0].rule.name} has stopped exploring: {still:.0%} of players tried no other action in "
+        f"the last {plan.steps // 4:,} steps{checked}. It may not notice if another action becomes better."
+    )

@@ -1,9 +1,11 @@
-"""Searching rules' parameters with Optuna, several settings at a time.
+"""Searching rules' parameters and schedules with Optuna, several settings at a time.
 
 The settings of a round are chosen before any is played, so the result is the same on any number of workers.
 """
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+import decimal
+import math
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,18 +14,30 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Progress
-from tremble.errors import TrembleError
+from tremble.errors import TrembleError, finite_array, require_known
 from tremble.extras import require_extra
 from tremble.games import Game
 from tremble.model.plan import Plan, make_plan
-from tremble.rules import Rule
+from tremble.rules import Parameter, Rule
+from tremble.rules.registry import is_built_in
+from tremble.rules.schedules import Geometric, Power, Schedule, Setting
 from tremble.studies.runner import Runner
 from tremble.studies.scoring import OBJECTIVES, scored
-from tremble.studies.search_space import Range, openings, suggest
 
 _MOST_FINALISTS, _MOST_UNGUIDED, _TRIALS_AT_ONCE = 5, 10, 4
 #: A search gives up once it has drawn this many times its trials, most of them refused.
 _MOST_DRAWS = 20
+Range = tuple[float, float]
+#: The parameters for which a falling or rising schedule is searched, and not only a constant.
+_SCHEDULED = ("exploration", "temperature", "step_size")
+#: The built-in parameters that are measured in payoffs, each with its power of their unit.
+_IN_PAYOFFS = {"temperature": 1, "margin": 1, "selection": -1}
+#: Three digits are all that a search can resolve, and they make a readable scenario.
+_NEAREST, _TOWARDS_ZERO = decimal.Context(3), decimal.Context(3, decimal.ROUND_DOWN)
+#: Noise may fall as t^(−1/depth), where depth counts the trembles that it takes to leave the worst trap.
+_DEPTHS = {"depth 1": 1, "depth 2": 2, "depth 3": 3}
+#: The first trials of exploration: the shape, its first value, and the c of c / t that sets its last.
+_OPENINGS = (("depth 1", 0.2, 10), ("depth 1", 0.5, 2), ("depth 2", 0.5, 1), ("depth 1", 1.0, 40))
 
 
 @dataclass(frozen=True)
@@ -132,3 +146,120 @@ def _quiet_optuna() -> Iterator[Any]:
         yield optuna
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+def searchable(rule: Rule) -> list[str]:
+    """The parameters that are searched unless others are named."""
+    return [name for name, parameter in rule.parameters.items() if parameter.search is not False]
+
+
+def ranges_of(
+    game: Game,
+    rule: Rule,
+    over: Sequence[str] | Mapping[str, Range | None] | None,
+    steps: int,
+    unit: Callable[[], float] = lambda: 1.0,
+) -> dict[str, Range]:
+    """``unit`` gives the width of the payoffs that the rule sees. Defaults are made for a width of 1."""
+    over = searchable(rule) if over is None else [over] if isinstance(over, str) else over
+    asked = over if isinstance(over, Mapping) else dict.fromkeys(over)
+    if not asked:
+        raise TrembleError(f"{rule.name} has no parameters to tune.")
+    values, ranges = rule.bind(Setting.of(game.actions)), {}
+    for name, span in asked.items():
+        require_known(f"{rule.name} parameter", [name], rule.parameters)
+        parameter = rule.parameters[name]
+        ends = finite_array(name, _default_range(parameter, values[name], steps) if span is None else span)
+        if span is None and name in _IN_PAYOFFS and name not in rule.given and is_built_in(rule):
+            ends = np.array(
+                [float(_NEAREST.create_decimal(end)) for end in ends * unit() ** _IN_PAYOFFS[name]]
+            )
+        if ends.shape != (2,) or ends[0] > ends[1]:
+            raise TrembleError(f"The range of {name} must be (least, greatest), not {span}.")
+        if parameter.whole and math.ceil(ends[0]) > ends[1]:
+            raise TrembleError(f"{name} is a whole number, and the range {span} holds none.")
+        ranges[name] = float(ends[0]), float(ends[1])
+    # The search draws values in this order, which must not be the caller's.
+    return {name: ranges[name] for name in rule.parameters if name in ranges}
+
+
+def _default_range(parameter: Parameter, value: Schedule, steps: int) -> Range:
+    allowed, present = parameter.allowed, float(value.table([0]).mean())
+    if parameter.search:
+        return parameter.search
+    if parameter.whole:
+        least = max(1, allowed.low)
+        return least, max(least, min(steps, max(30 * present, 10), allowed.high))
+    if allowed.low >= 0 and allowed.high <= 1:
+        # A long run can afford a rate as low as once in the whole run.
+        return allowed.low + min(1e-4, 1 / steps), allowed.high * (0.99 if allowed.open_high else 1)
+    low, high = sorted((present / 1000, present * 100)) if present else (-1, 1)
+    return max(low, allowed.low), min(high, allowed.high)
+
+
+def openings(game: Game, rule: Rule, ranges: Mapping[str, Range], steps: int) -> list[dict[str, Any]]:
+    """Optuna's parameters for trials that cool as theory suggests, and leave all else as it is."""
+    if "exploration" not in ranges or not _is_scheduled(rule, "exploration", ranges["exploration"]):
+        return []
+
+    def within(name: str, value: float) -> float:
+        return min(max(value, ranges[name][0]), ranges[name][1])
+
+    kept: dict[str, Any] = {}
+    for name, schedule in rule.bind(Setting.of(game.actions)).items():
+        if name in ranges:
+            value = within(name, float(schedule.table([0]).mean()))
+            if _is_scheduled(rule, name, ranges[name]):
+                kept |= {f"{name} at first": value, f"{name} at last": value, f"{name} shape": "constant"}
+            elif not (rule.parameters[name].whole and value % 1):
+                kept[name] = value
+    return [
+        kept
+        | {
+            "exploration shape": shape,
+            "exploration at first": within("exploration", first),
+            "exploration at last": within("exploration", (scale / steps) ** (1 / _DEPTHS[shape])),
+        }
+        for shape, first, scale in _OPENINGS
+    ]
+
+
+def _is_scheduled(rule: Rule, name: str, span: Range) -> bool:
+    parameter = rule.parameters[name]
+    return name in _SCHEDULED and not (parameter.fixed or parameter.whole) and span[0] > 0
+
+
+def suggest(trial: Any, rule: Rule, ranges: Mapping[str, Range], steps: int) -> Rule:
+    """``rule`` with the values of an Optuna trial."""
+    values = {name: _value(trial, rule, name, span, steps) for name, span in ranges.items()}
+    return rule.replace(**values)
+
+
+def _value(trial: Any, rule: Rule, name: str, span: Range, steps: int) -> float | Schedule:
+    low, high = span
+    if rule.parameters[name].whole:
+        return int(trial.suggest_int(name, math.ceil(low), math.floor(high), log=low >= 1))
+
+    def number(key: str) -> float:
+        drawn = _NEAREST.create_decimal(trial.suggest_float(key, low, high, log=low > 0))
+        return min(max(float(drawn), low), high)
+
+    if not _is_scheduled(rule, name, span):
+        return number(name)
+    first, last = number(f"{name} at first"), number(f"{name} at last")
+    shape = trial.suggest_categorical(f"{name} shape", ["geometric", "power", "constant", *_DEPTHS])
+    # Rounding lowers the schedule by up to 2%, and it must still end within the range.
+    if shape in _DEPTHS and first > (end := max(last, 1.03 * low)):
+        return _cooling(first, end, _DEPTHS[shape], steps)
+    if shape == "power":
+        # A steeper power would end beyond `last`, and perhaps outside the range.
+        return Power(first, float(_TOWARDS_ZERO.create_decimal(math.log(last / first) / math.log(steps))))
+    return Geometric(first, last, steps) if shape == "geometric" else last
+
+
+def _cooling(first: float, last: float, depth: int, steps: int) -> Schedule:
+    """(scale / (t + offset))^(1/depth), from about ``first`` at t = 1 to about ``last``."""
+    wait = max((steps - 1) / ((first / last) ** depth - 1), 1.0)
+    offset = float(_NEAREST.create_decimal(wait - 1))
+    scale = float(_TOWARDS_ZERO.create_decimal(first * (1 + offset) ** (1 / depth)))
+    return Power(scale, -1 / depth, offset)

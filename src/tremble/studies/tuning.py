@@ -19,7 +19,6 @@ from tremble.report.statistics.intervals import Estimate, surely_positive
 from tremble.rules import Rule
 from tremble.rules.registry import as_rule
 from tremble.studies.comparison.scales import Scales
-from tremble.studies.exploring import stopped_exploring
 from tremble.studies.runner import Runner
 from tremble.studies.scoring import (
     NO_EQUILIBRIUM,
@@ -32,11 +31,11 @@ from tremble.studies.scoring import (
     recording,
     require_whole_runs,
     scored,
+    stopped_exploring,
     why_no_winner,
     with_needed_scaling,
 )
-from tremble.studies.search import Search, derived_seeds, search_together
-from tremble.studies.search_space import Range, ranges_of
+from tremble.studies.search import Range, Search, derived_seeds, ranges_of, search_together
 
 if TYPE_CHECKING:
     from tremble.report.plots.sketch import Sketch
@@ -103,9 +102,9 @@ class Tuning(Printed):
         ]
 
     def _sketch(self) -> "Sketch":
-        from tremble.studies.tuning_figure import sketch
+        from tremble.studies.figures import tuning_sketch
 
-        return sketch(self)
+        return tuning_sketch(self)
 
 
 def tune(

@@ -17,7 +17,7 @@ from tremble.rules import Rule
 from tremble.rules.intervals import ANY
 from tremble.rules.schedules import Setting
 from tremble.rules.wrappers.base import unwrapped
-from tremble.studies.comparison.references import Aimless
+from tremble.studies.comparison.entries import Aimless
 from tremble.studies.runner import Runner
 
 _MOST_PAYOFFS, _MOST_PROFILES, _MOMENTS = 1_000_000, 512, 32

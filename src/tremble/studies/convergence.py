@@ -1,15 +1,23 @@
-"""What ``tremble converge`` says."""
+"""Everything exact that can be said of one schedule: what ``tremble converge`` says."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
+from tremble.arrays import Progress
 from tremble.display import Caution, Grid, Heading, Page, plain
+from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.answers import EXACT
 from tremble.exact.bounds import PublishedBounds
-from tremble.exact.cooled.verdict import BEST, Cooling, rules_text
+from tremble.exact.cooled.verdict import BEST, Cooling, cooling, rules_text
+from tremble.exact.evolution import Start, convergence
+from tremble.exact.rule_analyses import analyses_of
+from tremble.games import Game
+from tremble.model.measurement import Rescale
+from tremble.rules import Rule
 from tremble.rules.groups import Rules
 
 if TYPE_CHECKING:
@@ -78,3 +86,46 @@ def figure(courses: Mapping[str, Course]) -> "Figure":
         if course.cooling:
             exponents |= {label: course.cooling.exponent, BEST: course.cooling.best_exponent}
     return convergence_sketch(curves, exponents).figure()
+
+
+def follow(
+    game: Game,
+    rule: Rules,
+    listed: list[int],
+    steps: list[int],
+    *,
+    accuracy: float,
+    with_better: bool,
+    budget: int | None,
+    progress: Progress | None,
+    start: Start = None,
+    rescale: Rescale = False,
+) -> Course:
+    """The curves have ``steps``, which include those to be ``listed``.
+
+    ``with_better`` follows the best schedule too, and the one that is best after ``budget`` steps.
+    """
+    curve = convergence(game, rule, steps, start=start, rescale=rescale, progress=progress)
+    course = Course(curve, listed)
+    if isinstance(rule, Rule) and (published := analyses_of(game, rule).bounds):
+        course.bounds = published(game, rule, listed, accuracy)
+    if not curve.attrs["scheduled"] and budget is None:
+        return course
+    try:
+        course.cooling = found = cooling(game, rule, start=start, rescale=rescale)
+    except TooLargeError as error:
+        if budget is not None:
+            raise
+        curve.attrs["notes"] += f"\nWhether this schedule freezes play is not known. {error}"
+        return course
+    better = {}
+    if with_better:
+        # The page says why, if there is no best schedule.
+        with contextlib.suppress(TrembleError):
+            better[BEST] = found.rule
+        if budget is not None:
+            better[f"best for {budget:,} steps"] = found.rule_for(budget, progress)
+    for name, other in better.items():
+        followed = convergence(game, other, steps, start=start, rescale=rescale, progress=progress)
+        course.better[name] = other, followed
+    return course

@@ -1,4 +1,4 @@
-"""A comparison as a picture."""
+"""Pictures of a comparison, and of a search for a rule's parameters."""
 
 from __future__ import annotations
 
@@ -16,23 +16,27 @@ from tremble.report.plots.figures import (
     compress_if_wide,
     ink,
     literal,
+    name_rows,
     new_figure,
     palette,
     side_legend,
+    top_legend,
     without_outliers,
 )
 from tremble.report.plots.sketch import Draw, Sketch
 from tremble.results.average_play import MEASURES
+from tremble.rules.schedules import Setting
 from tremble.studies.scoring import OBJECTIVES
 
 if TYPE_CHECKING:
     from tremble.studies.comparison.ranking import Comparison
+    from tremble.studies.tuning import Tuning
 
 _MOST_CURVES = 8
 _DASHES = ("-", "--", ":", "-.")
 
 
-def sketch(found: Comparison) -> Sketch:
+def comparison_sketch(found: Comparison) -> Sketch:
     """Each score with its interval, over the welfare of the best few rules in time."""
     count = len(found.entries)
     scores = "welfare", "equilibrium", found.objective if found.objective in MEASURES else "gain"
@@ -116,3 +120,57 @@ def _smoothed(curve: xr.DataArray) -> list[Any]:
     back = np.floor(20 * np.log10(played[-1] / played))
     _, window, sizes = np.unique(-back, return_inverse=True, return_counts=True)
     return [np.bincount(window, values) / sizes for values in (played, curve.values)]
+
+
+def tuning_sketch(found: Tuning) -> Sketch:
+    """The scores before and after, the course of the search, and the score by each parameter that moved."""
+    panels: dict[str, Draw] = {"scores": partial(_draw_before_and_after, found=found)}
+    if found.trials:
+        panels["trials"] = partial(_draw_trials, found=found)
+    for name in found.rule.parameters:
+        if len({str(rule.value(name)) for rule, _ in found.trials}) > 1:
+            panels[name] = partial(_draw_parameter, found=found, name=name)
+    title = f"{found.rule.name} tuned for {found.scenario.game.name}"
+    return Sketch([title], panels, size=(5.6, 2.9))
+
+
+def _draw_before_and_after(axes: Axes, found: Tuning) -> None:
+    for row, score in enumerate([found.score, found.baseline]):
+        ends = [score.value if end is None else end for end in (score.low, score.high)]
+        axes.errorbar(
+            score.value, row, xerr=abs(np.subtract(ends, score.value))[:, None], marker="o", capsize=3
+        )
+    name_rows(axes, ["tuned", "before tuning"])
+    axes.set_xlabel(f"{OBJECTIVES[found.objective].words} on fresh runs, with 95% interval")
+
+
+def _score_axis(axes: Axes, found: Tuning) -> None:
+    axes.set_ylabel(literal(OBJECTIVES[found.objective].words, 26, 2))
+    compress_if_wide(axes, [score for _, score in found.trials])
+
+
+def _draw_trials(axes: Axes, found: Tuning) -> None:
+    scores, sign = np.array([score for _, score in found.trials]), OBJECTIVES[found.objective].sign
+    trials = np.arange(1, len(scores) + 1)
+    axes.plot(trials, scores, ".", label="trial")
+    axes.step(trials, sign * np.fmax.accumulate(sign * scores), where="post", label="best so far")
+    axes.set_xlabel("trial")
+    axes.locator_params(axis="x", integer=True)
+    _score_axis(axes, found)
+    top_legend(axes, columns=2)
+
+
+def _draw_parameter(axes: Axes, found: Tuning, name: str) -> None:
+    """A schedule is placed at its value at the last step."""
+    last = found.scenario.settings["steps"] - 1
+    setting = Setting.of(found.scenario.game.actions)
+    *tried, chosen = (rule.bind(setting)[name] for rule in [*(rule for rule, _ in found.trials), found.rule])
+    values = np.array([each(last).mean() for each in tried])
+    axes.plot(values, [score for _, score in found.trials], ".")
+    axes.axvline(float(chosen(last).mean()), color=ink(), linestyle="--", linewidth=0.8, label="chosen")
+    when = "" if all(each.constant for each in tried) else " at the last step"
+    axes.set_xlabel(literal(name.replace("_", " ") + when))
+    if values.min() > 0 and values.max() > 20 * values.min():
+        axes.set_xscale("log")
+    _score_axis(axes, found)
+    top_legend(axes, columns=1)

@@ -17,11 +17,18 @@ from tremble.model.seeds import draw_seed
 from tremble.report.statistics.intervals import Estimate
 from tremble.rules import BUILT_IN, Rule
 from tremble.rules.registry import as_rule
-from tremble.studies.comparison.entries import BEST_KNOWN, PRESENT, RANDOM, Entry, Reference, entry_of
+from tremble.studies.comparison.entries import (
+    BEST_KNOWN,
+    PRESENT,
+    RANDOM,
+    Aimless,
+    Entry,
+    Referee,
+    Reference,
+    entry_of,
+)
 from tremble.studies.comparison.ranking import Comparison, ranked
-from tremble.studies.comparison.references import Aimless, Referee
 from tremble.studies.comparison.scales import Scales, may_know_units
-from tremble.studies.exploring import stopped_exploring
 from tremble.studies.runner import Runner
 from tremble.studies.scoring import (
     checked_objective,
@@ -32,10 +39,10 @@ from tremble.studies.scoring import (
     recording,
     require_whole_runs,
     scaling_of,
+    stopped_exploring,
     why_no_winner,
 )
-from tremble.studies.search import Search, search_together
-from tremble.studies.search_space import ranges_of, searchable
+from tremble.studies.search import Search, ranges_of, search_together, searchable
 
 #: The built-in rules that never watch other players. The baselines among them cannot win.
 DEFAULT_RULES = tuple(rule for rule in BUILT_IN if not rule.traits.observes)
