@@ -12,8 +12,8 @@ from tremble import exact
 from tremble.cli.options import (
     GameFlags,
     Json,
-    Picture,
-    Report,
+    PlotFile,
+    ReportFile,
     Rescale,
     RuleFlags,
     count,
@@ -39,8 +39,8 @@ def analyze(
     local: Annotated[
         bool, Option("--local", help="If the chain is too large, accept a set that is only locally stable.")
     ] = False,
-    picture: Picture = None,
-    report: Report = None,
+    picture: PlotFile = None,
+    report: ReportFile = None,
     as_json: Json = False,
 ) -> None:
     """Find exactly where a rule settles and why, and which theorems cover the game."""
@@ -78,7 +78,7 @@ def converge(
     ] = False,
     start: Annotated[str | None, Option(metavar="A,B,...", help="Start at this profile.")] = None,
     rescale: Rescale = None,
-    picture: Picture = None,
+    picture: PlotFile = None,
     as_json: Json = False,
 ) -> None:
     """Follow a finite rule's exact law under a schedule, and find the best schedule."""
@@ -107,10 +107,10 @@ def converge(
             page += bounds.page(f"{rule} on {game.name}")
         page += map(Caution, notes)
         return emit(as_json, published, page)
-    courses = {}
+    schedules = {}
     for position, (label, rule) in enumerate(rules.items(), 1):
         with progress_bar("Following the law") as progress:
-            courses[label] = convergence.follow(
+            schedules[label] = convergence.follow(
                 game,
                 rule,
                 shown,
@@ -122,11 +122,11 @@ def converge(
                 progress=progress,
                 **settings,
             )
-        page += courses[label].page()
+        page += schedules[label].page()
     if picture:
-        save_figure(convergence.figure(courses), picture)
+        save_figure(convergence.figure(schedules), picture)
     page += map(Caution, notes)
-    facts = {"game": game.name, "schedules": [course.describe() for course in courses.values()]}
+    facts = {"game": game.name, "schedules": [followed.describe() for followed in schedules.values()]}
     return emit(as_json, facts, page, picture)
 
 
@@ -174,7 +174,7 @@ def flow(
     source: GameFlags,
     learning: RuleFlags,
     rescale: Rescale = None,
-    picture: Picture = None,
+    picture: PlotFile = None,
     as_json: Json = False,
 ) -> None:
     """Find the rest points of a rule's mean dynamics, and draw its phase portrait."""

@@ -9,8 +9,8 @@ import tremble
 from tremble.cli.options import (
     GameFlags,
     Json,
-    Picture,
-    Report,
+    PlotFile,
+    ReportFile,
     RuleFlags,
     RunFlags,
     Scheduler,
@@ -23,7 +23,7 @@ from tremble.cli.options import (
 from tremble.cli.output import emit, progress_bar, write_plot, write_report
 from tremble.errors import TrembleError, require_known
 
-Objective = Annotated[
+ObjectiveName = Annotated[
     str, Option(metavar="NAME", help="welfare, equilibrium, gain, regret or exploitability.")
 ]
 
@@ -73,7 +73,7 @@ def compare(
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Set a parameter of every rule that has it."),
     ] = None,
-    objective: Objective = "welfare",
+    objective: ObjectiveName = "welfare",
     trials: Annotated[int, count_option("First tune each rule in this many trials.")] = 0,
     present: Annotated[
         str | None, Option(metavar="A,B,...", help="The profile that is played today.")
@@ -84,8 +84,8 @@ def compare(
         Path | None,
         output_option([".toml"], "Write a .toml that runs the best rule.", "--out", "--save-scenario"),
     ] = None,
-    picture: Picture = None,
-    report: Report = None,
+    picture: PlotFile = None,
+    report: ReportFile = None,
     as_json: Json = False,
 ) -> None:
     """Rank rules on one game, under the same budget and noise. --burn-in 0 scores the whole run, not half."""
@@ -119,7 +119,7 @@ def tune(
     source: GameFlags,
     learning: RuleFlags,
     run: RunFlags,
-    objective: Objective = "welfare",
+    objective: ObjectiveName = "welfare",
     trials: Annotated[int, count_option("Settings to try.")] = 60,
     over: Annotated[
         list[str] | None,

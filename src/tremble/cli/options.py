@@ -54,15 +54,15 @@ Plugins = Annotated[
     list[str] | None,
     Option("--plugin", metavar="FILE", help="Run this Python file, for its rules and functions."),
 ]
-Picture = Annotated[
+PlotFile = Annotated[
     Path | None, output_option(PICTURE_SUFFIXES, "Write a picture: .png, .svg or .pdf.", "--plot")
 ]
-Report = Annotated[
+ReportFile = Annotated[
     Path | None, output_option([".html"], "Write a self-contained .html report.", "--report", "--html")
 ]
 Rescale = Annotated[bool | None, Option(help="Map payoffs onto [0, 1] before the rule sees them.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
-Results = Annotated[Path | None, output_option([".nc"], "Write the results as NetCDF (.nc).")]
+ResultsFile = Annotated[Path | None, output_option([".nc"], "Write the results as NetCDF (.nc).")]
 
 
 @dataclass

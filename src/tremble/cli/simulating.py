@@ -13,9 +13,9 @@ import tremble
 from tremble.cli.options import (
     GameFlags,
     Json,
-    Picture,
+    PlotFile,
     RecordedRunFlags,
-    Results,
+    ResultsFile,
     RuleFlags,
     Scheduler,
     assignments,
@@ -36,8 +36,8 @@ def simulate(
     source: GameFlags,
     learning: RuleFlags,
     run: RecordedRunFlags,
-    out: Results = None,
-    picture: Picture = None,
+    out: ResultsFile = None,
+    picture: PlotFile = None,
     save_scenario: Annotated[
         Path | None, output_option([".toml"], "Write a .toml that repeats this run.")
     ] = None,
@@ -120,8 +120,8 @@ def sweep(
         Path | None, Option(metavar="FOLDER", help="Keep cells here as they finish, and resume from it.")
     ] = None,
     scheduler: Scheduler = None,
-    out: Results = None,
-    picture: Picture = None,
+    out: ResultsFile = None,
+    picture: PlotFile = None,
     as_json: Json = False,
 ) -> None:
     """Simulate every combination of some values. They add to a scenario's [sweep].

@@ -16,7 +16,7 @@ from tremble.report.statistics.estimates import Estimator, Ranges
 from tremble.report.statistics.intervals import Estimate, mean_of, median_time, proportion_of
 from tremble.report.statistics.mixing import Mixing, judge_mixing
 from tremble.report.statistics.selection import profile_label
-from tremble.report.statistics.settling import Recovery, recoveries
+from tremble.report.statistics.settling import RecoveryTimes, recoveries
 from tremble.results.dataset import notes_of
 
 _MEASURES = {
@@ -73,7 +73,7 @@ class Summary(Printed):
     #: Exact long-run values where they are cheap, by the name of a measure or the label of a profile.
     exact: dict[str, float]
     #: After each of the game's first changes.
-    recovery: list[Recovery] = field(default_factory=list)
+    recovery: list[RecoveryTimes] = field(default_factory=list)
     #: The condition at which runs stopped.
     until: str | None = None
     #: Whether runs went until consensus under a rule that explores, which `exact.fixation` leaves out.
@@ -122,7 +122,7 @@ class Summary(Printed):
         return Grid(list(columns), list(zip(*columns.values(), strict=True)))
 
     def _recovery_grid(self) -> Grid:
-        def cells(each: Recovery) -> tuple[str, ...]:
+        def cells(each: RecoveryTimes) -> tuple[str, ...]:
             settled = each.steps_to_settle
             return (
                 f"{each.step:,}",

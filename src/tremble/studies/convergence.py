@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Course:
+class FollowedSchedule:
     """One schedule, followed exactly, beside all else that is known of it."""
 
     curve: xr.Dataset
@@ -75,16 +75,16 @@ class Course:
         return [*page, *self.bounds.page()] if self.bounds else page
 
 
-def figure(courses: Mapping[str, Course]) -> "Figure":
-    """Each course by its label, and the better schedules."""
+def figure(schedules: Mapping[str, FollowedSchedule]) -> "Figure":
+    """Each schedule by its label, and the better schedules."""
     from tremble.report.plots.schedules import convergence_sketch
 
     curves, exponents = {}, dict[str, float | None]()
-    for label, course in courses.items():
-        curves[label] = course.curve
-        curves |= {name: curve for name, (_, curve) in course.better.items()}
-        if course.cooling:
-            exponents |= {label: course.cooling.exponent, BEST: course.cooling.best_exponent}
+    for label, followed in schedules.items():
+        curves[label] = followed.curve
+        curves |= {name: curve for name, (_, curve) in followed.better.items()}
+        if followed.cooling:
+            exponents |= {label: followed.cooling.exponent, BEST: followed.cooling.best_exponent}
     return convergence_sketch(curves, exponents).figure()
 
 
@@ -100,24 +100,24 @@ def follow(
     progress: Progress | None,
     start: Start = None,
     rescale: Rescale = False,
-) -> Course:
+) -> FollowedSchedule:
     """The curves have ``steps``, which include those to be ``listed``.
 
     ``with_better`` follows the best schedule too, and the one that is best after ``budget`` steps.
     """
     curve = convergence(game, rule, steps, start=start, rescale=rescale, progress=progress)
-    course = Course(curve, listed)
+    followed = FollowedSchedule(curve, listed)
     if isinstance(rule, Rule) and (published := analyses_of(game, rule).bounds):
-        course.bounds = published(game, rule, listed, accuracy)
+        followed.bounds = published(game, rule, listed, accuracy)
     if not curve.attrs["scheduled"] and budget is None:
-        return course
+        return followed
     try:
-        course.cooling = found = cooling(game, rule, start=start, rescale=rescale)
+        followed.cooling = found = cooling(game, rule, start=start, rescale=rescale)
     except TooLargeError as error:
         if budget is not None:
             raise
         curve.attrs["notes"] += f"\nWhether this schedule freezes play is not known. {error}"
-        return course
+        return followed
     better = {}
     if with_better:
         # The page says why, if there is no best schedule.
@@ -126,6 +126,6 @@ def follow(
         if budget is not None:
             better[f"best for {budget:,} steps"] = found.rule_for(budget, progress)
     for name, other in better.items():
-        followed = convergence(game, other, steps, start=start, rescale=rescale, progress=progress)
-        course.better[name] = other, followed
-    return course
+        curve = convergence(game, other, steps, start=start, rescale=rescale, progress=progress)
+        followed.better[name] = other, curve
+    return followed

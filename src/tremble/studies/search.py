@@ -27,7 +27,7 @@ from tremble.studies.scoring import OBJECTIVES, scored
 _MOST_FINALISTS, _MOST_UNGUIDED, _TRIALS_AT_ONCE = 5, 10, 4
 #: A search gives up once it has drawn this many times its trials, most of them refused.
 _MOST_DRAWS = 20
-Range = tuple[float, float]
+Span = tuple[float, float]
 #: The parameters for which a falling or rising schedule is searched, and not only a constant.
 _SCHEDULED = ("exploration", "temperature", "step_size")
 #: The built-in parameters that are measured in payoffs, each with its power of their unit.
@@ -37,7 +37,7 @@ _NEAREST, _TOWARDS_ZERO = decimal.Context(3), decimal.Context(3, decimal.ROUND_D
 #: Noise may fall as t^(−1/depth), where depth counts the trembles that it takes to leave the worst trap.
 _DEPTHS = {"depth 1": 1, "depth 2": 2, "depth 3": 3}
 #: The first trials of exploration: the shape, its first value, and the c of c / t that sets its last.
-_OPENINGS = (("depth 1", 0.2, 10), ("depth 1", 0.5, 2), ("depth 2", 0.5, 1), ("depth 1", 1.0, 40))
+_FIRST_TRIALS = (("depth 1", 0.2, 10), ("depth 1", 0.5, 2), ("depth 2", 0.5, 1), ("depth 1", 1.0, 40))
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def derived_seeds(seed: int) -> Seeds:
 class Search:
     game: Game
     start: Rule
-    ranges: Mapping[str, Range]
+    ranges: Mapping[str, Span]
     #: The fields of a plan, with its scaling decided.
     settings: Mapping[str, Any]
     objective: str
@@ -79,8 +79,8 @@ class Search:
         unguided = min(_MOST_UNGUIDED, (self.trials + 1) // 2)
         sampler = optuna.samplers.TPESampler(seed=seeds.sampler, n_startup_trials=unguided)
         study = optuna.create_study(direction="maximize", sampler=sampler)
-        for opening in openings(self.game, self.start, self.ranges, steps)[: (unguided + 1) // 2]:
-            study.enqueue_trial(opening)
+        for values in first_trials(self.game, self.start, self.ranges, steps)[: (unguided + 1) // 2]:
+            study.enqueue_trial(values)
         draws = _MOST_DRAWS * self.trials
         while draws and (
             wanted := min(_TRIALS_AT_ONCE if self.tried else unguided, self.trials - len(self.tried))
@@ -156,10 +156,10 @@ def searchable(rule: Rule) -> list[str]:
 def ranges_of(
     game: Game,
     rule: Rule,
-    over: Sequence[str] | Mapping[str, Range | None] | None,
+    over: Sequence[str] | Mapping[str, Span | None] | None,
     steps: int,
     unit: Callable[[], float] = lambda: 1.0,
-) -> dict[str, Range]:
+) -> dict[str, Span]:
     """``unit`` gives the width of the payoffs that the rule sees. Defaults are made for a width of 1."""
     over = searchable(rule) if over is None else [over] if isinstance(over, str) else over
     asked = over if isinstance(over, Mapping) else dict.fromkeys(over)
@@ -183,7 +183,7 @@ def ranges_of(
     return {name: ranges[name] for name in rule.parameters if name in ranges}
 
 
-def _default_range(parameter: Parameter, value: Schedule, steps: int) -> Range:
+def _default_range(parameter: Parameter, value: Schedule, steps: int) -> Span:
     allowed, present = parameter.allowed, float(value.table([0]).mean())
     if parameter.search:
         return parameter.search
@@ -197,7 +197,7 @@ def _default_range(parameter: Parameter, value: Schedule, steps: int) -> Range:
     return max(low, allowed.low), min(high, allowed.high)
 
 
-def openings(game: Game, rule: Rule, ranges: Mapping[str, Range], steps: int) -> list[dict[str, Any]]:
+def first_trials(game: Game, rule: Rule, ranges: Mapping[str, Span], steps: int) -> list[dict[str, Any]]:
     """Optuna's parameters for trials that cool as theory suggests, and leave all else as it is."""
     if "exploration" not in ranges or not _is_scheduled(rule, "exploration", ranges["exploration"]):
         return []
@@ -220,22 +220,22 @@ def openings(game: Game, rule: Rule, ranges: Mapping[str, Range], steps: int) ->
             "exploration at first": within("exploration", first),
             "exploration at last": within("exploration", (scale / steps) ** (1 / _DEPTHS[shape])),
         }
-        for shape, first, scale in _OPENINGS
+        for shape, first, scale in _FIRST_TRIALS
     ]
 
 
-def _is_scheduled(rule: Rule, name: str, span: Range) -> bool:
+def _is_scheduled(rule: Rule, name: str, span: Span) -> bool:
     parameter = rule.parameters[name]
     return name in _SCHEDULED and not (parameter.fixed or parameter.whole) and span[0] > 0
 
 
-def suggest(trial: Any, rule: Rule, ranges: Mapping[str, Range], steps: int) -> Rule:
+def suggest(trial: Any, rule: Rule, ranges: Mapping[str, Span], steps: int) -> Rule:
     """``rule`` with the values of an Optuna trial."""
     values = {name: _value(trial, rule, name, span, steps) for name, span in ranges.items()}
     return rule.replace(**values)
 
 
-def _value(trial: Any, rule: Rule, name: str, span: Range, steps: int) -> float | Schedule:
+def _value(trial: Any, rule: Rule, name: str, span: Span, steps: int) -> float | Schedule:
     low, high = span
     if rule.parameters[name].whole:
         return int(trial.suggest_int(name, math.ceil(low), math.floor(high), log=low >= 1))

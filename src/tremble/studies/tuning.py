@@ -35,7 +35,7 @@ from tremble.studies.scoring import (
     why_no_winner,
     with_needed_scaling,
 )
-from tremble.studies.search import Range, Search, derived_seeds, ranges_of, search_together
+from tremble.studies.search import Search, Span, derived_seeds, ranges_of, search_together
 
 if TYPE_CHECKING:
     from tremble.report.plots.sketch import Sketch
@@ -116,7 +116,7 @@ def tune(
     *,
     objective: str = "welfare",
     trials: int = 60,
-    over: Sequence[str] | Mapping[str, Range | None] | None = None,
+    over: Sequence[str] | Mapping[str, Span | None] | None = None,
     burn_in: int | None = None,
     client: Any = None,
     progress: Progress | None = None,

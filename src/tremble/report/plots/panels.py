@@ -206,7 +206,7 @@ def _of_runs(axes: Axes, label: str) -> None:
     axes.yaxis.set_major_formatter("{x:.0%}")
 
 
-def _climb(axes: Axes, times: xr.DataArray, last: float) -> Line2D:
+def _share_reached(axes: Axes, times: xr.DataArray, last: float) -> Line2D:
     """The share of runs whose time has come. It is NaN for those whose time never does."""
     steps = np.sort(times.dropna("run").values)
     ends = [0, *steps, last]
@@ -215,7 +215,7 @@ def _climb(axes: Axes, times: xr.DataArray, last: float) -> Line2D:
 
 def stops(axes: Axes, results: xr.Dataset) -> None:
     steps = results["stop_step"]
-    _climb(axes, steps, results.attrs["steps"] if steps.isnull().any() else float(steps.max()))
+    _share_reached(axes, steps, results.attrs["steps"] if steps.isnull().any() else float(steps.max()))
     axes.set_xlabel("step")
     _of_runs(axes, "runs that have stopped")
 
@@ -225,7 +225,7 @@ def recovery(axes: Axes, results: xr.Dataset) -> None:
     changes = times["change"].values
     spans = np.diff([*changes, results.attrs["steps"]])
     last = 1.1 * float(times.max()) + 1 if times.notnull().all() else np.inf
-    lines = [_climb(axes, times[:, k], min(span, last)) for k, span in enumerate(spans[:MOST_LINES])]
+    lines = [_share_reached(axes, times[:, k], min(span, last)) for k, span in enumerate(spans[:MOST_LINES])]
     title = "change at step" + (f"\n(first {MOST_LINES})" if len(changes) > MOST_LINES else "")
     side_legend(axes, lines, [f"{step:,}" for step in changes[:MOST_LINES]], title)
     axes.set_xlabel("steps since the change")

@@ -80,7 +80,7 @@ def as_text(time: Estimate | None) -> str:
 
 
 @dataclass(frozen=True)
-class Recovery:
+class RecoveryTimes:
     step: int
     #: The share of runs that reached an equilibrium before the next change. None if that was not checked.
     recovered: Estimate | None
@@ -99,7 +99,7 @@ def change_steps(results: xr.Dataset) -> list[int]:
     return [step for step in json.loads(recorded) if step < results.attrs["steps"]]
 
 
-def recoveries(results: xr.Dataset, most: int) -> list[Recovery]:
+def recoveries(results: xr.Dataset, most: int) -> list[RecoveryTimes]:
     """After the first ``most`` changes."""
     timed = results.get("recovery_time")
     steps = change_steps(results)
@@ -114,5 +114,5 @@ def recoveries(results: xr.Dataset, most: int) -> list[Recovery]:
             if welfare.sizes["step"] >= _FEWEST_POINTS:
                 since = welfare.assign_coords(step=welfare["step"] - step)
                 settled = time_to_settle(since) or Estimate(math.inf)
-        found.append(Recovery(step, recovered, median, settled))
+        found.append(RecoveryTimes(step, recovered, median, settled))
     return found

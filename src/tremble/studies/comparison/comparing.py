@@ -21,10 +21,10 @@ from tremble.studies.comparison.entries import (
     BEST_KNOWN,
     PRESENT,
     RANDOM,
-    Aimless,
     Entry,
-    Referee,
-    Reference,
+    FixedOrRandom,
+    ReferenceScorer,
+    ReferenceScores,
     entry_of,
 )
 from tremble.studies.comparison.ranking import Comparison, ranked
@@ -98,7 +98,7 @@ def compare(
     needed += [name for name in needed_records(game, objective) if name not in (*needed, "summary")]
     settings |= {"steps": steps, "runs": runs, "seed": seed, "burn_in": burn_in, "record": needed}
     # This rule takes any game and payoff, so an error here is in the settings, and no rule's fault.
-    checked = plan_with_needed_scaling(game, Aimless(), settings)
+    checked = plan_with_needed_scaling(game, FixedOrRandom(), settings)
     start = None if checked.method == "counts" else checked.start
     present = game.present or start if present is None else game.profile(present)
     given_best = _checked_best(game, best_known)
@@ -108,10 +108,10 @@ def compare(
         structure = Structure(game)
         plans, skipped = _planned(game, labelled, run, Scales(game, run, runner))
         no_winner = why_no_winner(structure, objective, checked.tolerance)
-        referee = Referee(structure, run | {"record": needed}, objective, runner)
-        references = {RANDOM: referee.random()}
+        scorer = ReferenceScorer(structure, run | {"record": needed}, objective, runner)
+        references = {RANDOM: scorer.random()}
         if present:
-            references[PRESENT] = referee.held(present, "the profile that is played without learning")
+            references[PRESENT] = scorer.held(present, "the profile that is played without learning")
         trials = 0 if no_winner else trials
         if trials:
             plans |= _tuned(plans, run, objective, trials, runner, progress)
@@ -132,11 +132,11 @@ def compare(
 
         entries = ranked(runner.run(list(plans.values()), keep, progress), objective)
         if isinstance(given_best, float):
-            references[BEST_KNOWN] = Reference(method="as given", welfare=Estimate(given_best))
+            references[BEST_KNOWN] = ReferenceScores(method="as given", welfare=Estimate(given_best))
         elif given_best:
-            references[BEST_KNOWN] = referee.held(given_best, "the profile given, throughout")
+            references[BEST_KNOWN] = scorer.held(given_best, "the profile given, throughout")
         else:
-            references[BEST_KNOWN] = referee.best_known(entries, references.get(PRESENT))
+            references[BEST_KNOWN] = scorer.best_known(entries, references.get(PRESENT))
         found = Comparison(
             game=game.name,
             objective=objective,

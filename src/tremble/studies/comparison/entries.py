@@ -51,7 +51,7 @@ class Scores(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reference(Scores):
+class ReferenceScores(Scores):
     #: What is played, and how that was found.
     method: str
     profile: Profile | None = None
@@ -173,10 +173,10 @@ def _best_ending(results: xr.Dataset) -> Profile | None:
     return tuple(results["final_actions"].values[results["mean_welfare"].values.argmax()].tolist())
 
 
-class Aimless(Rule):
+class FixedOrRandom(Rule):
     """Plays its usual action whenever it can, or a uniform one, whatever it is paid."""
 
-    name = "aimless"
+    name = "fixed-or-random"
     parameters = {
         "exploration": Parameter(0, UNIT, "chance of a uniform action"),
         "usual": Parameter(0, NON_NEGATIVE, "its usual action", whole=True),
@@ -192,8 +192,8 @@ class Aimless(Rule):
         pass
 
 
-class Referee:
-    """Scores them as the rules are scored, even in games that change and on plants with a state."""
+class ReferenceScorer:
+    """Scores random play and fixed profiles as rules are scored, so that a game may change or keep a state."""
 
     def __init__(
         self, structure: Structure, settings: Mapping[str, Any], objective: str, runner: Runner
@@ -207,16 +207,16 @@ class Referee:
 
     def _reference(
         self, method: str, profile: Profile | None, objective: str, /, **changes: Any
-    ) -> Reference:
-        rule = Aimless(1) if profile is None else Aimless(0, profile)
+    ) -> ReferenceScores:
+        rule = FixedOrRandom(1) if profile is None else FixedOrRandom(0, profile)
         plan = make_plan(self._game, rule, **self._settings | changes)
         results = with_measures(self._runner.run_one(plan), self._structure, objective)
         if profile and self._game.can_be_probed and all_agree(results["mean_welfare"]):
             # Nothing was left to chance, and a single run gets no interval.
             results = results.isel(run=[0])
-        return Reference(method=method, profile=profile, **scores_of(Estimates(self._game, results)))
+        return ReferenceScores(method=method, profile=profile, **scores_of(Estimates(self._game, results)))
 
-    def random(self) -> Reference:
+    def random(self) -> ReferenceScores:
         method = "every player draws its action anew at each step"
         if not (self._static and self._game.in_python and not self._structure.listed):
             return self._reference(method, None, self._objective, **self._counted)
@@ -224,11 +224,11 @@ class Referee:
         steps = min(self._settings["steps"], _MOST_CALLS // self._settings["runs"] + 1)
         return self._reference(method, None, "welfare", steps=steps, burn_in=0, record="welfare", every=None)
 
-    def held(self, profile: Profile, method: str) -> Reference:
+    def held(self, profile: Profile, method: str) -> ReferenceScores:
         once = {"steps": 2, "runs": 1, "burn_in": 0, "every": 1} if self._static else {}
         return self._reference(method, profile, self._objective, **once)
 
-    def best_known(self, entries: Sequence[Entry], present: Reference | None) -> Reference:
+    def best_known(self, entries: Sequence[Entry], present: ReferenceScores | None) -> ReferenceScores:
         """A profile of highest welfare if one can be found, and never less than a rule or ``present`` got."""
         game = self._game.original
         if self._structure.listed:
@@ -236,19 +236,19 @@ class Referee:
             [profile] = profiles_at(game, [welfare.argmax()])
             return self.held(profile, "the best of all profiles")
         leader = max(entries, key=lambda entry: entry.welfare.value)
-        best = Reference(method=f"what {leader.label} reached here", welfare=leader.welfare)
+        best = ReferenceScores(method=f"what {leader.label} reached here", welfare=leader.welfare)
         if present and present.welfare.value > best.welfare.value:
             best = replace(present, method="the present setting")
         starts = [*(entry.best_ending for entry in entries), present and present.profile]
         if self._static and any(starts):
-            profile = _climbed(game, [start for start in starts if start])
+            profile = _local_optimum(game, [start for start in starts if start])
             found = self.held(profile, "a local search from the best profile at hand")
             if found.welfare.value >= best.welfare.value - ROUNDING * abs(best.welfare.value):
                 return found
         return replace(best, independent=False)
 
 
-def _climbed(game: Game, starts: list[Profile]) -> Profile:
+def _local_optimum(game: Game, starts: list[Profile]) -> Profile:
     """Each player in turn takes the action of highest welfare, until none moves or the budget is spent."""
     profiles = np.array(starts)
     welfare = game.evaluate(profiles).sum(axis=1)

@@ -16,7 +16,7 @@ from tremble.report.plots.sketch import Sketch
 from tremble.report.statistics import settling
 from tremble.report.statistics.intervals import ONE_SIDE, ROUNDING, Estimate, surely_positive
 from tremble.results.average_play import MEASURES
-from tremble.studies.comparison.entries import BEST_KNOWN, PRESENT, RANDOM, Entry, Reference, Scores
+from tremble.studies.comparison.entries import BEST_KNOWN, PRESENT, RANDOM, Entry, ReferenceScores, Scores
 from tremble.studies.figures import comparison_sketch
 from tremble.studies.scoring import NO_EQUILIBRIUM, OBJECTIVES
 
@@ -63,7 +63,7 @@ class Comparison(Printed):
     #: How the game was read from its file.
     notes: tuple[str, ...]
     #: What to judge the rules against: ``random``, ``best known``, and ``present`` if there is one.
-    references: dict[str, Reference]
+    references: dict[str, ReferenceScores]
     #: Whether the game is known to have the same welfare at every profile.
     welfare_is_constant: bool
     #: What welfare measures, such as "power", if the game says.
@@ -203,7 +203,7 @@ class Comparison(Printed):
         tables = [_welfare_table(self), _play_table(self)]
         parts: Page = [
             Heading(f"{len(self.entries)} rules on {self.game}"),
-            self.verdict + _standing(self),
+            self.verdict + _welfare_of_the_winner(self),
             *map(Caution, _cautions_on_the_winner(self)),
             f"{settings['runs']:,} runs of {settings['steps']:,} steps, averaged from step "
             f"{settings['burn_in']:,}{noise}, seed {settings['seed']}.{tuned} Scores are in the game's own "
@@ -252,7 +252,7 @@ def _percent(share: Estimate | None, sign: str = "") -> str:
     return f"{100 * share.value:{sign}{'.2g' if 0 < abs(share.value) < 0.001 and sign else ',.1f'}}%"
 
 
-def _standing(found: Comparison) -> str:
+def _welfare_of_the_winner(found: Comparison) -> str:
     if found.best is None or found.objective != "welfare":
         return ""
     change, share = found.against_present(found.best), found.share_of_gap(found.best)

@@ -17,7 +17,7 @@ from tremble.rules import Rule
 from tremble.rules.intervals import ANY
 from tremble.rules.schedules import Setting
 from tremble.rules.wrappers.base import unwrapped
-from tremble.studies.comparison.entries import Aimless
+from tremble.studies.comparison.entries import FixedOrRandom
 from tremble.studies.runner import Runner
 
 _MOST_PAYOFFS, _MOST_PROFILES, _MOMENTS = 1_000_000, 512, 32
@@ -79,7 +79,7 @@ class Scales:
         game, steps = self._game, self._settings["steps"]
         if not game.can_be_probed:
             run = {"steps": min(steps, _MOMENTS), "runs": self._settings["runs"], "seed": 0}
-            plan = make_plan(game, Aimless(1), **run, record="measurements")
+            plan = make_plan(game, FixedOrRandom(1), **run, record="measurements")
             return self._runner.run_one(plan)["measurements"].values
         if game.has_at_most(_MOST_PROFILES) and not game.timed:
             return game.table().payoffs

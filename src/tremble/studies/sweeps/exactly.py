@@ -17,9 +17,9 @@ from tremble.exact.waiting import waiting_time
 from tremble.games import Game
 from tremble.model.run import Run
 from tremble.rules.groups import Rules, rules_in
-from tremble.studies.sweeps.grid import Axes, for_each_cell, labels_of
+from tremble.studies.sweeps.grid import SweptValues, for_each_cell, labels_of
 
-Answer = TypeVar("Answer")
+Found = TypeVar("Found")
 _NOTHING_STABLE: tuple[str, bool, dict[str, float]] = ("", False, {})
 #: Each of the keywords of `sweep`, as it is when it is not given.
 _UNSET = dataclasses.asdict(Run()) | {
@@ -32,7 +32,7 @@ _UNSET = dataclasses.asdict(Run()) | {
 
 
 def exact_sweep(
-    game: Any, rule: Any, axes: Axes, settings: Mapping[str, Any], progress: Progress | None
+    game: Any, rule: Any, axes: SweptValues, settings: Mapping[str, Any], progress: Progress | None
 ) -> xr.Dataset:
     if "noise" in axes:
         raise TrembleError("Exact answers are for payoffs without noise, so noise cannot be swept.")
@@ -42,8 +42,8 @@ def exact_sweep(
     names: set[str] = set()
     errors: list[str] = []
 
-    def in_each_cell(ask: Callable[[Game, Rules], Answer], missing: Answer) -> list[Answer]:
-        def answer(made: Game, rules: Rules, *_: object) -> Answer:
+    def in_each_cell(ask: Callable[[Game, Rules], Found], missing: Found) -> list[Found]:
+        def answer(made: Game, rules: Rules, *_: object) -> Found:
             names.add(made.name)
             return ask(made, rules)
 

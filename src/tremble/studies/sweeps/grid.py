@@ -21,11 +21,11 @@ from tremble.rules.groups import Rules, rules_in, with_values
 from tremble.studies.runner import failure_text
 
 #: Each swept name, with its values.
-Axes = dict[str, list[Any]]
+SweptValues = dict[str, list[Any]]
 Done = TypeVar("Done")
 
 
-def checked_axes(over: Mapping[str, Iterable[Any]]) -> Axes:
+def checked_axes(over: Mapping[str, Iterable[Any]]) -> SweptValues:
     if not isinstance(over, Mapping) or not over:
         raise TrembleError("Name something to sweep, such as over={'exploration': [0.1, 0.01]}.")
     axes = {}
@@ -62,7 +62,7 @@ def labels_of(name: str, values: list[Any]) -> list[Any]:
     return labels
 
 
-def plan_cells(game: Any, rule: Any, axes: Axes, settings: Mapping[str, Any]) -> Iterator[Plan | str]:
+def plan_cells(game: Any, rule: Any, axes: SweptValues, settings: Mapping[str, Any]) -> Iterator[Plan | str]:
     """Each cell's plan, or why it has none, with the last name changing fastest."""
 
     def planned(made: Game, rules: Rules, chosen: dict[str, Any], make: Callable[[], Game]) -> Plan:
@@ -74,7 +74,10 @@ def plan_cells(game: Any, rule: Any, axes: Axes, settings: Mapping[str, Any]) ->
 
 
 def for_each_cell(
-    game: Any, rule: Any, axes: Axes, work: Callable[[Game, Rules, dict[str, Any], Callable[[], Game]], Done]
+    game: Any,
+    rule: Any,
+    axes: SweptValues,
+    work: Callable[[Game, Rules, dict[str, Any], Callable[[], Game]], Done],
 ) -> Iterator[Done | str]:
     """``work(game, rules, the cell's values, what made the game)`` for each cell, or why it failed."""
     make_game, of_game = _game_maker(game)
