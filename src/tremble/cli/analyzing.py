@@ -67,7 +67,7 @@ def converge(
     steps: Annotated[str, Option(metavar="N,...", help="The last step, or the steps to report.")] = "10000",
     p_series: Annotated[
         str | None,
-        Option("--p-series", "--p", metavar="P,...", help="Compare these p-series, such as 0.25,0.5,1."),
+        Option(metavar="P,...", help="Compare these p-series, such as 0.25,0.5,1."),
     ] = None,
     budget: Annotated[
         int | None, count_option("Also search for the schedule that is best after this many steps.")

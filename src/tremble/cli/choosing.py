@@ -63,7 +63,6 @@ def compare(
         list[str] | None,
         Option(
             "--rule",
-            "--rules",
             metavar="NAME",
             help="A rule, several between commas, or NAME:PARAMETER=VALUE;... [default: all that do not "
             "watch other players]",
@@ -82,7 +81,7 @@ def compare(
     scheduler: Scheduler = None,
     out: Annotated[
         Path | None,
-        output_option([".toml"], "Write a .toml that runs the best rule.", "--out", "--save-scenario"),
+        output_option([".toml"], "Write a .toml that runs the best rule."),
     ] = None,
     picture: PlotFile = None,
     report: ReportFile = None,
@@ -127,7 +126,7 @@ def tune(
     ] = None,
     out: Annotated[
         Path | None,
-        output_option([".toml"], "Write a .toml that repeats the score.", "--out", "--save-scenario"),
+        output_option([".toml"], "Write a .toml that repeats the score."),
     ] = None,
     scheduler: Scheduler = None,
     as_json: Json = False,

@@ -58,7 +58,7 @@ PlotFile = Annotated[
     Path | None, output_option(PICTURE_SUFFIXES, "Write a picture: .png, .svg or .pdf.", "--plot")
 ]
 ReportFile = Annotated[
-    Path | None, output_option([".html"], "Write a self-contained .html report.", "--report", "--html")
+    Path | None, output_option([".html"], "Write a self-contained .html report.", "--report")
 ]
 Rescale = Annotated[bool | None, Option(help="Map payoffs onto [0, 1] before the rule sees them.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]

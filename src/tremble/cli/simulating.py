@@ -88,7 +88,7 @@ def _keep_partial(results: Any, out: Path | None) -> None:
 def plot(
     files: Annotated[list[Path], Argument(help="Results, checkpoints or stores. Several go side by side.")],
     out: Annotated[
-        Path | None, Option("--out", "--plot", metavar="FILE", help=".png, .svg or .pdf. [default: FILE.png]")
+        Path | None, Option(metavar="FILE", help=".png, .svg or .pdf. [default: FILE.png]")
     ] = None,
     panels: Annotated[
         str | None,
