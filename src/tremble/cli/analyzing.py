@@ -100,7 +100,8 @@ def converge(
     if budget is not None:
         shown = sorted({*shown, whole_number("--budget", budget, 1, 10**15)})
     grid = sorted({*shown, *(checked_steps(max(*shown, 1)) if picture else [])})
-    game, page = scenario.game, Page()
+    game = scenario.game
+    page = Page()
     if bounds_only:
         published = [exact.published_bounds(game, rule, shown, accuracy) for rule in rules.values()]
         for rule, bounds in zip(rules.values(), published, strict=True):
@@ -148,13 +149,15 @@ def reproduce(
         "calvano2020": calvano2020.reproduce,
     }
     require_known("work", [work], works)
-    runs, seed = whole_number("runs", runs, 10), whole_number("seed", seed, 0, 2**62)
+    runs = whole_number("runs", runs, 10)
+    seed = whole_number("seed", seed, 0, 2**62)
     folder = out or Path(work)
     make_folder(folder)
     check_writable(folder / "index.html")
     with progress_bar("Reproducing") as progress:
         found = works[work](runs, seed, progress)
-    page, pictures = found.page(), [picture for part in found.parts for picture in part.pictures]
+    page = found.page()
+    pictures = [picture for part in found.parts for picture in part.pictures]
     for part in pictures:
         save_figure(part.figure, folder / f"{part.name}.png")
     write_report(page, folder / "index.html")

@@ -175,7 +175,8 @@ class Analysis(Printed):
     def _verdict(self) -> Page:
         if self.stability is None:
             return []
-        outcomes, stable = self.outcomes, self.stability.stable_outcomes
+        outcomes = self.outcomes
+        stable = self.stability.stable_outcomes
         page: Page = [f"{self.stability.verdict}: {outcomes.listed(outcomes.at(stable))}."]
         if not self._on_counts and not self.structure.equilibria:
             page.append("The game has no pure equilibrium.")
@@ -184,9 +185,11 @@ class Analysis(Printed):
         return [*page, *self.stability.remarks()]
 
     def _shares(self) -> Grid:
-        logs, outcomes = self._log_shares(), self.outcomes
+        logs = self._log_shares()
+        outcomes = self.outcomes
         likeliest = np.max(list(logs.values()), axis=0)
-        shown, title = largest(likeliest, MOST_ROWS), cut_title("Profile", len(outcomes))
+        shown = largest(likeliest, MOST_ROWS)
+        title = cut_title("Profile", len(outcomes))
         if self._on_counts:
             shown = shown[likeliest[shown] > -np.inf]
             title = cut_title("Counts", int(np.sum(likeliest > -np.inf)))
@@ -208,7 +211,8 @@ class Analysis(Printed):
         return [*found.reasons(), f"Method: {found.method}.{size}"]
 
     def _times(self) -> Page:
-        reach, name = self.log_time_to_equilibrium, self.game.profile_text
+        reach = self.log_time_to_equilibrium
+        name = self.game.profile_text
         page: Page = []
         if reach is not None and not self.outcomes.gains.all():
             page.append(
@@ -235,7 +239,8 @@ class Analysis(Printed):
         return [Heading("At this rate"), *page] if page else []
 
     def _theorems(self, every: bool) -> Page:
-        theorems, own = self.theorems(), {kind.name for kind in self.kinds}
+        theorems = self.theorems()
+        own = {kind.name for kind in self.kinds}
         rows = [
             (row["rule"], row["conclusion"], yes_no(row["applies"]), row["evidence"])
             for row in theorems

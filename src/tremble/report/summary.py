@@ -151,7 +151,8 @@ def _measures(results: xr.Dataset, estimator: Estimator) -> dict[str, Estimate]:
     }
     if "stop_step" in results:
         steps = results["stop_step"].values
-        found["stopped"], found["stop_step"] = proportion_of(~np.isnan(steps)), median_time(steps)
+        found["stopped"] = proportion_of(~np.isnan(steps))
+        found["stop_step"] = median_time(steps)
         # A mean without the runs that are still waiting would be too low.
         found["mean_stop_step"] = None if np.isnan(steps).any() else mean_of(steps, 0)
     return {name: estimate for name in _MEASURES if (estimate := found.get(name))}
@@ -167,7 +168,8 @@ def _shown_profiles(results: xr.Dataset, law: Floats | None) -> list[int]:
 def top_profiles(results: xr.Dataset, law: Floats | None = None) -> list[tuple[str, Estimate]]:
     if "occupancy" not in results:
         return []
-    shares, estimator = results["occupancy"].values.reshape(results.sizes["run"], -1), Estimator.of(results)
+    shares = results["occupancy"].values.reshape(results.sizes["run"], -1)
+    estimator = Estimator.of(results)
     return [
         (profile_label(results, index), estimator.mean("occupancy", shares[:, index]))
         for index in _shown_profiles(results, law)
@@ -177,7 +179,8 @@ def top_profiles(results: xr.Dataset, law: Floats | None = None) -> list[tuple[s
 def mean_loads(results: xr.Dataset) -> list[tuple[str, Estimate]]:
     if "mean_load" not in results:
         return []
-    loads, estimator = results["mean_load"], Estimator.of(results)
+    loads = results["mean_load"]
+    estimator = Estimator.of(results)
     return [
         (str(name), estimator.mean("mean_load", runs))
         for name, runs in zip(loads["resource"].values, loads.values.T, strict=True)
@@ -191,7 +194,8 @@ def _explores(described: dict[str, Any] | list[dict[str, Any]]) -> bool:
 
 def summarize(results: xr.Dataset, ranges: Ranges, long_run: LongRun | None) -> Summary:
     """The summary of `one_simulation`, with what `tremble.summarize` has found out about its game."""
-    law, exact = None, {}
+    law = None
+    exact = {}
     if long_run:
         law = long_run.law
         shares = {profile_label(results, k): float(law.flat[k]) for k in _shown_profiles(results, law)}

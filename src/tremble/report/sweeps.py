@@ -44,12 +44,15 @@ def swept_names(results: xr.Dataset) -> list[str]:
 
 
 def cells_of(results: xr.Dataset) -> list[Cell]:
-    names, errors = swept_names(results), results["error"].values.ravel().tolist()
+    names = swept_names(results)
+    errors = results["error"].values.ravel().tolist()
     if "run" not in results.dims or not SCORES.keys() & results.keys():
         raise TrembleError("This part of a sweep has no scores to show. Keep the axis run and mean_welfare.")
     variables, steps = counted_part(results.transpose(*names, "run", ...))
-    game, cells = recorded_game(results), []
-    ranges, random = recorded_ranges(game), random_ranges(game)
+    game = recorded_game(results)
+    cells = []
+    ranges = recorded_ranges(game)
+    random = random_ranges(game)
     combinations = itertools.product(*(results[name].values.tolist() for name in names))
     for place, values, error in zip(np.ndindex(results["error"].shape), combinations, errors, strict=True):
         # A cell lacks what is wholly NaN, and is padded with NaN to the largest game's profiles.
@@ -95,7 +98,8 @@ def sweep_facts(results: xr.Dataset) -> dict[str, Any]:
 
 
 def sweep_page(results: xr.Dataset) -> Page:
-    cells, attrs = cells_of(results), results.attrs
+    cells = cells_of(results)
+    attrs = results.attrs
     rows = []
     for cell in cells[:_MOST_ROWS]:
         scores = ["failed" if cell.error else score.compact for score in cell.scores.values()]
@@ -143,7 +147,8 @@ def map_facts(results: xr.Dataset) -> dict[str, Any]:
 
 
 def map_page(results: xr.Dataset) -> Page:
-    names, cells = json.loads(results.attrs["swept"]), map_facts(results)["cells"]
+    names = json.loads(results.attrs["swept"])
+    cells = map_facts(results)["cells"]
     rows = [
         [
             *(f"{cell[name]:g}" if isinstance(cell[name], float) else str(cell[name]) for name in names),

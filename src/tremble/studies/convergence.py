@@ -79,7 +79,8 @@ def figure(schedules: Mapping[str, FollowedSchedule]) -> "Figure":
     """Each schedule by its label, and the better schedules."""
     from tremble.report.plots.schedules import convergence_sketch
 
-    curves, exponents = {}, dict[str, float | None]()
+    curves = {}
+    exponents = dict[str, float | None]()
     for label, followed in schedules.items():
         curves[label] = followed.curve
         curves |= {name: curve for name, (_, curve) in followed.better.items()}

@@ -98,7 +98,8 @@ def _cut_outliers(axes: Axes, kept: tuple[float, float], value: Floats, low: Flo
 def _draw_curves(found: Comparison, axes: Axes) -> None:
     leaders = found.entries[:_MOST_CURVES]
     # Grey marks baselines.
-    colours, dashes = itertools.cycle(palette(beside_grey=True)), itertools.cycle(_DASHES)
+    colours = itertools.cycle(palette(beside_grey=True))
+    dashes = itertools.cycle(_DASHES)
     for entry in leaders:
         colour, dash = (next(colours), "-") if entry.payoff_based else ("grey", next(dashes))
         axes.plot(*_smoothed(entry.curve), color=colour, linestyle=dash, linewidth=1.2)
@@ -150,7 +151,8 @@ def _score_axis(axes: Axes, found: Tuning) -> None:
 
 
 def _draw_trials(axes: Axes, found: Tuning) -> None:
-    scores, sign = np.array([score for _, score in found.trials]), OBJECTIVES[found.objective].sign
+    scores = np.array([score for _, score in found.trials])
+    sign = OBJECTIVES[found.objective].sign
     trials = np.arange(1, len(scores) + 1)
     axes.plot(trials, scores, ".", label="trial")
     axes.step(trials, sign * np.fmax.accumulate(sign * scores), where="post", label="best so far")

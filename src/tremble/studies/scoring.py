@@ -35,7 +35,9 @@ _WITHIN_THEOREMS = (
 )
 #: A rule has stopped if this share of players keeps to one action through the last quarter of a run.
 _STILL_SHARE = 0.9
-_FEWEST_STEPS, _PLAYERS_WANTED, _MOST_RECORDED = 100, 100, 20_000_000
+_FEWEST_STEPS = 100
+_PLAYERS_WANTED = 100
+_MOST_RECORDED = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class Estimates:
     """The objectives' means over one simulation's runs. What was not recorded is NaN."""
 
     def __init__(self, game: Game, results: xr.Dataset) -> None:
-        self._results, self._estimator = results, Estimator.of(results, ranges_in(game))
+        self._results = results
+        self._estimator = Estimator.of(results, ranges_in(game))
 
     def _samples(self, objective: str) -> tuple[str, Any]:
         name = OBJECTIVES[objective].variable

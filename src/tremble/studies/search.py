@@ -24,7 +24,9 @@ from tremble.rules.schedules import Geometric, Power, Schedule, Setting
 from tremble.studies.runner import Runner
 from tremble.studies.scoring import OBJECTIVES, scored
 
-_MOST_FINALISTS, _MOST_UNGUIDED, _TRIALS_AT_ONCE = 5, 10, 4
+_MOST_FINALISTS = 5
+_MOST_UNGUIDED = 10
+_TRIALS_AT_ONCE = 4
 #: A search gives up once it has drawn this many times its trials, most of them refused.
 _MOST_DRAWS = 20
 Span = tuple[float, float]
@@ -33,7 +35,8 @@ _SCHEDULED = ("exploration", "temperature", "step_size")
 #: The built-in parameters that are measured in payoffs, each with its power of their unit.
 _IN_PAYOFFS = {"temperature": 1, "margin": 1, "selection": -1}
 #: Three digits are all that a search can resolve, and they make a readable scenario.
-_NEAREST, _TOWARDS_ZERO = decimal.Context(3), decimal.Context(3, decimal.ROUND_DOWN)
+_NEAREST = decimal.Context(3)
+_TOWARDS_ZERO = decimal.Context(3, decimal.ROUND_DOWN)
 #: Noise may fall as t^(−1/depth), where depth counts the trembles that it takes to leave the worst trap.
 _DEPTHS = {"depth 1": 1, "depth 2": 2, "depth 3": 3}
 #: The first trials of exploration: the shape, its first value, and the c of c / t that sets its last.
@@ -75,19 +78,21 @@ class Search:
 
     def rounds(self, optuna: Any) -> Generator[list[Plan], list[float], Rule]:
         """Yields plans, is sent their scores, and returns the best rule, which may be ``start``."""
-        sign, seeds, steps = OBJECTIVES[self.objective].sign, derived_seeds(self.seed), self.settings["steps"]
+        sign = OBJECTIVES[self.objective].sign
+        seeds = derived_seeds(self.seed)
+        steps = self.settings["steps"]
         unguided = min(_MOST_UNGUIDED, (self.trials + 1) // 2)
         sampler = optuna.samplers.TPESampler(seed=seeds.sampler, n_startup_trials=unguided)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         for values in first_trials(self.game, self.start, self.ranges, steps)[: (unguided + 1) // 2]:
             study.enqueue_trial(values)
         draws = _MOST_DRAWS * self.trials
-        while draws and (
-            wanted := min(_TRIALS_AT_ONCE if self.tried else unguided, self.trials - len(self.tried))
-        ):
+        while draws and len(self.tried) < self.trials:
+            wanted = min(_TRIALS_AT_ONCE if self.tried else unguided, self.trials - len(self.tried))
             asked: list[tuple[Any, Rule, Plan]] = []
             while draws and len(asked) < wanted:
-                trial, draws = study.ask(), draws - 1
+                trial = study.ask()
+                draws -= 1
                 try:
                     rule = suggest(trial, self.start, self.ranges, steps)
                     # All trials share one seed, so that their differences are due to the parameters.
@@ -111,8 +116,10 @@ class Search:
 
 def search_together(searches: Sequence[Search], runner: Runner, progress: Progress | None) -> list[Rule]:
     """Each search's best rule. They have one game and objective, and their rounds are played side by side."""
-    game, objective = searches[0].game, searches[0].objective
-    played, total = 0, sum(each.trials + each.finalists + 1 for each in searches)
+    game = searches[0].game
+    objective = searches[0].objective
+    played = 0
+    total = sum(each.trials + each.finalists + 1 for each in searches)
 
     def score(_: int, results: xr.Dataset) -> float:
         nonlocal played
@@ -165,7 +172,8 @@ def ranges_of(
     asked = over if isinstance(over, Mapping) else dict.fromkeys(over)
     if not asked:
         raise TrembleError(f"{rule.name} has no parameters to tune.")
-    values, ranges = rule.bind(Setting.of(game.actions)), {}
+    values = rule.bind(Setting.of(game.actions))
+    ranges = {}
     for name, span in asked.items():
         require_known(f"{rule.name} parameter", [name], rule.parameters)
         parameter = rule.parameters[name]
@@ -184,7 +192,8 @@ def ranges_of(
 
 
 def _default_range(parameter: Parameter, value: Schedule, steps: int) -> Span:
-    allowed, present = parameter.allowed, float(value.table([0]).mean())
+    allowed = parameter.allowed
+    present = float(value.table([0]).mean())
     if parameter.search:
         return parameter.search
     if parameter.whole:
@@ -246,7 +255,8 @@ def _value(trial: Any, rule: Rule, name: str, span: Span, steps: int) -> float |
 
     if not _is_scheduled(rule, name, span):
         return number(name)
-    first, last = number(f"{name} at first"), number(f"{name} at last")
+    first = number(f"{name} at first")
+    last = number(f"{name} at last")
     shape = trial.suggest_categorical(f"{name} shape", ["geometric", "power", "constant", *_DEPTHS])
     # Rounding lowers the schedule by up to 2%, and it must still end within the range.
     if shape in _DEPTHS and first > (end := max(last, 1.03 * low)):

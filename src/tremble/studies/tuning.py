@@ -75,7 +75,8 @@ class Tuning(Printed):
         return {"game": self.scenario.game.name, **super().describe(), **search}
 
     def page(self) -> Page:
-        settings, game = self.scenario.settings, self.scenario.game
+        settings = self.scenario.settings
+        game = self.scenario.game
         columns = ["", OBJECTIVES[self.objective].words.capitalize(), "95% interval"]
         scores = {"Tuned": self.score, "Before tuning": self.baseline}
         rows = [[name, *score.cells] for name, score in scores.items()]
@@ -89,7 +90,8 @@ class Tuning(Printed):
         outcome = "Nothing that was tried beat the values that the search began from."
         search = f"The best of {len(self.trials)} trials, from seed {self.seed}. It is scored"
         if self.no_winner:
-            outcome, search = f"There is nothing to tune: {self.no_winner}.", "The values given are scored"
+            outcome = f"There is nothing to tune: {self.no_winner}."
+            search = "The values given are scored"
         return [
             Heading(f"{self.rule.name} tuned for {game.name}{kind}"),
             *([] if improved else [outcome]),
@@ -131,20 +133,25 @@ def tune(
     """
     goal = checked_objective(objective)
     require_whole_runs(settings)
-    start, steps, trials = as_rule(rule), whole_number("steps", steps, 2), whole_number("trials", trials, 1)
+    start = as_rule(rule)
+    steps = whole_number("steps", steps, 2)
+    trials = whole_number("trials", trials, 1)
     seed = draw_seed() if seed is None else whole_number("seed", seed, 0)
     burn_in = steps - max(1, steps // 20) if burn_in is None else burn_in
     record = recording(settings.get("record"), *needed_records(require_game(game), objective))
     settings |= {"steps": steps, "runs": runs, "burn_in": burn_in, "record": record}
-    engine, settings = settings, plan_settings(with_needed_scaling(game, start, settings))
+    threads = settings.get("threads")
+    device = settings.get("device", "cpu")
+    settings = plan_settings(with_needed_scaling(game, start, settings))
     # This seed is recorded in results, so like a drawn one it must fit NetCDF-3.
     kept: dict[str, Any] = settings | {"seed": derived_seeds(seed).fresh % 2**31}
 
-    with Runner(client, engine.get("threads"), engine.get("device", "cpu")) as runner:
+    with Runner(client, threads, device) as runner:
         scales = Scales(game, settings, runner)
         ranges = ranges_of(game, start, over, steps, lambda: 1.0 if settings["rescale"] else scales.unit)
         search = Search(game, start, ranges, settings, objective, trials, seed)
-        structure, tolerance = Structure(game), float(settings.get("tolerance", 0))
+        structure = Structure(game)
+        tolerance = float(settings.get("tolerance", 0))
         # Welfare alone is no reason to ask a black box about profiles that nobody plays.
         may_list = objective != "welfare" or not game.in_python
         no_winner = why_no_winner(structure, objective, tolerance) if may_list else None
@@ -152,7 +159,8 @@ def tune(
         plans = [make_plan(game, each, **kept) for each in ([start] if best is start else [best, start])]
         played = runner.run(plans, lambda _, results: scored(game, results, objective))
         stopped = stopped_exploring(runner, plans[0])
-    fresh, before = played[0], played[-1]
+    fresh = played[0]
+    before = played[-1]
     notes = fresh.attrs["notes"].splitlines()
     if may_list and objective != "equilibrium" and lacks_equilibrium(structure, tolerance):
         notes.append(NO_EQUILIBRIUM)

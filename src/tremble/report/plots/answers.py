@@ -164,9 +164,11 @@ def _stability(found: Stability) -> Sketch:
 
 @sketch_of.register
 def _cooling(found: Cooling) -> Sketch:
-    curves, exponents = {"this schedule": found._curve()}, {"this schedule": found.exponent}
+    curves = {"this schedule": found._curve()}
+    exponents = {"this schedule": found.exponent}
     try:
-        curves[BEST], exponents[BEST] = found._curve(best=True), found.best_exponent
+        curves[BEST] = found._curve(best=True)
+        exponents[BEST] = found.best_exponent
     except TrembleError as error:
         return convergence_sketch(curves, exponents, f"The best schedule is not drawn. {error}")
     return convergence_sketch(curves, exponents)

@@ -86,7 +86,8 @@ class ShownFigure(Figure):
             )
         if wanted - self._looked_up:
             families, missing = _fallbacks(wanted)
-            self._looked_up, self._missing = frozenset(wanted), frozenset(missing)
+            self._looked_up = frozenset(wanted)
+            self._missing = frozenset(missing)
             for text in texts:
                 text.set_fontfamily([*text.get_fontfamily(), *families])
 
@@ -254,7 +255,8 @@ def move_legend(panels: Sequence[Axes]) -> None:
         legend.remove()
     if legends:
         first = legends[0]
-        labels, title = [text.get_text() for text in first.texts], first.get_title().get_text()
+        labels = [text.get_text() for text in first.texts]
+        title = first.get_title().get_text()
         panels[-1].legend(list(filter(None, first.legend_handles)), labels, title=title or None, **_BESIDE)
 
 
@@ -282,7 +284,8 @@ def without_outliers(values: Any) -> tuple[float, float]:
         return np.nan, np.nan
     for dropped in range(len(kept) // 4, 0, -1):
         for below in range(dropped + 1):
-            low, high = kept[below], kept[below - dropped - 1]
+            low = kept[below]
+            high = kept[below - dropped - 1]
             gap_below = low - kept[below - 1] if below else np.inf
             gap_above = kept[below - dropped] - high if below < dropped else np.inf
             if min(gap_below, gap_above) > 2 * (high - low):

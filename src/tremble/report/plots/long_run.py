@@ -21,7 +21,8 @@ from tremble.report.plots.populations import draw_law
 from tremble.report.plots.sketch import Draw, Sketch
 
 _SHARE = "long-run share of time"
-_MOST_NODES, _MOST_LEVELS = 20, 4
+_MOST_NODES = 20
+_MOST_LEVELS = 4
 _OUTLINE = "#7a8494"
 
 
@@ -37,9 +38,11 @@ def long_run_sketch(
         label = f"share of time {next(iter(rows))}" if len(rows) == 1 else _SHARE
         draw_largest(axes, lambda k: short(outcomes.name(*outcomes.at([k]))), rows, label, outcomes.noun)
 
-    panels: dict[str, Draw] = {} if on_counts else {"shares": partial(draw_bars, rows=laws)}
-    for heading, law in laws.items() if on_counts else ():
-        if stability is not None and heading == stability.limit_words:
+    panels: dict[str, Draw] = {}
+    for heading, law in laws.items():
+        if not on_counts:
+            panels["shares"] = partial(draw_bars, rows=laws)
+        elif stability is not None and heading == stability.limit_words:
             panels["limit"] = partial(draw_bars, rows={heading: law})
         else:
             name = heading.removeprefix("in ") if "class" in heading else "shares"
@@ -87,7 +90,8 @@ def _places(tree: Tree) -> dict[int, Floats]:
     into: dict[int, list[int]] = {}
     for step in tree.steps:
         into.setdefault(step.target, []).append(step.source)
-    depth, waiting = {tree.root: 0}, [tree.root]
+    depth = {tree.root: 0}
+    waiting = [tree.root]
     for node in waiting:
         room = _MOST_NODES - len(depth) if depth[node] < _MOST_LEVELS else 0
         for child in into.get(node, [])[:room]:
@@ -121,7 +125,8 @@ def draw_tree(axes: Axes, tree: Tree, labels: Sequence[str], stable: Sequence[in
         boxes[node] = axes.text(x, y, texts[node], bbox=box, color="black", **style).get_bbox_patch()
     for step in tree.steps:
         if step.source in places:
-            tail, head = places[step.source], places[step.target]
+            tail = places[step.source]
+            head = places[step.target]
             ends = {"patchA": boxes[step.source], "patchB": boxes[step.target]}
             axes.annotate(
                 "", tuple(head), tuple(tail), arrowprops={"arrowstyle": "-|>", "color": _OUTLINE, **ends}

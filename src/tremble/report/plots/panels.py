@@ -35,7 +35,8 @@ from tremble.report.plots.sketch import Draw, Sketch
 from tremble.report.statistics.intervals import Estimate, all_agree
 from tremble.report.summary import Summary, mean_loads, top_profiles
 
-_MOST_POINTS, _MOST_ROWS = 4000, 1000
+_MOST_POINTS = 4000
+_MOST_ROWS = 1000
 
 
 def _thinned(series: xr.DataArray) -> xr.DataArray:
@@ -46,7 +47,8 @@ def _thinned(series: xr.DataArray) -> xr.DataArray:
 def band(axes: Axes, series: xr.DataArray, **style: Any) -> Line2D:
     """Draw the mean across runs, inside the band that holds 80% of them."""
     series = _thinned(series)
-    steps, values = series["step"].values, series.transpose("run", "step").values
+    steps = series["step"].values
+    values = series.transpose("run", "step").values
     # Many noisy points would otherwise make a solid block.
     style["linewidth"] = rcParams["lines.linewidth"] * (0.6 if len(steps) > 500 else 1)
     [line] = axes.plot(steps, values.mean(axis=0), marker="." if len(steps) < 20 else "", **style)
@@ -95,8 +97,10 @@ def actions(axes: Axes, results: xr.Dataset) -> None:
     first, last = played["step"].values[[0, -1]]
     # An image's columns are of one width, and the points of a series may be ever further apart.
     played = played.sel(step=first + spread_over(last - first + 1, _MOST_POINTS), method="nearest")
-    players, indices = played["player"].values, played.values.T.astype(np.int64)
-    shared, often = _shared_names(results), Counter[str]()
+    players = played["player"].values
+    indices = played.values.T.astype(np.int64)
+    shared = _shared_names(results)
+    often = Counter[str]()
     # Players may have different names for one index.
     rows = []
     for player, row in zip(players, indices, strict=True):
@@ -158,11 +162,13 @@ def _score(axes: Axes, results: xr.Dataset, name: str, **style: Any) -> None:
 
 def _leave_out_extremes(axes: Axes, steps: Floats, means: Floats, drawn: Floats) -> None:
     """Cut the axis if a hundredth of the steps would take most of it, and say what is cut off."""
-    low, high = np.quantile(drawn.min(axis=0), 0.01), np.quantile(drawn.max(axis=0), 0.99)
+    low = np.quantile(drawn.min(axis=0), 0.01)
+    high = np.quantile(drawn.max(axis=0), 0.99)
     if not 0 < 3 * (high - low) < np.ptp(means) or all_agree([low, high]):
         return
     room = (high - low) / 4
-    bottom, top = max(low - room, axes.get_ylim()[0]), min(high + room, axes.get_ylim()[1])
+    bottom = max(low - room, axes.get_ylim()[0])
+    top = min(high + room, axes.get_ylim()[1])
     axes.set_ylim(bottom, top)
     for at, beyond, height in (
         (means.argmin(), means.min() < bottom, 0),
@@ -233,7 +239,8 @@ def recovery(axes: Axes, results: xr.Dataset) -> None:
 
 
 def occupancy(axes: Axes, results: xr.Dataset) -> None:
-    shares, rows = results["occupancy"], top_profiles(results)
+    shares = results["occupancy"]
+    rows = top_profiles(results)
     names = [str(name) for dim in shares.dims[1:] for name in shares[dim].values]
     draw_estimates(axes, [(abbreviated(label, names), share) for label, share in rows], "share of time")
     axes.set_ylabel(shown_of(len(rows), shares[0].size, "profile"))

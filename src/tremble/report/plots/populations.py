@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from tremble.exact.dynamics.field import MeanDynamics
 
 _CORNERS = np.array([[0.5, 3**0.5 / 2], [0, 0], [1, 0]])
-_GRID, _MOST_PATHS = 25, 6
+_GRID = 25
+_MOST_PATHS = 6
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ class Plane:
 
 def draw_law(axes: Axes, law: xr.Dataset) -> None:
     """A result of `exact.counts`: on the plane of its counts if it has one, or else each count's own law."""
-    counts, labels = law["count"].values, law["action"].values.tolist()
+    counts = law["count"].values
+    labels = law["action"].values.tolist()
     if plane := Plane.of_counts(labels, counts):
         plane.frame(axes)
         plane.shade(axes, counts, law["probability"].values)
@@ -216,7 +218,8 @@ def _draw_line(axes: Axes, dynamics: MeanDynamics, layers: Any) -> None:
     twin.spines[:].set_visible(False)
     for layer in layers:
         if isinstance(layer, xr.Dataset) and "probability" in layer:
-            visits, weights = _fitting(layer["count"].values, dynamics), layer["probability"].values
+            visits = _fitting(layer["count"].values, dynamics)
+            weights = layer["probability"].values
         else:
             visits = np.concatenate(_paths(layer, dynamics))
             weights = np.full(len(visits), 1 / len(visits))

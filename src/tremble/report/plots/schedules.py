@@ -53,7 +53,8 @@ def _draw_schedule(axes: Axes, name: str, schedule: Schedule) -> None:
         side_legend(axes, lines, list(map(str, range(len(lines)))), title)
     axes.set(xscale="log", xlabel="step", ylabel=literal(name.replace("_", " ")))
     axes.margins(x=0)
-    top, least = values.max(), values.min()
+    top = values.max()
+    least = values.min()
     if least >= 0 and np.inf > top > 30 * least:
         # A geometric fall would otherwise flatten all that comes before it.
         axes.set(yscale="log", ylim=(max(least, top * 1e-12) / 2, top * 2))
@@ -99,7 +100,9 @@ def _lines(axes: Axes, curves: Mapping[str, xr.Dataset], name: str) -> list[Line
 def _draw_distance(
     axes: Axes, curves: Mapping[str, xr.Dataset], exponents: Mapping[str, float | None]
 ) -> None:
-    lines, labels, before = _lines(axes, curves, "distance"), list(curves), len(axes.lines)
+    lines = _lines(axes, curves, "distance")
+    labels = list(curves)
+    before = len(axes.lines)
     axes.set(xscale="log", xlabel="step t", ylabel="D(t): distance to the limit law")
     if 0 < 10 * axes.dataLim.minposy < axes.dataLim.ymax:
         axes.set_yscale("log")

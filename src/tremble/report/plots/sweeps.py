@@ -38,7 +38,8 @@ def sweep_sketch(results: xr.Dataset) -> Sketch:
     names = swept_names(results)
     # A name with one value makes no line, and numbers make a better axis than labels do.
     along = max(names, key=lambda n: (results.sizes[n] > 1, _numeric(results[n]), results.sizes[n]))
-    cells, lines = cells_of(results), dict[str, list[Cell]]()
+    cells = cells_of(results)
+    lines = dict[str, list[Cell]]()
     for cell in cells:
         lines.setdefault(cell.label(without=along), []).append(cell)
     shown = dict(itertools.islice(lines.items(), MOST_LINES))
@@ -54,7 +55,8 @@ def sweep_sketch(results: xr.Dataset) -> Sketch:
             title = f"first {len(shown)} of {len(lines)}" if len(lines) > len(shown) else None
             side_legend(axes, drawn, list(shown), title, 60)
 
-    runs, failed = results.sizes["run"], sum(bool(cell.error) for cell in cells)
+    runs = results.sizes["run"]
+    failed = sum(bool(cell.error) for cell in cells)
     basis = f"means of {runs:,} runs, with 95% intervals" if runs > 1 else "one run"
     missing = f"; {failed:,} of {len(cells):,} cells have no results" if failed else ""
     drawn = [cell for line in shown.values() for cell in line]

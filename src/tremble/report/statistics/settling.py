@@ -22,7 +22,8 @@ _FEWEST_POINTS = 20
 
 def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
     """From a (run, step) series. None if it is still moving in the last third of the steps."""
-    steps, values = welfare["step"].values, welfare.transpose("run", "step").values
+    steps = welfare["step"].values
+    values = welfare.transpose("run", "step").values
     # In this unit no square overflows or vanishes.
     values = values / (abs(values).max() or 1)
     # Windows grow by a tenth each, so that fast and slow rules are timed to the same relative precision.
@@ -30,7 +31,8 @@ def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
     sizes = np.diff(starts, append=len(steps))
     windows = np.add.reduceat(values, starts, axis=1) / sizes
     gaps = windows - values[:, -max(1, len(steps) // 10) :].mean(axis=1, keepdims=True)
-    mean, level = gaps.mean(axis=0), abs(values[:, -1].mean())
+    mean = gaps.mean(axis=0)
+    level = abs(values[:, -1].mean())
     # In a cycle, a window's mean depends on the phases that its sampled steps happen to meet.
     late = values[:, len(steps) // 2 :]
     shared = shared_error(late) * np.sqrt(late.shape[1] / sizes) * (np.ptp(steps) >= len(steps))
@@ -67,7 +69,8 @@ def time_to_settle(welfare: xr.DataArray) -> Estimate | None:
     resampled = [settled(random.normal(curve, shared)) for curve in counts @ gaps / len(gaps)]
     low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
     # Windows are averages, so the step itself may lie in that window or in the one before.
-    earliest, latest = ends[max(low - 1, 0)], min(ends[min(high + 1, len(starts))], steps[-1])
+    earliest = ends[max(low - 1, 0)]
+    latest = min(ends[min(high + 1, len(starts))], steps[-1])
     return Estimate(time, min(float(earliest), time), max(float(latest), time))
 
 
@@ -108,7 +111,8 @@ def recoveries(results: xr.Dataset, most: int) -> list[RecoveryTimes]:
         recovered = median = settled = None
         if timed is not None and step in timed["change"]:
             times = timed.sel(change=step)
-            recovered, median = proportion_of(times.notnull().values), median_time(times)
+            recovered = proportion_of(times.notnull().values)
+            median = median_time(times)
         if "welfare" in results:
             welfare = results["welfare"].sel(step=slice(step, end - 1))
             if welfare.sizes["step"] >= _FEWEST_POINTS:

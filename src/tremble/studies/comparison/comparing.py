@@ -89,7 +89,8 @@ def compare(
     """
     checked_objective(objective)
     require_whole_runs(settings)
-    labelled, trials = _labelled(rules), whole_number("trials", trials, 0)
+    labelled = _labelled(rules)
+    trials = whole_number("trials", trials, 0)
     steps = whole_number("steps", steps, 2 if trials else 1)
     seed = draw_seed() if seed is None else seed
     burn_in = steps // 2 if burn_in is None else burn_in
@@ -168,7 +169,8 @@ def _planned(
     game: Game, rules: Mapping[str, Rule], run: Mapping[str, Any], scales: Scales
 ) -> tuple[dict[str, Plan], dict[str, str]]:
     """The plan of each rule that can play, and why each other cannot."""
-    plans, skipped = {}, {}
+    plans = {}
+    skipped = {}
     for label, rule in rules.items():
         # Not within the `try`: a plant that fails, or keeps a state, is no rule's fault.
         scaling = scales.scaling_for(rule)
@@ -192,7 +194,8 @@ def _tuned(
     """New plans for the rules that have anything left to tune."""
     searches = {}
     for label, plan in plans.items():
-        game, rule = plan.game, plan.groups[0].rule
+        game = plan.game
+        rule = plan.groups[0].rule
         if free := [name for name in searchable(rule) if name not in rule.given]:
             own = {**run, **scaling_of(plan), "record": needed_records(game, objective)}
             ranges = ranges_of(game, rule, free, plan.steps)
@@ -205,14 +208,15 @@ def _tuned(
 
 
 def _labelled(rules: Any) -> dict[str, Rule]:
+    if rules is None:
+        rules = DEFAULT_RULES
+    elif isinstance(rules, Rule | str | type):
+        rules = [rules]
     if isinstance(rules, Mapping):
         labelled = {str(label): as_rule(rule) for label, rule in rules.items()}
     else:
-        listed = (
-            DEFAULT_RULES if rules is None else [rules] if isinstance(rules, Rule | str | type) else rules
-        )
         labelled = {}
-        for rule in dict.fromkeys(map(as_rule, listed)):
+        for rule in dict.fromkeys(map(as_rule, rules)):
             labelled[f"{rule!r} #{len(labelled) + 1}" if repr(rule) in labelled else repr(rule)] = rule
     if not labelled:
         raise TrembleError("There are no rules to compare.")

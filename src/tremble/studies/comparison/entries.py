@@ -28,10 +28,13 @@ from tremble.rules.primitives import Player, flip, pick
 from tremble.studies.runner import Runner
 from tremble.studies.scoring import OBJECTIVES, Estimates, beyond_theorems, is_noisy, scaling_of, scored
 
-RANDOM, PRESENT, BEST_KNOWN = "random", "present", "best known"
+RANDOM = "random"
+PRESENT = "present"
+BEST_KNOWN = "best known"
 _UNKNOWN = Estimate(math.nan)
 #: Profiles that a black box is asked about, and payoffs that compiled code works out, for one reference.
-_MOST_CALLS, _MOST_PAYOFFS = 2000, 10_000_000
+_MOST_CALLS = 2000
+_MOST_PAYOFFS = 10_000_000
 _SHARED_SETTINGS = ("steps", "runs", "seed", "burn_in", "tolerance", "record", "every")
 
 
@@ -131,7 +134,8 @@ def entry_of(
     objective: str,
 ) -> Entry:
     """``settings`` are those that ``plan`` was made from, apart from its scaling."""
-    game, rule = plan.game, plan.groups[0].rule
+    game = plan.game
+    rule = plan.groups[0].rule
     # Its label says if it is a baseline, and the game's notes are the same for every rule.
     known = [*baseline_notes(plan.groups), *game.notes]
     notes = [n.removeprefix(f"{rule.name} ") for n in results.attrs["notes"].splitlines() if n not in known]
@@ -139,7 +143,8 @@ def entry_of(
     if "clipped_share" in results:
         notes.append(f"{float(results['clipped_share'].mean()):.2%} of measurements were clipped.")
     results = with_measures(results, structure, objective)
-    estimates, run = Estimates(game, results), {**settings, **scaling_of(plan)}
+    estimates = Estimates(game, results)
+    run = {**settings, **scaling_of(plan)}
     return Entry(
         label=label,
         rule=rule,
@@ -193,13 +198,15 @@ class FixedOrRandom(Rule):
 
 
 class ReferenceScorer:
-    """Scores random play and fixed profiles as rules are scored, so that a game may change or keep a state."""
+    """Scores random play and fixed profiles by simulation, since a game may change or keep a state."""
 
     def __init__(
         self, structure: Structure, settings: Mapping[str, Any], objective: str, runner: Runner
     ) -> None:
-        self._structure, self._game = structure, structure.game
-        self._objective, self._runner = objective, runner
+        self._structure = structure
+        self._game = structure.game
+        self._objective = objective
+        self._runner = runner
         self._settings = {name: settings[name] for name in _SHARED_SETTINGS if name in settings}
         self._counted = {"method": "counts"} if settings.get("method") == "counts" else {}
         #: Whether a profile always pays the same.
@@ -252,15 +259,20 @@ def _local_optimum(game: Game, starts: list[Profile]) -> Profile:
     """Each player in turn takes the action of highest welfare, until none moves or the budget is spent."""
     profiles = np.array(starts)
     welfare = game.evaluate(profiles).sum(axis=1)
-    profile, highest = profiles[welfare.argmax()], welfare.max()
+    profile = profiles[welfare.argmax()]
+    highest = welfare.max()
     budget = _MOST_CALLS if game.in_python else min(_MOST_PAYOFFS // game.players, 10 * _MOST_CALLS)
     unmoved = 0
     for player, count in itertools.cycle(enumerate(game.actions)):
-        if unmoved == game.players or (budget := budget - count) < 0:
+        budget -= count
+        if unmoved == game.players or budget < 0:
             break
         profiles = np.tile(profile, (count, 1))
         profiles[:, player] = range(count)
-        welfare, unmoved = game.evaluate(profiles).sum(axis=1), unmoved + 1
+        welfare = game.evaluate(profiles).sum(axis=1)
+        unmoved += 1
         if welfare.max() > highest:
-            profile, highest, unmoved = profiles[welfare.argmax()], welfare.max(), 1
+            profile = profiles[welfare.argmax()]
+            highest = welfare.max()
+            unmoved = 1
     return tuple(profile.tolist())

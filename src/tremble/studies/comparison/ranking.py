@@ -127,7 +127,8 @@ class Comparison(Printed):
     @property
     def verdict(self) -> str:
         """Which rule won, if any did, in words."""
-        words, leaders = OBJECTIVES[self.objective].words, self._leaders
+        words = OBJECTIVES[self.objective].words
+        leaders = self._leaders
         if self.best is None:
             return f"No rule is best for {words}: {self.no_winner or 'they all scored the same'}."
         close = [label for label in self.tied_with_best if label not in {e.label for e in leaders}]
@@ -170,7 +171,8 @@ class Comparison(Printed):
     @property
     def scores(self) -> xr.Dataset:
         """Each score as (rule, statistic), with the statistics ``value``, ``low`` and ``high``."""
-        missing, axes = Estimate(math.nan), ("rule", "statistic")
+        missing = Estimate(math.nan)
+        axes = ("rule", "statistic")
         rows = [self._estimates(entry) for entry in self.entries]
         table = {
             name: (axes, np.array([astuple(row[name] or missing) for row in rows], float)) for name in rows[0]
@@ -255,7 +257,8 @@ def _percent(share: Estimate | None, sign: str = "") -> str:
 def _welfare_of_the_winner(found: Comparison) -> str:
     if found.best is None or found.objective != "welfare":
         return ""
-    change, share = found.against_present(found.best), found.share_of_gap(found.best)
+    change = found.against_present(found.best)
+    share = found.share_of_gap(found.best)
     parts = []
     if change:
         parts.append(f"gives {_percent(change, '+')} {_quantity(found)} against the present setting")

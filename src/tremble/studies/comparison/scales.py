@@ -20,7 +20,9 @@ from tremble.rules.wrappers.base import unwrapped
 from tremble.studies.comparison.entries import FixedOrRandom
 from tremble.studies.runner import Runner
 
-_MOST_PAYOFFS, _MOST_PROFILES, _MOMENTS = 1_000_000, 512, 32
+_MOST_PAYOFFS = 1_000_000
+_MOST_PROFILES = 512
+_MOMENTS = 32
 
 
 def may_know_units(rule: Rule) -> bool:
@@ -36,7 +38,9 @@ class Scales:
     """The ranges that are mapped onto [0, 1]. They follow the game, and not the seed or the rules."""
 
     def __init__(self, game: Game, settings: Mapping[str, Any], runner: Runner) -> None:
-        self._game, self._settings, self._runner = game, settings, runner
+        self._game = game
+        self._settings = settings
+        self._runner = runner
         self._bounded = math.isfinite(game.payoff_range[1] - game.payoff_range[0])
 
     def scaling_for(self, rule: Rule) -> dict[str, Any]:
@@ -55,7 +59,8 @@ class Scales:
         if self._bounded or not self.usual_range:
             return {"rescale": self._bounded or None}
         # For the same reason, a rule with a limited range must have room on both sides.
-        low, high = float(self._sample.min()), float(self._sample.max())
+        low = float(self._sample.min())
+        high = float(self._sample.max())
         return {"rescale": (low - (high - low), high + (high - low))}
 
     @property
@@ -76,7 +81,8 @@ class Scales:
     @cached_property
     def _sample(self) -> Floats:
         """What players measure under random play. One that is absent measures nothing."""
-        game, steps = self._game, self._settings["steps"]
+        game = self._game
+        steps = self._settings["steps"]
         if not game.can_be_probed:
             run = {"steps": min(steps, _MOMENTS), "runs": self._settings["runs"], "seed": 0}
             plan = make_plan(game, FixedOrRandom(1), **run, record="measurements")
