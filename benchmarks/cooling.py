@@ -25,7 +25,7 @@ def leaps():
         rule = tr.exact.cooling(game, "best-of-two").rule
         seconds, curve = _cpu_time(tr.exact.convergence, game, rule, [10**12])
         near = int(5e9 / max(np.prod(shape) ** 3, 1000))
-        with mock.patch("tremble.exact.walking.walker._LITTLE_WORK", np.inf):
+        with mock.patch("tremble.exact.walker._LITTLE_WORK", np.inf):
             stepwise, single = _cpu_time(tr.exact.convergence, game, rule, [near])
         leapt = tr.exact.convergence(game, rule, [near, 10**12])["distance"][0].item()
         error = abs(leapt / single["distance"].item() - 1)

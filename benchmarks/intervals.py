@@ -7,7 +7,7 @@ from scipy import stats
 import tremble as tr
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.process import Process
-from tremble.exact.walking.walker import Walker
+from tremble.exact.walker import Walker
 from tremble.report.statistics.estimates import Estimator, ranges_in
 
 STEPS, SAMPLES = 2000, 400

@@ -13,14 +13,12 @@ from support import FINITE, MARKET, STAG, assert_mean, best_of_two_matrix, noisy
 
 import tremble as tr
 from tremble import exact
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.model import CountModel, Model
 from tremble.exact.chain.process import Process
+from tremble.exact.chain.rule_chain import FixedChain
 from tremble.exact.counting.chain import CountChain
-from tremble.exact.counting.model import CountModel
-from tremble.exact.counting.potential import potential_stability
-from tremble.exact.counting.search import searched_stability
-from tremble.exact.fixed_chain import FixedChain
-from tremble.exact.small_noise.vanishing import Limit
+from tremble.exact.counting.search import potential_stability, searched_stability
+from tremble.exact.small_noise.limit import Limit
 from tremble.games import Congestion, Graphical, Polynomial, Population, Table, demand_market
 from tremble.model.census import Census
 from tremble.rules import BestOfTwo, Parameter, Rule, Traits, exp, flip, get, pick

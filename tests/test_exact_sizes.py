@@ -11,10 +11,10 @@ import tremble as tr
 from tremble import exact
 from tremble.exact.chain import process, sizes
 from tremble.exact.chain.model import Model
+from tremble.exact.chain.rule_chain import FixedChain
 from tremble.exact.chain.unilateral import unilateral_chain
-from tremble.exact.fixed_chain import FixedChain
 from tremble.exact.markov.elimination import log_law
-from tremble.exact.small_noise.vanishing import Limit
+from tremble.exact.small_noise.limit import Limit
 from tremble.games import Population, Table
 from tremble.games.table import unilateral_moves
 from tremble.rules import BestOfTwo, BinaryLogLinear, LogLinear, PerturbedAutomaton, flip, get, pick

@@ -11,12 +11,10 @@ from scipy import special
 import tremble as tr
 from tremble.exact import Chain
 from tremble.exact.markov import reduction
-from tremble.exact.markov.absorption import log_absorption
-from tremble.exact.markov.elimination import log_law, log_mean_steps
+from tremble.exact.markov.absorption import log_absorption, log_mean_steps, log_visits
+from tremble.exact.markov.elimination import balanced_law, log_law
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.logarithms import add_product
-from tremble.exact.markov.reversible import balanced_law
-from tremble.exact.markov.visits import log_visits
 
 SHAPES = {
     "grid": lambda: nx.grid_2d_graph(13, 17),

@@ -7,8 +7,8 @@ import pytest
 from support import STAG, thorough
 
 import tremble as tr
+from tremble.exact.chain.model import CountModel
 from tremble.exact.counting.chain import CountChain
-from tremble.exact.counting.model import CountModel
 from tremble.games import BlackBox, Changing, Congestion, Polynomial, Population
 from tremble.games.congestion.demand_response import Appliances, DemandResponse
 from tremble.model import needs, plan, run

@@ -1,5 +1,5 @@
-from .adoption import adoption_probability as adoption_probability
-from .adoption import adoption_resistance as adoption_resistance
+from .automaton import adoption_probability as adoption_probability
+from .automaton import adoption_resistance as adoption_resistance
 from .bounds import published_bounds as published_bounds
 from .chains import Chain as Chain
 from .chains import stability_from_resistances as stability_from_resistances

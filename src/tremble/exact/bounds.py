@@ -17,7 +17,7 @@ from tremble.display import Answer, Grid, Heading, Page, yes_no
 from tremble.errors import TooLargeError, TrembleError, finite_number
 from tremble.exact.evolution import checked_steps
 from tremble.exact.structure import Finding
-from tremble.exact.walking.walker import can_leap
+from tremble.exact.walker import can_leap
 from tremble.games import Game
 from tremble.games.base import require_game
 from tremble.rules import BestOfTwo, Rule

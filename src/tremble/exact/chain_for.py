@@ -4,10 +4,9 @@ import contextlib
 import math
 from typing import Any
 
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.model import CountModel, Model
 from tremble.exact.chain.process import Process
 from tremble.exact.counting.chain import CountChain
-from tremble.exact.counting.model import CountModel
 from tremble.exact.outcomes import Outcome
 from tremble.games.base import Game, require_game
 from tremble.games.population import Population

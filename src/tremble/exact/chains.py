@@ -31,9 +31,10 @@ from tremble.errors import (
 )
 from tremble.exact.answers import Step, Tree
 from tremble.exact.chain.sizes import MOST_CLASSES
-from tremble.exact.markov.absorption import Absorption, log_absorption
-from tremble.exact.markov.elimination import dense_log_law, log_law, log_mean_steps
+from tremble.exact.markov.absorption import Absorption, log_absorption, log_mean_steps
+from tremble.exact.markov.elimination import dense_log_law, log_law
 from tremble.exact.markov.graph import Graph
+from tremble.exact.markov.trees import limit_weights
 from tremble.labels import Labels, is_frame, reordered, square, texts
 
 #: For a page.
@@ -230,8 +231,6 @@ def stability_from_resistances(resistances: Any, coefficients: Any = None) -> Re
 
     Use inf for a move that cannot happen. The diagonal is ignored. DataFrames are aligned by their labels.
     """
-    from tremble.exact.small_noise.weights import limit_weights
-
     both_frames = is_frame(resistances) and is_frame(coefficients)
     unlabelled = is_frame(resistances) and coefficients is not None and not both_frames
     if unlabelled and texts(resistances.index) != texts(resistances.columns):

@@ -10,17 +10,15 @@ import xarray as xr
 
 from tremble.arrays import Floats, Progress
 from tremble.errors import TooLargeError, TrembleError, whole_number
-from tremble.exact.chain.model import MOST_STATES, Model
+from tremble.exact.chain.model import MOST_STATES, CountModel, Model
 from tremble.exact.chain.numbering import distinct_rows
 from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.chain.sizes import known_recurrent_states, known_transitions, require_limit
 from tremble.exact.chain_for import chain_of, model_for, settled_at
-from tremble.exact.counting.model import CountModel
 from tremble.exact.laws import over_counts
 from tremble.exact.outcomes import Counts, Outcomes
-from tremble.exact.small_noise.vanishing import Limit
-from tremble.exact.walking.leaps import leap_work
-from tremble.exact.walking.walker import LAST_STEP, Walker, can_leap, distance, require_work
+from tremble.exact.small_noise.limit import Limit
+from tremble.exact.walker import LAST_STEP, Walker, can_leap, distance, leap_work, require_work
 from tremble.games import Game, Population
 from tremble.limits import count_text
 from tremble.model.measurement import Rescale

@@ -1,25 +1,32 @@
 """Long-run shares of a finite rule at fixed rates."""
 
+import math
+
 import numpy as np
 import xarray as xr
 
 from tremble.arrays import Floats
+from tremble.errors import TooLargeError
 from tremble.exact.answers import EXACT
-from tremble.exact.chain.model import BoundRules, Model
+from tremble.exact.chain.model import BoundRules, CountModel, Model
 from tremble.exact.chain.numbering import distinct_rows
+from tremble.exact.chain.process import Process
+from tremble.exact.chain.rule_chain import FixedChain, not_unique, require_tree_size
 from tremble.exact.chain.sizes import is_large_and_unilateral, known_recurrent_states, require_law
 from tremble.exact.chain.unilateral import unilateral_chain
 from tremble.exact.chain_for import chain_of, model_for
 from tremble.exact.counting.chain import CountChain
-from tremble.exact.counting.model import CountModel
-from tremble.exact.fixed_chain import FixedChain, not_unique, require_tree_size
 from tremble.exact.markov.elimination import log_law
 from tremble.exact.markov.graph import log_sums
 from tremble.exact.outcomes import Outcomes, require_spreadable
-from tremble.games import Game
+from tremble.games import Game, Table
 from tremble.games.base import Profile
 from tremble.model.measurement import Rescale
-from tremble.rules.groups import Rules
+from tremble.rules.groups import Rules, as_groups
+from tremble.rules.revision import OneAtRandom
+
+#: A chain within both limits mostly takes a fraction of a second, and at worst a few.
+_MOST_STATES, _MOST_TRANSITIONS = 1100, 120_000
 
 
 def stationary_laws(game: Game, rule: Rules, *, rescale: Rescale = False) -> list[xr.DataArray]:
@@ -109,3 +116,26 @@ def likeliest_trees(game: Game, rule: Rules, *, rescale: Rescale = False) -> lis
     model.require_constant()
     require_tree_size(known_recurrent_states(model))
     return FixedChain(chain_of(model, [])).likeliest_trees()
+
+
+def cheap_law(game: Game, rule: Rules, rescale: Rescale) -> tuple[Table, Floats] | None:
+    """The game's table and its stationary law, or None if it has several. A large chain is refused."""
+    model = _SmallModel(game, rule, rescale)
+    model.require_constant()
+    model.require_states(math.log10(known_recurrent_states(model) or 1))
+    log_law, *others = FixedChain(Process(model)).laws
+    return None if others else (model.game, np.exp(log_law).reshape(game.actions))
+
+
+class _SmallModel(Model):
+    """Gives up as soon as its chain outgrows what a summary can wait for."""
+
+    def __init__(self, game: Game, rule: Rules, rescale: Rescale) -> None:
+        in_turns = all(group.rule.revision == OneAtRandom() for group in as_groups(rule, game.players))
+        ways_out = sum(game.actions) if in_turns else math.prod(game.actions)
+        self._most_states = min(_MOST_STATES, _MOST_TRANSITIONS / ways_out)
+        super().__init__(game, rule, rescale)
+
+    def require_states(self, log10_count: float) -> None:
+        if log10_count > math.log10(self._most_states):
+            raise TooLargeError("This chain is too large for a summary.")

@@ -6,9 +6,8 @@ import numpy as np
 
 from tremble.arrays import Bools, Ints
 from tremble.errors import TooLargeError
-from tremble.exact.chain.rule_chain import RuleChain
+from tremble.exact.chain.rule_chain import FixedChain, RuleChain
 from tremble.exact.chain_for import chain_of, model_for
-from tremble.exact.fixed_chain import FixedChain
 from tremble.games import Game
 from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules

@@ -1,15 +1,15 @@
 """The public `stability`."""
 
 from tremble.errors import TooLargeError
+from tremble.exact.chain.model import CountModel
 from tremble.exact.chain.process import Process
 from tremble.exact.chain.sizes import require_limit
 from tremble.exact.chain_for import model_for
 from tremble.exact.counting.chain import CountChain
-from tremble.exact.counting.model import CountModel
 from tremble.exact.counting.search import searched_stability
 from tremble.exact.rule_analyses import analyses_of
 from tremble.exact.small_noise.answer import Stability
-from tremble.exact.small_noise.vanishing import Limit
+from tremble.exact.small_noise.limit import Limit
 from tremble.games import Game
 from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules

@@ -11,10 +11,9 @@ from tremble.arrays import Bools, Ints
 from tremble.display import Answer, Caution, Grid, Heading, Page, exp_text
 from tremble.errors import TrembleError
 from tremble.exact.answers import EXACT
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.model import CountModel, Model
+from tremble.exact.chain.rule_chain import FixedChain, classes_from_start, one_less, played_by
 from tremble.exact.chain_for import chain_of, model_for, settled_at
-from tremble.exact.counting.model import CountModel
-from tremble.exact.fixed_chain import FixedChain, classes_from_start, one_less, played_by
 from tremble.exact.markov.absorption import log_absorption
 from tremble.exact.outcomes import Outcome, Outcomes, distinguished
 from tremble.games import Game, pure_nash

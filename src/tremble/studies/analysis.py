@@ -4,19 +4,17 @@ import dataclasses
 
 from tremble.display import MOST_LAWS, MOST_ROWS
 from tremble.errors import NotUniqueError, TooLargeError
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.model import CountModel, Model
 from tremble.exact.chain.process import Process
-from tremble.exact.chain.rule_chain import RuleChain
+from tremble.exact.chain.rule_chain import FixedChain, RuleChain
 from tremble.exact.chain.sizes import require_law, require_limit
 from tremble.exact.chain_for import model_for
 from tremble.exact.cooled.verdict import Cooling
 from tremble.exact.counting.chain import CountChain
-from tremble.exact.counting.model import CountModel
 from tremble.exact.counting.search import searched_stability
-from tremble.exact.fixed_chain import FixedChain
 from tremble.exact.outcomes import Outcomes
 from tremble.exact.rule_analyses import analyses_of
-from tremble.exact.small_noise.vanishing import Limit
+from tremble.exact.small_noise.limit import Limit
 from tremble.exact.structure import Finding, Structure
 from tremble.games import Game, pure_nash
 from tremble.games.base import require_game

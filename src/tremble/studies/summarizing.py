@@ -74,7 +74,7 @@ def _long_run(results: xr.Dataset) -> summary.LongRun | None:
 def _solved(game_text: str, rule_text: str, rescale_text: str) -> tuple[Table, Floats] | None:
     """The game's table and its one stationary law. None unless the rules are finite, fixed and cheap."""
     # This loads SciPy's linear algebra, which the summary of a large game can do without.
-    from tremble.exact.cheap_law import cheap_law
+    from tremble.exact.laws import cheap_law
 
     if not (game := _rebuilt(game_text)):
         return None

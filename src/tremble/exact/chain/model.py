@@ -10,13 +10,13 @@ import numpy as np
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.chain.known_shapes import shape_of
-from tremble.exact.chain.paths import Path, vanishing_path
-from tremble.exact.chain.series import Series
+from tremble.exact.chain.series import Path, Series, vanishing_path
 from tremble.exact.outcomes import Profiles
 from tremble.games import Game, Table
 from tremble.games.base import require_game
-from tremble.limits import SIMULATE_INSTEAD, count_text, require_memory
+from tremble.limits import MOST_PLAYERS, SIMULATE_INSTEAD, count_text, require_memory
 from tremble.model.binding import Learners, bind, each_player, sensing_notes
+from tremble.model.census import Census
 from tremble.model.measurement import Rescale, circles_of
 from tremble.model.needs import CHAIN, Job, require_support
 from tremble.model.symbols import Evaluator, Formula, Symbol
@@ -212,3 +212,34 @@ class Model(BoundRules):
 
 def _clip(value: decimal.Decimal, low: decimal.Decimal, high: decimal.Decimal) -> decimal.Decimal:
     return value if value.is_nan() else min(max(low, value), high)
+
+
+class CountModel(BoundRules):
+    """Its ``learners`` are one player of each party. Raises `UnsupportedError` where counts do not apply."""
+
+    chain_words = "chain on counts"
+
+    def __init__(self, game: Game, rule: Rules, rescale: Rescale = False, steps: int = 1) -> None:
+        self.game = game
+        self.census = census = Census(game, rule, steps, rescale)
+        super().__init__(game, census.groups)
+        # Players who remember payoffs may spread over more states than a simulation can count.
+        kinds = {kind for party in census.parties for kind in party.learner.spec.state.values()}
+        if census.has_one_rule and kinds <= {int, bool}:
+            self.advice += " For many players, add method='counts' (--method counts)."
+        elif game.players > MOST_PLAYERS:
+            self.advice += f" It takes at most {MOST_PLAYERS:,} players."
+        self.notes = [*baseline_notes(census.groups), *sensing_notes(census.groups)]
+        self._set_learners([party.learner for party in census.parties])
+
+    def log10_counts(self, history: int = 1) -> float:
+        """Of the number of ways to count the players by their last ``history`` actions."""
+        actions = self.census.crowd.actions
+        return sum(
+            _log10_shares(party.size, int(actions[party.kind]) ** history) for party in self.census.parties
+        )
+
+
+def _log10_shares(players: int, boxes: int) -> float:
+    fewer, more = sorted([players, boxes - 1])
+    return sum(math.log10((more + k) / k) for k in range(1, min(fewer, 10**4) + 1))

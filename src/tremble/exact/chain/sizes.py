@@ -13,8 +13,8 @@ from tremble.exact.chain.known_shapes import Shape, shape_of
 from tremble.exact.chain.model import Model
 from tremble.exact.chain.unilateral import unilateral_chain
 from tremble.exact.markov.dissection import MOST_DENSE_STATES, dissect
+from tremble.exact.markov.elimination import balanced_law
 from tremble.exact.markov.graph import Graph
-from tremble.exact.markov.reversible import balanced_law
 from tremble.games.table import unilateral_moves
 from tremble.limits import SIMULATE_INSTEAD
 

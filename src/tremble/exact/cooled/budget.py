@@ -8,10 +8,10 @@ from scipy import optimize
 
 from tremble.arrays import Floats, Progress
 from tremble.errors import TooLargeError
-from tremble.exact.chain.paths import Rates
+from tremble.exact.chain.series import Rates
 from tremble.exact.cooled.landscape import Landscape
 from tremble.exact.cooled.noise_path import NoisePath, PowerLaw, rounded
-from tremble.exact.walking.walker import MOST_WORK, Walker, distance
+from tremble.exact.walker import MOST_WORK, Walker, distance
 
 _MOST_TRIALS = 150
 #: Enough to rank schedules. The winner is then measured to the usual tolerance.

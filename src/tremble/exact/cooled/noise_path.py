@@ -8,10 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tremble.errors import TrembleError
-from tremble.exact.chain.model import BoundRules
-from tremble.exact.chain.paths import Rates, thermal_trend
-from tremble.exact.chain.series import Thermal
-from tremble.exact.counting.model import CountModel
+from tremble.exact.chain.model import BoundRules, CountModel
+from tremble.exact.chain.series import Rates, Thermal, thermal_trend
 from tremble.rules.contract import Rule
 from tremble.rules.groups import Rules, as_groups
 from tremble.rules.schedules import Constant, Exponential, Logarithmic, Power, Schedule, Setting, per_player

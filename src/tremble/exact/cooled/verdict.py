@@ -11,16 +11,15 @@ import xarray as xr
 from tremble.arrays import Ints, Progress
 from tremble.display import Caution, Grid, Heading, Page, Printed
 from tremble.errors import TooLargeError, TrembleError, whole_number
-from tremble.exact.chain.paths import Rates
 from tremble.exact.chain.rule_chain import RuleChain
+from tremble.exact.chain.series import Rates
 from tremble.exact.chain_for import chain_of, model_for, settled_at
-from tremble.exact.cooled.bias import bias_order
 from tremble.exact.cooled.budget import best_law, final_distance
-from tremble.exact.cooled.landscape import Landscape
+from tremble.exact.cooled.landscape import Landscape, bias_order
 from tremble.exact.cooled.noise_path import SAME_EXPONENT, NoisePath, PowerLaw, rounded
 from tremble.exact.evolution import Start, convergence, scheduled_model
 from tremble.exact.outcomes import distinguished
-from tremble.exact.walking.walker import LAST_STEP, Walker, can_leap, corners, distance
+from tremble.exact.walker import LAST_STEP, Walker, can_leap, corners, distance
 from tremble.games import Game
 from tremble.limits import count_text
 from tremble.model.measurement import Rescale

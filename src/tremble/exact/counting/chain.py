@@ -13,10 +13,10 @@ from scipy import sparse
 
 from tremble.arrays import Bools, Floats, Ints
 from tremble.exact.chain.known_shapes import shape_of
+from tremble.exact.chain.model import CountModel
 from tremble.exact.chain.numbering import distinct
 from tremble.exact.chain.rule_chain import RuleChain, fields_text
 from tremble.exact.counting.builder import Builder, Transitions, joined
-from tremble.exact.counting.model import CountModel
 from tremble.exact.markov.graph import Graph
 from tremble.exact.outcomes import Counts, Outcome
 from tremble.exact.progress import reporting

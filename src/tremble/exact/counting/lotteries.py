@@ -1,20 +1,154 @@
 """What may become of one player in each situation, on counts. Each situation is followed only once."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from tremble.arrays import Floats, Ints, members_by_label
+from tremble.exact.chain.model import BoundRules, CountModel
 from tremble.exact.chain.numbering import Growing, Numbering, RowNumbering, distinct, distinct_rows
-from tremble.exact.counting.factors import Factors
-from tremble.exact.counting.model import CountModel
-from tremble.exact.counting.peers import peers_seen
+from tremble.exact.chain.series import Thermal
+from tremble.exact.markov.graph import leading_sums, log_sums
+from tremble.exact.markov.logarithms import log_sum
 from tremble.games.crowd_payoffs import Paymaster
-from tremble.model.branches import Branch, respond
+from tremble.model.branches import Branch, log_logit, respond
+from tremble.model.census import Census, Party
 from tremble.model.player import PlainPlayer, State
+from tremble.model.symbols import Formula
 
 _MOST_STANDINGS = 50_000
+
+
+@dataclass(frozen=True)
+class SeenPeer:
+    """A kind of peer that may be seen in some rows, with the log of its chance in each."""
+
+    rows: Ints
+    log: Floats
+    #: What is set on ``me``. A payoff has an entry for each of those rows.
+    fields: dict[str, Any]
+
+
+def peers_seen(
+    census: Census,
+    party: Party,
+    option: int,
+    revising: bool,
+    counts: Ints | Floats,
+    payoffs: Floats,
+    own: float = 1,
+) -> Iterator[SeenPeer]:
+    """For a player that takes ``option``, and is ``own`` of its count.
+
+    ``counts`` are (row, option), and ``payoffs`` (row, option, action).
+    """
+    crowd = census.crowd
+    imitates = party.imitates
+    if imitates is None or (imitates.itself and not revising):
+        itself = {} if imitates is None else {"peer_action": int(crowd.action_of[option])}
+        yield SeenPeer(np.arange(len(counts)), np.zeros(len(counts)), itself)
+        return
+    watched = np.flatnonzero(crowd.circles[crowd.kind_of] == crowd.circles[party.kind])
+    weights = counts[:, watched].astype(np.float64)
+    if not imitates.itself and crowd.sizes[crowd.circles == crowd.circles[party.kind]].sum() > 1:
+        weights -= own * (watched == option)
+    paid = np.where(
+        weights > 0, party.learner.sensor.scaled(payoffs[:, watched, crowd.action_of[watched]]), -np.inf
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs, gaps = np.log(weights), paid - paid.max(axis=1, keepdims=True)
+        if imitates.selection:
+            logs += np.where(gaps == 0, 0.0, imitates.selection * gaps)
+    logs -= log_sum(logs)[:, None]
+    for position, peer in enumerate(watched):
+        if (rows := np.flatnonzero(logs[:, position] > -np.inf)).size:
+            fields: dict[str, Any] = {"peer_action": int(crowd.action_of[peer])}
+            if "peer_payoff" in party.learner.spec.observed:
+                fields["peer_payoff"] = paid[rows, position]
+            yield SeenPeer(rows, logs[rows, position], fields)
+
+
+class Factors:
+    """Each factor is a sum of paths, and each path a formula × a number × some logit choices.
+
+    Factor 0 is certainty. Paths are in the order of their factors, and logits in that of their paths.
+    """
+
+    def __init__(self, most_alternatives: int) -> None:
+        self.formulas: Numbering[Formula] = Numbering(1.0)
+        self.temperatures: Numbering[Formula] = Numbering()
+        self.width, self.count = max(2, most_alternatives), 0
+        self._factor, self._formula, self._log = Growing(np.int64), Growing(np.int64), Growing(np.float64)
+        self._path, self._temperature = Growing(np.int64), Growing(np.int64)
+        #: (logit, alternative), padded with −inf. The one that was chosen comes first.
+        self._gaps = Growing(np.float64, self.width)
+        self._leading = Growing(np.float64, 2)
+        self.add(np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(1))
+
+    def add(self, factor: Ints, formula: Ints, log: Floats) -> int:
+        """Add paths whose factors run from 0 up. Returns the number that the first of those gets."""
+        first, self.count = self.count, self.count + int(factor.max(initial=-1)) + 1
+        self._factor.extend(first + factor)
+        self._formula.extend(formula)
+        self._log.extend(log)
+        return first
+
+    def add_logits(self, from_last: Ints, temperature: Ints, gaps: Floats) -> None:
+        """For paths that are given by negative indices."""
+        self._path.extend(len(self._log) + from_last)
+        self._temperature.extend(temperature)
+        self._gaps.extend(gaps)
+
+    def _logit_logs(self, model: BoundRules, steps: Sequence[float] | Floats | Ints) -> Floats:
+        """As (step, logit)."""
+        temperatures = model.values_at(self.temperatures.items, steps)[:, self._temperature.values]
+        return log_logit(self._gaps.values, self._gaps.values[:, 0], temperatures)
+
+    def logs(self, model: BoundRules) -> Floats:
+        """At the rule's fixed rates."""
+        logs = model.log_values(self.formulas.items)[self._formula.values] + self._log.values
+        if len(self._path):
+            logs += np.bincount(self._path.values, self._logit_logs(model, [0])[0], len(logs))
+        return log_sums(self._factor.values, logs, self.count)
+
+    def values(self, model: BoundRules, steps: Floats | Ints) -> Floats:
+        """As (step, factor)."""
+        paths = model.values_at(self.formulas.items, steps)[:, self._formula.values]
+        paths *= np.exp(self._log.values)
+        if len(self._path):
+            paths *= np.exp(self._logit_logs(model, steps) @ _gathering(self._path.values, len(self._log)))
+        return np.asarray(paths @ _gathering(self._factor.values, self.count))
+
+    def leading_terms(self, model: BoundRules, first: int = 0) -> tuple[Floats, Floats]:
+        """(log c, r) of each factor's c·ε^r, from the factor ``first`` on."""
+        if first == 0:
+            self._leading = Growing(np.float64, 2)
+        if new := self.formulas.items[len(self._leading) :]:
+            self._leading.extend(np.column_stack(model.leading_terms(new)))
+        begin = int(np.searchsorted(self._factor.values, first))
+        logs, powers = self._leading.values[self._formula.values[begin:]].T
+        logs = logs + self._log.values[begin:]
+        if len(path := self._path.values[np.searchsorted(self._path.values, begin) :]):
+            gaps, scales = self._gaps.values[-len(path) :], self._scales(model)
+            costs = -gaps[:, 0] / scales[self._temperature.values[-len(path) :]] + 0.0
+            powers = powers + np.bincount(path - begin, costs, len(logs))
+            logs -= np.bincount(path - begin, np.log((gaps == 0).sum(axis=1)), len(logs))
+        return leading_sums(self._factor.values[begin:] - first, logs, powers, self.count - first)
+
+    def _scales(self, model: BoundRules) -> Floats:
+        """Each temperature, as a multiple of 1 / ln(1/ε)."""
+        found = model.series_of(self.temperatures.items)
+        if not all(isinstance(each, Thermal) and each.degree == 1 for each in found):
+            raise model.no_power()
+        return np.array([each.scale for each in found])
+
+
+def _gathering(groups: Ints, count: int) -> sparse.csr_array:
+    """The matrix that sums a row's entries by group."""
+    return sparse.csr_array((np.ones(len(groups)), groups, np.arange(len(groups) + 1)), (len(groups), count))
 
 
 @dataclass(frozen=True)

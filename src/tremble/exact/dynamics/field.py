@@ -11,9 +11,8 @@ import xarray as xr
 from tremble.arrays import Floats
 from tremble.display import Answer, Grid, Heading, Page, cut_short
 from tremble.errors import TrembleError, finite_array, finite_number, whole_number
+from tremble.exact.dynamics.changes import ShareFlow, Spread, StrategyDrift
 from tremble.exact.dynamics.rest_points import RestPoint, rest_points
-from tremble.exact.dynamics.shares import ShareFlow, Spread
-from tremble.exact.dynamics.strategies import StrategyDrift
 from tremble.games.base import Game, require_game
 from tremble.games.population import Population
 from tremble.limits import SIMULATE_INSTEAD

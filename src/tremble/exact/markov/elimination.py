@@ -8,14 +8,15 @@ here is dense and blocked, in float64. A sparse chain, or one whose numbers leav
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
-from tremble.arrays import Bools, Floats
+from tremble.arrays import Floats
 from tremble.errors import TooLargeError
 from tremble.exact.markov.dissection import MOST_DENSE_STATES
 from tremble.exact.markov.graph import Graph, log_sums
 from tremble.exact.markov.logarithms import log_sum
 from tremble.exact.markov.reduction import Reduction
-from tremble.exact.markov.reversible import balanced_law
 from tremble.exact.progress import reporting
 from tremble.limits import SIMULATE_INSTEAD, require_memory
 
@@ -149,19 +150,30 @@ def _plain_log_weights(graph: Graph) -> Floats | None:
     return None if law is None else law - leaving
 
 
-def log_mean_steps(graph: Graph, start: int, ending: Bools) -> float:
-    """The log of the expected number of transitions from ``start`` up to and including an ``ending`` one."""
-    # Send each ending transition back to the start by way of a new state. Its mean return time is the answer.
-    end = graph.size
-    looped = Graph(
-        end + 1,
-        np.append(graph.source, end),
-        np.append(np.where(ending, end, graph.target), start),
-        np.append(graph.log, 0.0),
-    )
-    looped = looped.where(looped.log > -np.inf)
-    looped = looped.within(looped.reached_from(end))
-    if looped.components()[0].max() > 0:
-        return np.inf
-    law = log_law(looped)
-    return float(log_sum(law[:-1]) - law[-1])
+def balanced_law(graph: Graph) -> tuple[Floats, float]:
+    """Log weights that balance the flows on a spanning tree, and the worst imbalance on any transition.
+
+    The imbalance is the log of a flow over its reverse, and inf if one has none. The weights are the exact
+    law of a chain whose rates differ from these by at most that. ``graph`` is irreducible and `merged`.
+    """
+    size, source, target, log = graph
+    starts = np.searchsorted(source, np.arange(size + 1))
+    forth = sparse.csr_array((log, target, starts), shape=(size, size))
+    back = forth.T.tocsr()
+    if not (np.array_equal(back.indptr, starts) and np.array_equal(back.indices, target)):
+        return np.zeros(size), np.inf
+    rise = log - back.data
+    parent = csgraph.breadth_first_order(forth, 0)[1]
+    parent[0] = 0
+    on_tree = parent[target] == source
+    steps = np.zeros(size)
+    steps[target[on_tree]] = rise[on_tree]
+    # Coarse parts add up exactly, so rounding does not grow along a path and pass for an imbalance.
+    grid = np.spacing(2 * abs(steps).sum() + 1)
+    coarse = np.round(steps / grid) * grid
+    fine = steps - coarse
+    while parent.any():
+        coarse, fine, parent = coarse + coarse[parent], fine + fine[parent], parent[parent]
+    rise -= coarse[target] - coarse[source]
+    rise -= fine[target] - fine[source]
+    return coarse - coarse.max() + fine, float(rise.max())

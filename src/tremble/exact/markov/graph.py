@@ -10,6 +10,9 @@ from scipy.sparse import csgraph
 
 from tremble.arrays import Bools, Floats, Ints, members_by_label
 
+#: Total resistances are equal if they differ by less than this share of their size.
+TIE_SHARE = 1e-10
+
 
 def log_sums(groups: Ints, logs: Floats, size: int) -> Floats:
     """For each group, the logarithm of the sum of the numbers whose logarithms are given."""
@@ -18,6 +21,14 @@ def log_sums(groups: Ints, logs: Floats, size: int) -> Floats:
     shift = np.where(np.isfinite(largest), largest, 0.0)
     with np.errstate(divide="ignore"):
         return np.log(np.bincount(groups, np.exp(logs - shift[groups]), size)) + shift
+
+
+def leading_sums(groups: Ints, logs: Floats, powers: Floats, size: int) -> tuple[Floats, Floats]:
+    """The leading term of each group's sum of terms c·ε^r, given and returned as (log c, r)."""
+    lowest = np.full(size, np.inf)
+    np.minimum.at(lowest, groups, powers)
+    leading = powers <= lowest[groups] * (1 + TIE_SHARE)
+    return log_sums(groups[leading], logs[leading], size), lowest
 
 
 class Graph(NamedTuple):

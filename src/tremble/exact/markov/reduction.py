@@ -1,28 +1,91 @@
 """Sparse elimination with no subtraction, in logarithms.
 
-Each front gathers its states' transitions and what its children left over into a dense matrix, eliminates its
-own states, and leaves the rest to its parent. Small fronts are stacked, so that NumPy takes many at once.
+States whose going adds no transitions go first, many at once, which halves a path at each round. Each front
+then gathers its states' transitions and what its children left over into a dense matrix, eliminates its own
+states, and leaves the rest to its parent. Small fronts are stacked, so that NumPy takes many at once.
+
+The work on a stack is on a *panel*: the rates into its own states and out of them, as (direction, matrix,
+state, other state). It is done in ordinary numbers if none can underflow, and otherwise in logarithms.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tremble.arrays import Floats, Ints, members_by_label
 from tremble.exact.markov.dissection import Front, dissect, work_of
-from tremble.exact.markov.fronts import eliminate_first
-from tremble.exact.markov.graph import Graph
-from tremble.exact.markov.logarithms import log_add, log_sum
-from tremble.exact.markov.thinning import thinned
+from tremble.exact.markov.graph import Graph, log_sums
+from tremble.exact.markov.logarithms import add_product, log_add, log_sum
 from tremble.limits import SIMULATE_INSTEAD, require_memory
 
+#: A round that would take a smaller share of the states does not pay for itself.
+_LEAST_SHARE = 0.1
 _STACK_ENTRIES = 2**17
 #: With less work than this, NumPy would be done before the compiler.
 _WORTH_COMPILING = 2e8
 
 #: A front's border, and the rates that it adds among those states.
 Leftover = tuple[Ints, Floats]
+#: No product of two numbers above this underflows.
+_SMALLEST = 1e-140
+
+
+@dataclass(frozen=True)
+class Round:
+    """The transitions of the states that went, each divided by the rate of leaving that state."""
+
+    remaining: Ints
+    entering: Graph
+    leaving: Graph
+
+    def extended(self, values: Floats, forward: bool) -> Floats:
+        """See `Reduction.extended`."""
+        size, source, target, log = self.entering if forward else self.leaving
+        known, unknown = (source, target) if forward else (target, source)
+        given = np.empty(size)
+        given[self.remaining] = values
+        found = log_sums(unknown, given[known] + log, size)
+        found[self.remaining] = values
+        return found
+
+
+def thinned(graph: Graph, kept: int) -> tuple[Graph, list[Round]]:
+    """The chain watched only on some states, among them the last ``kept``. ``graph`` is `merged`."""
+    rounds: list[Round] = []
+    random = np.random.default_rng(0)
+    while True:
+        size, source, target, log = graph
+        ways_out, ways_in = np.bincount(source, minlength=size), np.bincount(target, minlength=size)
+        going = ways_in * ways_out <= ways_in + ways_out
+        going[-kept:] = False
+        # Of two neighbours, one stays. Odd numbers win, which is best for a path that is numbered in order.
+        priority = random.random(size)
+        priority[1::2] += 1
+        rivals = graph.where(going[source] & going[target])
+        staying = np.where(priority[rivals.source] < priority[rivals.target], rivals.source, rivals.target)
+        going[staying] = False
+        if going.sum() < _LEAST_SHARE * size:
+            return graph, rounds
+        enters, leaves = going[target], going[source]
+        entering, leaving, others = graph.where(enters), graph.where(leaves), ~(enters | leaves)
+        pivots = log_sums(leaving.source, leaving.log, size)
+        leaving.log[:] -= pivots[leaving.source]
+        # Pair each way in with each way out. The ways out of one state lie side by side.
+        counts = ways_out[entering.target]
+        first = np.cumsum(ways_out * going)[entering.target] - np.cumsum(counts)
+        way_in = np.repeat(np.arange(len(counts)), counts)
+        way_out = first[way_in] + np.arange(len(way_in))
+        remaining, number = np.flatnonzero(~going), np.cumsum(~going) - 1
+        graph = Graph(
+            len(remaining),
+            number[np.append(source[others], entering.source[way_in])],
+            number[np.append(target[others], leaving.target[way_out])],
+            np.append(log[others], entering.log[way_in] + leaving.log[way_out]),
+        ).merged()
+        entering.log[:] -= pivots[entering.target]
+        rounds.append(Round(remaining, entering, leaving))
 
 
 @dataclass(frozen=True)
@@ -135,3 +198,73 @@ def _assemble(matrix: Floats, position: Ints, leftovers: list[Leftover], transit
             flat[cells] = log_add(flat[cells], part) if count else part
     cells = position[transitions.source] * width + position[transitions.target]
     flat[cells] = np.logaddexp(flat[cells], transitions.log)
+
+
+def eliminate_first(matrices: Floats, own: int, may_compile: bool) -> Floats:
+    """Returns the panel over each state's rate of leaving, and adds the new paths among the other states."""
+    panel = np.array([matrices[:, :, :own].mT, matrices[:, :own]], order="C")
+    if own:
+        pivots = _in_floats(panel)
+        pivots = _in_logarithms(panel, may_compile) if pivots is None else pivots
+        add_product(matrices[:, own:, own:], panel[0, ..., own:], panel[1, ..., own:], may_compile)
+        panel[0] -= pivots[..., None]
+    return panel
+
+
+def _by_halves(
+    panel: Floats, first: int, last: int, divide: Callable[[int], None], add: Callable[..., None]
+) -> None:
+    """``divide`` turns one state's ways out into probabilities, and ``add`` is as `add_product`."""
+    if last - first == 1:
+        return divide(first)
+    middle = (first + last) // 2
+    _by_halves(panel, first, middle, divide, add)
+    # Ways out of the second half gain the paths through the first, and so do ways into it.
+    done = panel[:, :, first:middle, middle:]
+    add(panel[:, :, middle:last, middle:], done[::-1, ..., : last - middle], done)
+    _by_halves(panel, middle, last, divide, add)
+
+
+def _in_logarithms(panel: Floats, may_compile: bool) -> Floats:
+    """Returns the log of each state's rate of leaving."""
+    pivots = np.zeros(panel.shape[1:3])
+
+    def divide(state: int) -> None:
+        leaving = log_sum(panel[1, :, state, state + 1 :])
+        # Padding has no way out.
+        pivots[:, state] = np.where(leaving > -np.inf, leaving, 0.0)
+        panel[1, :, state] -= pivots[:, state, None]
+
+    _by_halves(panel, 0, panel.shape[2], divide, partial(add_product, may_compile=may_compile))
+    return pivots
+
+
+def _in_floats(panel: Floats) -> Floats | None:
+    """The same, or None, with ``panel`` as it was, if its numbers lie too far apart."""
+    own = panel.shape[2]
+    # Each state's ways out are counted in units of the largest.
+    units = np.concatenate([panel[1].max(axis=2), panel[0, ..., own:].max(axis=1)], axis=1)
+    units[units == -np.inf] = 0.0
+    rates, pivots = np.empty_like(panel), np.ones(panel.shape[1:3])
+    np.subtract(panel[0], units[:, None], out=rates[0])
+    np.subtract(panel[1], units[:, :own, None], out=rates[1])
+    if ((rates < np.log(_SMALLEST)) & (rates > -np.inf)).any():
+        return None
+    np.exp(rates, out=rates)
+
+    def divide(state: int) -> None:
+        leaving = rates[1, :, state, state + 1 :].sum(axis=1)
+        pivots[:, state] = np.where(leaving > 0, leaving, 1.0)
+        rates[1, :, state, state + 1 :] /= pivots[:, state, None]
+
+    def add(total: Floats, left: Floats, right: Floats) -> None:
+        total += left.mT @ right
+
+    _by_halves(rates, 0, own, divide, add)
+    # If anything underflowed, one of its factors is still here.
+    if ((rates < _SMALLEST) & (rates > 0)).any():
+        return None
+    with np.errstate(divide="ignore"):
+        np.log(rates, out=panel)
+    panel[0] += units[:, None]
+    return np.log(pivots) + units[:, :own]  # type: ignore[no-any-return]

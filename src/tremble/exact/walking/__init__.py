@@ -1,1 +1,0 @@
-"""Following the law of a chain whose probabilities change with the step."""
