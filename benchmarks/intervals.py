@@ -5,8 +5,8 @@ from harness import table
 from scipy import stats
 
 import tremble as tr
-from tremble.exact.chain.model import Model
-from tremble.exact.chain.process import Process
+from tremble.exact.chain.model import ProfileModel
+from tremble.exact.chain.process import ProfileChain
 from tremble.exact.walker import Walker
 from tremble.report.statistics.estimates import Estimator, ranges_in
 
@@ -24,7 +24,7 @@ CASES = [
 
 def exact_occupancy(game, rule, start):
     """The mean of the exact laws at each step, which is what the runs estimate."""
-    walker = Walker(Process(Model(game, rule), [start]))
+    walker = Walker(ProfileChain(ProfileModel(game, rule), [start]))
     total = np.eye(game.gains.size)[np.ravel_multi_index(start, game.actions)]
     for step in range(1, STEPS):
         walker.advance_to(step)

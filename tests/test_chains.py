@@ -8,6 +8,8 @@ from support import spanning_trees
 
 import tremble as tr
 from tremble.exact import Chain, stability_from_resistances
+from tremble.exact.markov.elimination import log_law
+from tremble.exact.markov.graph import Graph
 
 both_kinds = pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
 
@@ -140,3 +142,16 @@ def test_resistances_with_transient_or_separate_states():
         stability_from_resistances([[0, np.inf], [np.inf, 0]])
     with pytest.raises(tr.TrembleError, match="row 0, column 1 is nan"):
         stability_from_resistances([[0, np.nan], [1, 0]])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_weights_of_many_tied_states_against_a_tiny_noise(seed):
+    # Symmetric resistances make every state stable, and their flows balance at several levels.
+    random = np.random.default_rng(seed)
+    cost = random.integers(1, 60, (30, 30))
+    cost = np.minimum(cost, cost.T)
+    scale = random.uniform(0.1, 1, cost.shape)
+    source, target = np.nonzero(1 - np.eye(30))
+    logs = np.log(scale[source, target]) - 30.0 * cost[source, target]
+    expected = np.exp(log_law(Graph(30, source, target, logs)))
+    np.testing.assert_allclose(stability_from_resistances(cost, scale).limit, expected, rtol=1e-9)

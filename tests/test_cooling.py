@@ -11,8 +11,8 @@ from support import COORDINATION, CYCLE, assert_counts, random_game
 import tremble as tr
 from tremble import exact
 from tremble.exact import cooling
-from tremble.exact.chain.model import Model
-from tremble.exact.chain.process import Process
+from tremble.exact.chain.model import ProfileModel
+from tremble.exact.chain.process import ProfileChain
 from tremble.games import Population, Table
 from tremble.model.symbols import Evaluator
 from tremble.rules import (
@@ -168,7 +168,7 @@ def test_the_set_allows_faster_cooling_than_its_weights(schedule, converges, rea
 
 def precise_gap(game, rule, log10_noise, digits):
     """One less the second largest modulus of an eigenvalue, where the rule's first player has that ε."""
-    process = Process(Model(game, rule))
+    process = ProfileChain(ProfileModel(game, rule))
     with mpmath.workdps(digits):
         noise, given = (
             mpmath.mpf(10) ** log10_noise,

@@ -13,8 +13,8 @@ from support import FINITE, MARKET, STAG, assert_mean, best_of_two_matrix, noisy
 
 import tremble as tr
 from tremble import exact
-from tremble.exact.chain.model import CountModel, Model
-from tremble.exact.chain.process import Process
+from tremble.exact.chain.model import CountModel, ProfileModel
+from tremble.exact.chain.process import ProfileChain
 from tremble.exact.chain.rule_chain import FixedChain
 from tremble.exact.counting.chain import CountChain
 from tremble.exact.counting.search import potential_stability, searched_stability
@@ -172,7 +172,7 @@ def summed(chain, values):
 
 
 def assert_counts_sum_the_profiles(game, rule, start):
-    full, model = Process(Model(game, rule), [start]), CountModel(game, rule)
+    full, model = ProfileChain(ProfileModel(game, rule), [start]), CountModel(game, rule)
     counted = CountChain(model, [tuple(model.census.choices(start))])
     assert len(model.learners) < game.players
     for entry in (0, 1):

@@ -10,7 +10,7 @@ from support import MARKET, STAG, random_game
 import tremble as tr
 from tremble import exact
 from tremble.exact.chain import process, sizes
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.model import ProfileModel
 from tremble.exact.chain.rule_chain import FixedChain
 from tremble.exact.chain.unilateral import unilateral_chain
 from tremble.exact.markov.elimination import log_law
@@ -140,8 +140,8 @@ def test_too_many_choices(act, message):
 @pytest.mark.parametrize("rule", [*UNILATERAL, BestOfTwo(0.1)], ids=str)
 @pytest.mark.parametrize("seed", range(6))
 def test_known_sizes_are_those_of_the_built_chain(rule, seed):
-    model = Model(random_game(seed, [(2, 3, 2), (4, 3), (1, 3)]), rule)
-    chain = FixedChain(process.Process(model))
+    model = ProfileModel(random_game(seed, [(2, 3, 2), (4, 3), (1, 3)]), rule)
+    chain = FixedChain(process.ProfileChain(model))
     [states] = chain.classes
     assert sizes.known_recurrent_states(model) == len(states)
     assert sizes.known_transitions(model) == np.isin(chain.graph.source, states).sum()
@@ -150,12 +150,12 @@ def test_known_sizes_are_those_of_the_built_chain(rule, seed):
 @pytest.mark.parametrize("rule", UNILATERAL)
 @pytest.mark.parametrize("seed", range(10))
 def test_classes_are_foreseen_as_they_are_built(rule, seed, monkeypatch):
-    model, free = Model(random_game(seed, [(3, 3, 2), (4, 4)]), rule), []
+    model, free = ProfileModel(random_game(seed, [(3, 3, 2), (4, 4)]), rule), []
     monkeypatch.setattr(sizes, "MOST_CLASSES", 0)
-    for module in ("chain.sizes", "small_noise.collapse"):
+    for module in ("chain.sizes", "small_noise.limit"):
         monkeypatch.setattr(f"tremble.exact.{module}.require_collapsible", free.append)
     sizes.require_limit(model)
-    Limit(process.Process(model))
+    Limit(process.ProfileChain(model))
     foreseen, built = (
         sorted(zip(np.bincount(labels), closed, strict=True))
         for labels, closed in (graph.components() for graph in free)
@@ -168,19 +168,19 @@ def test_classes_are_foreseen_as_they_are_built(rule, seed, monkeypatch):
     "game", [drawn(2, 3, 4), common(4, parity), common(3)], ids=["drawn", "parity", "mean"]
 )
 def test_the_direct_chain_of_one_mover_is_the_general_one(rule, game):
-    model = Model(game, rule)
-    [built] = FixedChain(process.Process(model)).laws
+    model = ProfileModel(game, rule)
+    [built] = FixedChain(process.ProfileChain(model)).laws
     np.testing.assert_allclose(log_law(unilateral_chain(model)), built, atol=1e-11)
 
 
 def test_the_limit_on_transitions_is_met_exactly(monkeypatch):
-    model = Model(STAG, "trial-and-error")
-    count = len(process.Process(model, [(0, 0)]).source)
+    model = ProfileModel(STAG, "trial-and-error")
+    count = len(process.ProfileChain(model, [(0, 0)]).source)
     monkeypatch.setattr(sizes, "MOST_TRANSITIONS", count)
-    process.Process(model, [(0, 0)])
+    process.ProfileChain(model, [(0, 0)])
     monkeypatch.setattr(sizes, "MOST_TRANSITIONS", count - 1)
     with pytest.raises(tr.TooLargeError, match=f"at least {count} transitions"):
-        process.Process(model, [(0, 0)])
+        process.ProfileChain(model, [(0, 0)])
 
 
 def test_a_long_narrow_chain_is_solved():

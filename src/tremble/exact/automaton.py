@@ -28,7 +28,7 @@ from tremble.arrays import Floats, Ints
 from tremble.compiler.linking import STRICT, Linker
 from tremble.errors import TooLargeError, TrembleError, finite_array
 from tremble.exact.answers import RecurrentClass, Step, Tree, over_profiles, profiles_at, profiles_text
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.model import ProfileModel
 from tremble.exact.chain.sizes import MOST_CLASSES
 from tremble.exact.markov.elimination import log_law
 from tremble.exact.markov.graph import TIE_SHARE, Graph
@@ -215,7 +215,7 @@ def automaton_stability(game: Game, rule: Rules, rescale: Rescale = False) -> Au
             f"{game.name} has {count_text(game.log10_profiles)} profiles, and the limit for the automaton's "
             f"analysis is {MOST_CLASSES:,}. {SIMULATE_INSTEAD}"
         )
-    model = Model(game, rule, rescale, finite=False)
+    model = ProfileModel(game, rule, rescale, finite=False)
     game, size = model.game, len(model.payoffs)
     if model.payoffs.min() <= 0:
         raise TrembleError(
@@ -273,7 +273,7 @@ def automaton_stability(game: Game, rule: Rules, rescale: Rescale = False) -> Au
     )
 
 
-def _rates(model: Model) -> tuple[Floats, Floats]:
+def _rates(model: ProfileModel) -> tuple[Floats, Floats]:
     """Each player's step size, and its share of the trembles."""
     path = model.path().rates
     terms = [(path["exploration", player].terms or [(0, 0)])[0] for player in range(model.game.players)]

@@ -4,8 +4,8 @@ import contextlib
 import math
 from typing import Any
 
-from tremble.exact.chain.model import CountModel, Model
-from tremble.exact.chain.process import Process
+from tremble.exact.chain.model import CountModel, ProfileModel
+from tremble.exact.chain.process import ProfileChain
 from tremble.exact.counting.chain import CountChain
 from tremble.exact.outcomes import Outcome
 from tremble.games.base import Game, require_game
@@ -23,7 +23,7 @@ _SAVING = 0.5
 
 def model_for(
     game: Game, rule: Rules, rescale: Rescale = False, steps: int = 1, *, counted: bool = False
-) -> Model | CountModel:
+) -> ProfileModel | CountModel:
     """On counts, where those make a large chain much smaller.
 
     A small one is counted too if the game is a population, or the question is ``counted`` anyway.
@@ -35,10 +35,10 @@ def model_for(
             model = CountModel(game, rule, rescale, steps)
             if model.census.merges and not (large and model.log10_counts() > game.log10_profiles - _SAVING):
                 return model
-    return Model(game, rule, rescale, steps)
+    return ProfileModel(game, rule, rescale, steps)
 
 
-def settled_at(model: Model | CountModel, start: Any) -> list[Outcome]:
+def settled_at(model: ProfileModel | CountModel, start: Any) -> list[Outcome]:
     """A chain's ``settled``, for a start that may be None."""
     if start is None:
         return []
@@ -48,9 +48,11 @@ def settled_at(model: Model | CountModel, start: Any) -> list[Outcome]:
 
 
 def chain_of(
-    model: Model | CountModel, settled: list[Outcome], *, fresh: bool = True
-) -> Process | CountChain:
+    model: ProfileModel | CountModel, settled: list[Outcome], *, fresh: bool = True
+) -> ProfileChain | CountChain:
     """Unless it is ``fresh``, the chain need not cover play that starts afresh."""
     return (
-        CountChain(model, settled, fresh=fresh) if isinstance(model, CountModel) else Process(model, settled)
+        CountChain(model, settled, fresh=fresh)
+        if isinstance(model, CountModel)
+        else ProfileChain(model, settled)
     )

@@ -10,7 +10,7 @@ import xarray as xr
 
 from tremble.arrays import Floats, Progress
 from tremble.errors import TooLargeError, TrembleError, whole_number
-from tremble.exact.chain.model import MOST_STATES, CountModel, Model
+from tremble.exact.chain.model import MOST_STATES, CountModel, ProfileModel
 from tremble.exact.chain.numbering import distinct_rows
 from tremble.exact.chain.rule_chain import RuleChain
 from tremble.exact.chain.sizes import known_recurrent_states, known_transitions, require_limit
@@ -152,26 +152,26 @@ def law_at(
     return over_counts(chain.outcomes, logs, model).assign_attrs(method=walker.method)
 
 
-def scheduled_model(game: Game, rule: Rules, rescale: Rescale, start: Start) -> Model | CountModel:
+def scheduled_model(game: Game, rule: Rules, rescale: Rescale, start: Start) -> ProfileModel | CountModel:
     """The model whose limit a schedule is judged against. It refuses what it can before a chain is built."""
     model = model_for(game, rule, rescale)
     if isinstance(model, CountModel) and start is not None and not isinstance(game.original, Population):
         # A start tells the players apart, which the chain on profiles can follow if it fits.
         with contextlib.suppress(TooLargeError):
-            require_limit(apart := Model(game, rule, rescale))
+            require_limit(apart := ProfileModel(game, rule, rescale))
             model = apart
     model.path()
-    if isinstance(model, Model):
+    if isinstance(model, ProfileModel):
         require_limit(model)
     return model
 
 
 def _require_followable(
-    model: Model | CountModel, game: Game, rule: Rules, rescale: Rescale, last: int
+    model: ProfileModel | CountModel, game: Game, rule: Rules, rescale: Rescale, last: int
 ) -> None:
     """Refuse a chain that is known to be too large to follow that far, or a rate that leaves its range."""
     states, transitions, band = 0, 0, 0
-    if isinstance(model, Model):
+    if isinstance(model, ProfileModel):
         states, transitions = known_recurrent_states(model), known_transitions(model)
         # In a chain on pairs of profiles, every state is two steps from every other.
         band = states // 2 if states > len(model.payoffs) else 0

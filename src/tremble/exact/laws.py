@@ -6,11 +6,10 @@ import numpy as np
 import xarray as xr
 
 from tremble.arrays import Floats
-from tremble.errors import TooLargeError
 from tremble.exact.answers import EXACT
-from tremble.exact.chain.model import BoundRules, CountModel, Model
+from tremble.exact.chain.model import BoundRules, CountModel, ProfileModel
 from tremble.exact.chain.numbering import distinct_rows
-from tremble.exact.chain.process import Process
+from tremble.exact.chain.process import ProfileChain
 from tremble.exact.chain.rule_chain import FixedChain, not_unique, require_tree_size
 from tremble.exact.chain.sizes import is_large_and_unilateral, known_recurrent_states, require_law
 from tremble.exact.chain.unilateral import unilateral_chain
@@ -25,8 +24,9 @@ from tremble.model.measurement import Rescale
 from tremble.rules.groups import Rules, as_groups
 from tremble.rules.revision import OneAtRandom
 
-#: A chain within both limits mostly takes a fraction of a second, and at worst a few.
-_MOST_STATES, _MOST_TRANSITIONS = 1100, 120_000
+#: A summary waits for a chain within both limits, which mostly takes a fraction of a second.
+_MOST_CHEAP_STATES = 1100
+_MOST_CHEAP_TRANSITIONS = 120_000
 
 
 def stationary_laws(game: Game, rule: Rules, *, rescale: Rescale = False) -> list[xr.DataArray]:
@@ -56,12 +56,12 @@ def _log_laws(game: Game, rule: Rules, rescale: Rescale) -> tuple[BoundRules, li
         # Players who keep different roles for ever make one class of counts, but many of profiles.
         if all(counted.unanimous(states).any() for states in chain.classes):
             return model, _by_profile(chain.outcomes, chain.laws)
-        model = Model(game, rule, rescale)
+        model = ProfileModel(game, rule, rescale)
     return model, _by_profile(*_outcome_laws(model))
 
 
-def _outcome_laws(model: Model | CountModel) -> tuple[Outcomes, list[Floats]]:
-    if isinstance(model, Model):
+def _outcome_laws(model: ProfileModel | CountModel) -> tuple[Outcomes, list[Floats]]:
+    if isinstance(model, ProfileModel):
         if is_large_and_unilateral(model):
             return model.outcomes, [log_law(unilateral_chain(model))]
         require_law(model)
@@ -112,7 +112,7 @@ def likeliest_trees(game: Game, rule: Rules, *, rescale: Rescale = False) -> lis
 
     Each state is given as the profiles last played, oldest first. Products within 1e-9 of each other tie.
     """
-    model = Model(game, rule, rescale)
+    model = ProfileModel(game, rule, rescale)
     model.require_constant()
     require_tree_size(known_recurrent_states(model))
     return FixedChain(chain_of(model, [])).likeliest_trees()
@@ -123,19 +123,15 @@ def cheap_law(game: Game, rule: Rules, rescale: Rescale) -> tuple[Table, Floats]
     model = _SmallModel(game, rule, rescale)
     model.require_constant()
     model.require_states(math.log10(known_recurrent_states(model) or 1))
-    log_law, *others = FixedChain(Process(model)).laws
+    log_law, *others = FixedChain(ProfileChain(model)).laws
     return None if others else (model.game, np.exp(log_law).reshape(game.actions))
 
 
-class _SmallModel(Model):
+class _SmallModel(ProfileModel):
     """Gives up as soon as its chain outgrows what a summary can wait for."""
 
     def __init__(self, game: Game, rule: Rules, rescale: Rescale) -> None:
         in_turns = all(group.rule.revision == OneAtRandom() for group in as_groups(rule, game.players))
         ways_out = sum(game.actions) if in_turns else math.prod(game.actions)
-        self._most_states = min(_MOST_STATES, _MOST_TRANSITIONS / ways_out)
+        self.most_states = max(1, min(_MOST_CHEAP_STATES, _MOST_CHEAP_TRANSITIONS // ways_out))
         super().__init__(game, rule, rescale)
-
-    def require_states(self, log10_count: float) -> None:
-        if log10_count > math.log10(self._most_states):
-            raise TooLargeError("This chain is too large for a summary.")

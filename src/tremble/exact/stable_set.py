@@ -2,7 +2,7 @@
 
 from tremble.errors import TooLargeError
 from tremble.exact.chain.model import CountModel
-from tremble.exact.chain.process import Process
+from tremble.exact.chain.process import ProfileChain
 from tremble.exact.chain.sizes import require_limit
 from tremble.exact.chain_for import model_for
 from tremble.exact.counting.chain import CountChain
@@ -30,7 +30,7 @@ def stability(game: Game, rule: Rules, *, rescale: Rescale = False, local: bool 
     model.path()
     if not isinstance(model, CountModel):
         require_limit(model)
-        return Limit(Process(model)).answer()
+        return Limit(ProfileChain(model)).answer()
     try:
         return Limit(CountChain(model)).answer()
     except TooLargeError as refusal:

@@ -11,7 +11,7 @@ from tremble.arrays import Bools, Ints
 from tremble.display import Answer, Caution, Grid, Heading, Page, exp_text
 from tremble.errors import TrembleError
 from tremble.exact.answers import EXACT
-from tremble.exact.chain.model import CountModel, Model
+from tremble.exact.chain.model import CountModel, ProfileModel
 from tremble.exact.chain.rule_chain import FixedChain, classes_from_start, one_less, played_by
 from tremble.exact.chain_for import chain_of, model_for, settled_at
 from tremble.exact.markov.absorption import log_absorption
@@ -28,7 +28,7 @@ _WITHOUT_EXPLORATION = (
 )
 
 
-def _chain(model: Model | CountModel, settled: list[Outcome]) -> FixedChain:
+def _chain(model: ProfileModel | CountModel, settled: list[Outcome]) -> FixedChain:
     model.require_constant()
     return FixedChain(chain_of(model, settled, fresh=not settled))
 
@@ -101,7 +101,7 @@ def escape_times(
     ``escape`` runs until a profile is played in a class that, without noise, would never play this one
     again. It is inf if there is none, and NaN for a rule with no vanishing parameter.
     """
-    model = Model(game, rule, rescale)
+    model = ProfileModel(game, rule, rescale)
     settled = pure_nash(model.game) if profiles is None else [game.profile(profile) for profile in profiles]
     first_deviation, escape = _shown(_chain(model, settled).escapes(), log)
     return xr.Dataset(
@@ -190,19 +190,19 @@ def _explores_unasked(rule: Rule) -> bool:
 
 
 def _invasions(
-    model: Model | CountModel, mutant: int | str, resident: int | str
+    model: ProfileModel | CountModel, mutant: int | str, resident: int | str
 ) -> tuple[list[Outcome], Ints, list[int]]:
     """The starts, in how many ways each arises, and the columns of the two actions."""
     game = model.game
     columns = model.census.columns if isinstance(model, CountModel) else model.outcomes.counted
-    if columns.labels != game.labels(0) or (isinstance(model, Model) and len(set(game.actions)) > 1):
+    if columns.labels != game.labels(0) or (isinstance(model, ProfileModel) and len(set(game.actions)) > 1):
         raise TrembleError("Fixation needs one population, whose players all have the same actions.")
     new, old = columns.position(mutant), columns.position(resident)
     if new == old or game.players < 2:
         raise TrembleError(
             "Fixation needs two or more players, and a mutant that differs from the residents."
         )
-    if isinstance(model, Model):
+    if isinstance(model, ProfileModel):
         profiles = np.where(np.eye(game.players, dtype=np.bool_), new, old)
         return list(map(tuple, profiles.tolist())), np.ones(game.players, np.int64), [new, old]
     first, sizes = model.census.first[:-1], np.array([party.size for party in model.census.parties])

@@ -163,7 +163,8 @@ class Evaluator:
         clip: Callable[[Any, Any, Any], Any],
     ) -> None:
         self._number = number
-        self._operations = _ARITHMETIC | {"exp": exp, "clip": clip, "sum": _sum}
+        self._operations = _ARITHMETIC.copy()
+        self._operations.update(exp=exp, clip=clip, sum=_sum)
         self._known: dict[Formula, Any] = {("rate", *key): value for key, value in rates.items()}
 
     def __call__(self, formula: Formula) -> Any:

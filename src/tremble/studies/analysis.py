@@ -4,8 +4,8 @@ import dataclasses
 
 from tremble.display import MOST_LAWS, MOST_ROWS
 from tremble.errors import NotUniqueError, TooLargeError
-from tremble.exact.chain.model import CountModel, Model
-from tremble.exact.chain.process import Process
+from tremble.exact.chain.model import CountModel, ProfileModel
+from tremble.exact.chain.process import ProfileChain
 from tremble.exact.chain.rule_chain import FixedChain, RuleChain
 from tremble.exact.chain.sizes import require_law, require_limit
 from tremble.exact.chain_for import model_for
@@ -90,17 +90,17 @@ def analyze(
             pass
         except TooLargeError as error:
             result.notes.append(f"The stable set is not known. {error}")
-    _add_fixed_rate(result, FixedChain(process), own.likeliest_trees and isinstance(process, Process))
+    _add_fixed_rate(result, FixedChain(process), own.likeliest_trees and isinstance(process, ProfileChain))
     return result
 
 
-def _chain(model: Model | CountModel) -> RuleChain:
+def _chain(model: ProfileModel | CountModel) -> RuleChain:
     if isinstance(model, CountModel):
         return CountChain(model)
     if model.constant:
         require_law(model)
     require_limit(model)
-    return Process(model, pure_nash(model.game)[:MOST_ROWS] if model.constant else ())
+    return ProfileChain(model, pure_nash(model.game)[:MOST_ROWS] if model.constant else ())
 
 
 def _add_fixed_rate(result: Analysis, chain: FixedChain, with_trees: bool) -> None:

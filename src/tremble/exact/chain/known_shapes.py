@@ -13,7 +13,7 @@ from tremble.rules import (
 from tremble.rules.contract import Rule
 
 
-class Shape(NamedTuple):
+class ChainShape(NamedTuple):
     """It holds where every player has it, with noise and with all moves allowed."""
 
     #: The states are the pairs of profiles, and each is two steps from any other.
@@ -31,14 +31,16 @@ class Shape(NamedTuple):
 
 
 _SHAPES = {
-    BestOfTwo: Shape(pairs=True),
-    PayoffLogLinear: Shape(remembers_pairs=True),
-    LogLinear: Shape(unilateral=True, gibbs=True),
-    NoisyBestReply: Shape(unilateral=True),
-    BinaryLogLinear: Shape(unilateral=True, better_replies=True, gibbs=True),
-    PerturbedAutomaton: Shape(instead=" exact.stability gives its law at small exploration."),
+    BestOfTwo: ChainShape(pairs=True),
+    PayoffLogLinear: ChainShape(remembers_pairs=True),
+    LogLinear: ChainShape(unilateral=True, gibbs=True),
+    NoisyBestReply: ChainShape(unilateral=True),
+    BinaryLogLinear: ChainShape(unilateral=True, better_replies=True, gibbs=True),
+    PerturbedAutomaton: ChainShape(instead=" exact.stability gives its law at small exploration."),
 }
 
 
-def shape_of(rule: Rule) -> Shape:
-    return next((shape for kind, shape in _SHAPES.items() if rule.plays_as(kind) and not rule.moves), Shape())
+def shape_of(rule: Rule) -> ChainShape:
+    return next(
+        (shape for kind, shape in _SHAPES.items() if rule.plays_as(kind) and not rule.moves), ChainShape()
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from tremble.arrays import Floats
 from tremble.errors import TooLargeError, TrembleError
 from tremble.exact.chain.known_shapes import shape_of
-from tremble.exact.chain.series import Path, Series, vanishing_path
+from tremble.exact.chain.series import PowerSeries, VanishingRates, vanishing_path
 from tremble.exact.outcomes import Profiles
 from tremble.games import Game, Table
 from tremble.games.base import require_game
@@ -132,10 +132,10 @@ class BoundRules:
         return values
 
     def series_of(self, formulas: Iterable[Formula]) -> list[Any]:
-        """Each as ε vanishes: a `Series`, or for a temperature, a `Thermal`."""
+        """Each as ε vanishes: a `PowerSeries`, or for a temperature, a `Thermal`."""
         evaluate = Evaluator(
             self.path().rates,
-            Series.constant,
+            PowerSeries.constant,
             lambda value: value.exp(),
             lambda value, *ends: value.clip(*ends),
         )
@@ -161,13 +161,13 @@ class BoundRules:
     def leading_terms(self, formulas: Iterable[Formula]) -> tuple[Floats, Floats]:
         """The logarithm of c, and r, for each probability's leading term c·ε^r."""
         found = self.series_of(formulas)
-        if not all(isinstance(each, Series) for each in found):
+        if not all(isinstance(each, PowerSeries) for each in found):
             raise self.no_power()
         terms = np.array([(series.terms or [(np.inf, 0.0)])[0] for series in found])
         with np.errstate(divide="ignore"):
             return np.log(terms[:, 1]), terms[:, 0]
 
-    def path(self) -> Path:
+    def path(self) -> VanishingRates:
         """Each rate as ε vanishes."""
         vanishing = {
             key: s for key, s in self.rates.items() if key[0] in self.learners[key[1]].rule.traits.vanishing
@@ -180,7 +180,7 @@ class BoundRules:
         return vanishing_path(vanishing)
 
 
-class Model(BoundRules):
+class ProfileModel(BoundRules):
     """``payoffs`` are those seen, as (profile, player). Schedules are checked up to ``steps``."""
 
     game: Table

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tremble.arrays import Floats, Ints
 from tremble.errors import TrembleError
 from tremble.exact.chain import sizes
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.model import ProfileModel
 from tremble.exact.chain.numbering import Numbering, distinct, distinct_rows
 from tremble.exact.chain.rule_chain import RuleChain, fields_text
 from tremble.exact.progress import reporting
@@ -50,7 +50,12 @@ class Responses:
     """
 
     def __init__(
-        self, model: Model, player: int, symbolic: bool, formulas: Numbering[Formula], ignored: set[str]
+        self,
+        model: ProfileModel,
+        player: int,
+        symbolic: bool,
+        formulas: Numbering[Formula],
+        ignored: set[str],
     ) -> None:
         self._model, actions = model, model.game.actions
         self.player, self.spec = player, model.learners[player].spec
@@ -150,7 +155,7 @@ class Responses:
         return branches(f"What {self.spec.rule.name} observes", observe)
 
 
-class _Rows(NamedTuple):
+class _PartialRows(NamedTuple):
     """Partly made transitions."""
 
     source: Ints
@@ -163,22 +168,22 @@ class _Rows(NamedTuple):
     #: The number of a product of formulas.
     weight: Ints
 
-    def at(self, rows: Ints) -> "_Rows":
-        return _Rows(*(column.take(rows, axis=-1) for column in self))
+    def at(self, rows: Ints) -> "_PartialRows":
+        return _PartialRows(*(column.take(rows, axis=-1) for column in self))
 
 
-def _leaving(first: int, states: Ints) -> _Rows:
+def _leaving(first: int, states: Ints) -> _PartialRows:
     """A row for each of these states, whose numbers run on from ``first``."""
     zeros = np.zeros(states.shape[1], dtype=np.int64)
-    return _Rows(first + np.arange(len(zeros)), states, zeros, zeros - 1, zeros)
+    return _PartialRows(first + np.arange(len(zeros)), states, zeros, zeros - 1, zeros)
 
 
-class Process(RuleChain):
+class ProfileChain(RuleChain):
     """The chain on profiles."""
 
-    model: Model
+    model: ProfileModel
 
-    def __init__(self, model: Model, settled: Sequence[Profile] = ()) -> None:
+    def __init__(self, model: ProfileModel, settled: Sequence[Profile] = ()) -> None:
         sizes.require_buildable(model)
         self.model, self.game, self.settled = model, model.game, list(settled)
         self.outcomes = model.outcomes
@@ -233,7 +238,7 @@ class _Builder:
     """One attempt at a chain. Formula 0 and product 0 are certainty."""
 
     def __init__(
-        self, model: Model, settled: list[Profile], symbolic: bool, ignored: dict[Any, set[str]]
+        self, model: ProfileModel, settled: list[Profile], symbolic: bool, ignored: dict[Any, set[str]]
     ) -> None:
         self.model, self.settled, self.entries = model, settled, 1 + len(settled)
         self.formulas: Numbering[Formula] = Numbering(1.0)
@@ -270,7 +275,7 @@ class _Builder:
             done += len(batch)
         return made
 
-    def _entering(self) -> Iterator[_Rows]:
+    def _entering(self) -> Iterator[_PartialRows]:
         game = self.model.game
         blank = np.zeros((game.players, self.entries), dtype=np.int64)
         yield from self._split(_leaving(0, blank[:, :1]), "start")
@@ -280,7 +285,7 @@ class _Builder:
                 self._with_mover(_leaving(1, blank[:, 1:])._replace(profile=profiles)), "settle"
             )
 
-    def _with_mover(self, rows: _Rows) -> _Rows:
+    def _with_mover(self, rows: _PartialRows) -> _PartialRows:
         if not self._movers:
             return rows
         row, drawn = np.divmod(np.arange(len(rows.source) * len(self._movers)), len(self._movers))
@@ -295,7 +300,7 @@ class _Builder:
                 counts *= player.table("act", own).counts
         return float(counts.sum())
 
-    def _split(self, rows: _Rows, phase: str) -> Iterator[_Rows]:
+    def _split(self, rows: _PartialRows, phase: str) -> Iterator[_PartialRows]:
         """Each row, once for every combination of the players' branches, in batches."""
         tables, counts = [], np.ones(len(rows.source))
         for player, own in zip(self.players, rows.states, strict=True):
@@ -311,7 +316,9 @@ class _Builder:
             yield self._joined(rows.at(row), tables, row, numbers - starts[row])
             done += len(numbers)
 
-    def _joined(self, rows: _Rows, tables: list[BranchTable], row: Ints, combination: Ints) -> _Rows:
+    def _joined(
+        self, rows: _PartialRows, tables: list[BranchTable], row: Ints, combination: Ints
+    ) -> _PartialRows:
         """Follow each row's combination, a number with one digit for each player's branch."""
         for player, table in zip(self.players[::-1], tables[::-1], strict=True):
             branch = table.first[row]
@@ -340,7 +347,7 @@ class _Builder:
             columns.append(formulas)
         return np.column_stack(columns)
 
-    def _finished(self, rows: _Rows) -> NDArray[np.int32]:
+    def _finished(self, rows: _PartialRows) -> NDArray[np.int32]:
         """Number the states that are new."""
         example, kind = distinct_rows(rows.states)
         reached, known = rows.states[:, example], len(self.states.items)

@@ -25,7 +25,7 @@ _SAME = 1e-12
 Rates = Mapping[tuple[str, int], Schedule]
 
 
-class Series:
+class PowerSeries:
     def __init__(self, terms: Iterable[tuple[float, float]]) -> None:
         merged: list[list[float]] = []
         for power, coefficient in sorted(terms):
@@ -37,7 +37,7 @@ class Series:
         self.terms = [(power, total) for power, total, size in merged if abs(total) > 1e-14 * size][:_KEPT]
 
     @classmethod
-    def constant(cls, value: float) -> Series:
+    def constant(cls, value: float) -> PowerSeries:
         return cls([(0.0, value)])
 
     @property
@@ -47,21 +47,23 @@ class Series:
             raise OpaqueUseError
         return sum(coefficient for _, coefficient in self.terms)
 
-    def __add__(self, other: Series) -> Series:
-        return Series(self.terms + other.terms) if isinstance(other, Series) else NotImplemented
+    def __add__(self, other: PowerSeries) -> PowerSeries:
+        return PowerSeries(self.terms + other.terms) if isinstance(other, PowerSeries) else NotImplemented
 
-    def __sub__(self, other: Series) -> Series:
-        return self + other * Series.constant(-1.0)
+    def __sub__(self, other: PowerSeries) -> PowerSeries:
+        return self + other * PowerSeries.constant(-1.0)
 
-    def __mul__(self, other: Series) -> Series:
-        if not isinstance(other, Series):
+    def __mul__(self, other: PowerSeries) -> PowerSeries:
+        if not isinstance(other, PowerSeries):
             return NotImplemented
-        return Series((p + q, c * d) for p, c in self.terms for q, d in other.terms)
+        return PowerSeries((p + q, c * d) for p, c in self.terms for q, d in other.terms)
 
-    def __truediv__(self, other: Series) -> Series:
-        return self * other ** Series.constant(-1.0) if isinstance(other, Series) else NotImplemented
+    def __truediv__(self, other: PowerSeries) -> PowerSeries:
+        return (
+            self * other ** PowerSeries.constant(-1.0) if isinstance(other, PowerSeries) else NotImplemented
+        )
 
-    def __pow__(self, exponent: Series) -> Series:
+    def __pow__(self, exponent: PowerSeries) -> PowerSeries:
         if not self.terms:
             return self
         k, (power, coefficient) = exponent.number, self.terms[0]
@@ -69,9 +71,9 @@ class Series:
         # The binomial series of (1 + rest) ** k, to second order.
         square = [(p + q, k * (k - 1) / 2 * c * d) for p, c in rest for q, d in rest]
         expanded = [(0.0, 1.0), *((p, k * c) for p, c in rest), *square]
-        return Series((power * k + p, coefficient**k * c) for p, c in expanded)
+        return PowerSeries((power * k + p, coefficient**k * c) for p, c in expanded)
 
-    def clip(self, low: Series, high: Series) -> Series:
+    def clip(self, low: PowerSeries, high: PowerSeries) -> PowerSeries:
         """As it is for all small enough ε."""
         if (self - low).is_negative:
             return low
@@ -81,13 +83,13 @@ class Series:
     def is_negative(self) -> bool:
         return bool(self.terms) and self.terms[0][1] < 0
 
-    def exp(self) -> Series:
+    def exp(self) -> PowerSeries:
         if self.terms and self.terms[0][0] < 0:
             raise OpaqueUseError
         fixed = sum(c for p, c in self.terms if p == 0)
-        small = Series((p, c) for p, c in self.terms if p > 0)
-        return Series.constant(math.exp(fixed)) * (
-            Series.constant(1.0) + small + small * small * Series.constant(0.5)
+        small = PowerSeries((p, c) for p, c in self.terms if p > 0)
+        return PowerSeries.constant(math.exp(fixed)) * (
+            PowerSeries.constant(1.0) + small + small * small * PowerSeries.constant(0.5)
         )
 
 
@@ -98,35 +100,35 @@ class Thermal:
     scale: float
     degree: int = 1
 
-    def __mul__(self, other: Series) -> Thermal:
+    def __mul__(self, other: PowerSeries) -> Thermal:
         return Thermal(self.scale * other.number, self.degree)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Series) -> Thermal:
+    def __truediv__(self, other: PowerSeries) -> Thermal:
         return Thermal(self.scale / other.number, self.degree)
 
-    def __rtruediv__(self, other: Series) -> Thermal:
+    def __rtruediv__(self, other: PowerSeries) -> Thermal:
         return Thermal(other.number / self.scale, -self.degree)
 
-    def clip(self, low: Series, high: Series) -> Thermal:
+    def clip(self, low: PowerSeries, high: PowerSeries) -> Thermal:
         if self.scale <= 0 or self.degree < 0:
             raise OpaqueUseError
         return self
 
-    def exp(self) -> Series:
+    def exp(self) -> PowerSeries:
         if self.degree != -1:
             raise OpaqueUseError
-        return Series([(-self.scale + 0.0, 1.0)])
+        return PowerSeries([(-self.scale + 0.0, 1.0)])
 
 
-class Path(NamedTuple):
-    #: A `Series` or a `Thermal` for each (parameter, player).
+class VanishingRates(NamedTuple):
+    #: A `PowerSeries` or a `Thermal` for each (parameter, player).
     rates: dict[tuple[str, int], Any]
     words: str
 
 
-def vanishing_path(rates: Rates) -> Path:
+def vanishing_path(rates: Rates) -> VanishingRates:
     warm = {key: schedule for key, schedule in rates.items() if key[0] == "temperature"}
     if warm:
         return _cooling(warm, {key: schedule for key, schedule in rates.items() if key not in warm})
@@ -144,12 +146,14 @@ def vanishing_path(rates: Rates) -> Path:
     unit = max(scale for key, (scale, _) in trends.items() if known[key] == 1)
     if unit <= 0:
         raise TrembleError("With no exploration there is no stable set. Give a positive rate.")
-    path = {key: Series([(known[key], scale / unit ** known[key])]) for key, (scale, _) in trends.items()}
+    path = {
+        key: PowerSeries([(known[key], scale / unit ** known[key])]) for key, (scale, _) in trends.items()
+    }
     names = " and ".join(dict.fromkeys(name for name, _ in rates))
     if all(series.terms == [(1.0, 1.0)] for series in path.values()):
-        return Path(path, f"{names} = ε")
+        return VanishingRates(path, f"{names} = ε")
     manner = "each player's as its schedule says, and a fixed one in proportion to its value"
-    return Path(path, f"{names} shrinks with ε, {manner}")
+    return VanishingRates(path, f"{names} shrinks with ε, {manner}")
 
 
 def _power(growth: Growth, slowest: Growth) -> float | None:
@@ -198,11 +202,11 @@ def thermal_trend(temperature: Schedule) -> tuple[float, float] | None:
     return math.log(far) / trend[0] - 1 / temperature.table([far]).item(), 1 / trend[0]
 
 
-def _beside(temperature: Schedule, name: str, rate: Schedule) -> Series:
+def _beside(temperature: Schedule, name: str, rate: Schedule) -> PowerSeries:
     """A rate as a power of exp(−1/temperature)."""
     if rate.constant and (temperature.constant or not rate.table([0]).item()):
         value = rate.table([0]).item()
-        return Series([(-temperature.table([0]).item() * math.log(value) + 0.0, 1.0)] if value else [])
+        return PowerSeries([(-temperature.table([0]).item() * math.log(value) + 0.0, 1.0)] if value else [])
     thermal, (scale, growth) = thermal_trend(temperature), rate.trend() or (0.0, LEVEL)
     if thermal is None or growth != Growth(power=growth.power) or growth >= LEVEL:
         raise TrembleError(
@@ -210,10 +214,10 @@ def _beside(temperature: Schedule, name: str, rate: Schedule) -> Series:
             "numbers, or a falling power of t beside a temperature such as 2/ln(t + 1)."
         )
     power = -growth.power / thermal[1]
-    return Series([(power, math.exp(math.log(scale) - power * thermal[0]))])
+    return PowerSeries([(power, math.exp(math.log(scale) - power * thermal[0]))])
 
 
-def _cooling(warm: Rates, others: Rates) -> Path:
+def _cooling(warm: Rates, others: Rates) -> VanishingRates:
     """ε is exp(−1/T) for the hottest T, and each other rate keeps its power of that."""
     factors = _factors(warm)
     if factors is None:
@@ -228,4 +232,4 @@ def _cooling(warm: Rates, others: Rates) -> Path:
         path[name, player] = series = _beside(hottest, name, schedule)
         power, scale = (series.terms or [(math.inf, 1.0)])[0]
         tied.append(f", {name} = " + f"{scale:.4g}·ε^{power:.4g}".removeprefix("1·"))
-    return Path(path, "ε = exp(−1/temperature)" + "".join(dict.fromkeys(tied)))
+    return VanishingRates(path, "ε = exp(−1/temperature)" + "".join(dict.fromkeys(tied)))

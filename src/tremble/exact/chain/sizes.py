@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from tremble.errors import TooLargeError
-from tremble.exact.chain.known_shapes import Shape, shape_of
-from tremble.exact.chain.model import Model
+from tremble.exact.chain.known_shapes import ChainShape, shape_of
+from tremble.exact.chain.model import ProfileModel
 from tremble.exact.chain.unilateral import unilateral_chain
 from tremble.exact.markov.dissection import MOST_DENSE_STATES, dissect
 from tremble.exact.markov.elimination import balanced_law
@@ -25,43 +25,43 @@ MOST_CLASSES = 4000
 _LARGEST_TRANSIENT_COMPONENT = 5000
 
 
-def _shape(model: Model) -> Shape:
+def _shape(model: ProfileModel) -> ChainShape:
     """What all the players' shapes have in common."""
     if not model.has_noise:
-        return Shape()
+        return ChainShape()
     shapes = [shape_of(learner.rule) for learner in model.learners]
-    return Shape(*map(min, zip(*shapes, strict=True)))
+    return ChainShape(*map(min, zip(*shapes, strict=True)))
 
 
-def known_recurrent_states(model: Model) -> int:
+def known_recurrent_states(model: ProfileModel) -> int:
     """How many recurrent states the chain has, or 0 if only building it can tell."""
     profiles, shape = len(model.payoffs), _shape(model)
     return profiles**2 if shape.pairs else profiles if shape.unilateral else 0
 
 
-def is_large_and_unilateral(model: Model) -> bool:
+def is_large_and_unilateral(model: ProfileModel) -> bool:
     return _shape(model).unilateral and len(model.payoffs) > MOST_CLASSES and sum(model.game.actions) <= 200
 
 
-def known_transitions(model: Model) -> int:
+def known_transitions(model: ProfileModel) -> int:
     """At least how many transitions the chain has."""
     each = len(model.payoffs) if _shape(model).pairs else sum(model.game.actions)
     return known_recurrent_states(model) * each
 
 
-def require_transitions(model: Model, count: float) -> None:
+def require_transitions(model: ProfileModel, count: float) -> None:
     if count > MOST_TRANSITIONS:
         raise model.too_many_transitions(math.log10(count), MOST_TRANSITIONS)
     model.require_memory(TRANSITION_BYTES * count)
 
 
-def require_buildable(model: Model) -> None:
+def require_buildable(model: ProfileModel) -> None:
     if _shape(model).remembers_pairs:
         model.require_states(2 * model.game.log10_profiles)
     require_transitions(model, known_transitions(model))
 
 
-def require_law(model: Model) -> None:
+def require_law(model: ProfileModel) -> None:
     """Refuse a chain whose stationary law cannot be solved for."""
     require_buildable(model)
     if (states := known_recurrent_states(model)) <= MOST_DENSE_STATES:
@@ -100,7 +100,7 @@ def require_small_component(size: int) -> None:
         )
 
 
-def require_limit(model: Model) -> None:
+def require_limit(model: ProfileModel) -> None:
     """Refuse a chain that has too many classes, or too large a transient one, without noise."""
     require_buildable(model)
     if not _shape(model).unilateral or len(model.payoffs) <= MOST_CLASSES:

@@ -233,7 +233,7 @@ def _largest_moduli(matrix: sparse.csr_matrix, count: int) -> Floats:
 
 
 def bias_order(landscape: Landscape, path: NoisePath) -> tuple[float, bool]:
-    """g, and whether it had to be measured.
+    """The g for which the long-run law is within a multiple of ε^g of its limit, and whether it was measured.
 
     Leading terms give the order of the time spent outside the stable set. But the split among several stable
     states can settle more slowly than that, by terms that may or may not cancel.

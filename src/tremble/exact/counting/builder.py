@@ -26,7 +26,7 @@ _STATE_BYTES = 2800
 
 
 @dataclass(frozen=True)
-class Terms:
+class PartialTransitions:
     """Partly made transitions. Each has the chance exp(log) × the factors, raised to its ``exponents``."""
 
     source: Ints
@@ -72,8 +72,12 @@ def log_ways(lotteries: Lotteries, numbers: Ints, counts: Ints) -> Floats:
 
 
 def divided(
-    terms: Terms, lotteries: Lotteries, numbers: Ints, counts: Ints, require: Callable[[float], None]
-) -> tuple[Terms, Floats]:
+    terms: PartialTransitions,
+    lotteries: Lotteries,
+    numbers: Ints,
+    counts: Ints,
+    require: Callable[[float], None],
+) -> tuple[PartialTransitions, Floats]:
     """Each term, once for each way to divide ``counts`` players in the lotteries ``numbers``.
 
     Also returns, for each given term, by how little a way that was left out would pass its budget.
@@ -115,7 +119,8 @@ def divided(
         left = left - taken
         stages.append((parent, branch, taken))
 
-    origin, branches, takers = np.arange(len(row)), *np.empty((2, len(row), len(stages)), np.int64)
+    origin = np.arange(len(row))
+    branches, takers = np.empty((2, len(row), len(stages)), np.int64)
     for position, (parent, branch, taken) in reversed(list(enumerate(stages))):
         branches[:, position], takers[:, position] = branch[origin], taken[origin]
         origin = origin if parent is None else parent[origin]
@@ -124,16 +129,18 @@ def divided(
     entries = takers[raised].astype(np.float64), factors[raised], np.append(0, np.cumsum(raised.sum(axis=1)))
     exponents = sparse.csr_array(entries, (len(row), _ANY_FACTOR))
     if terms.exponents.nnz:
-        exponents = _joined(terms.exponents[row], exponents)
+        exponents = _added(terms.exponents[row], exponents)
     standings, counts = pooled(lotteries.standing.values[branches], takers)
-    return Terms(terms.source[row], standings, counts, log, exponents, terms.outcome[row], budget), excess
+    return PartialTransitions(
+        terms.source[row], standings, counts, log, exponents, terms.outcome[row], budget
+    ), excess
 
 
 def _log_binomials(count: Ints, share: Ints) -> Floats:
     return np.asarray(-np.log(count + 1.0) - special.betaln(share + 1.0, count - share + 1.0))
 
 
-def _joined(first: sparse.csr_array, second: sparse.csr_array) -> sparse.csr_array:
+def _added(first: sparse.csr_array, second: sparse.csr_array) -> sparse.csr_array:
     """Their sum. Adding unsorted matrices would take memory for every possible column."""
     first.sum_duplicates()
     second.sum_duplicates()
@@ -142,7 +149,7 @@ def _joined(first: sparse.csr_array, second: sparse.csr_array) -> sparse.csr_arr
 
 @dataclass(frozen=True)
 class Transitions:
-    """Finished `Terms`."""
+    """Finished `PartialTransitions`."""
 
     source: Ints
     target: Ints
@@ -163,7 +170,7 @@ def joined(batches: Iterable[Transitions]) -> Transitions:
     )
 
 
-class Builder:
+class CountBuilder:
     """States are numbered as they are met. Each lists standings and their counts in turn."""
 
     def __init__(self, model: CountModel, symbolic: bool = True, *, ranked: bool = False) -> None:
@@ -181,7 +188,9 @@ class Builder:
         """From before the players' ``start``."""
         parties = self.census.parties
         standings = np.array([[self.lotteries.blank(number) for number in range(len(parties))]])
-        terms = Terms.leaving(np.array([source]), standings, np.array([[party.size for party in parties]]))
+        terms = PartialTransitions.leaving(
+            np.array([source]), standings, np.array([[party.size for party in parties]])
+        )
         return map(self._finished, self._through("start", terms))
 
     def settling(self, sources: Ints, choices: Ints, budget: float = np.inf) -> Iterator[Transitions]:
@@ -191,16 +200,16 @@ class Builder:
             self.lotteries.blank(*each)
             for each in zip(census.party_of.tolist(), census.action_of.tolist(), strict=True)
         ]
-        terms = Terms.leaving(sources, np.tile(blank, (len(choices), 1)), choices, budget)
+        terms = PartialTransitions.leaving(sources, np.tile(blank, (len(choices), 1)), choices, budget)
         return map(self._finished, self._through("settle", self._played(self._with_mover(terms))))
 
     def stepping(self, states: Ints, budget: Floats | float = np.inf) -> Iterator[Transitions]:
         rows = self.states.rows(states.tolist(), 2)
-        terms = self._with_mover(Terms.leaving(states, rows[:, ::2], rows[:, 1::2], budget))
+        terms = self._with_mover(PartialTransitions.leaving(states, rows[:, ::2], rows[:, 1::2], budget))
         for acted in self._through("act", terms):
             yield from map(self._finished, self._through("learn", self._played(acted)))
 
-    def _with_mover(self, terms: Terms) -> Terms:
+    def _with_mover(self, terms: PartialTransitions) -> PartialTransitions:
         if not (movers := self.census.movers):
             return terms
         own, place = distinct(terms.standings.ravel())
@@ -220,7 +229,7 @@ class Builder:
             log=terms.log + np.log(count / movers),
         )
 
-    def _played(self, terms: Terms) -> Terms:
+    def _played(self, terms: PartialTransitions) -> PartialTransitions:
         own, place = distinct(terms.standings.ravel())
         first, items = self.census.first, self.lotteries.standings.items
         choice = np.array([max(first[items[k].party] + items[k].action, 0) if k else 0 for k in own])[place]
@@ -229,7 +238,7 @@ class Builder:
             choices[rows, column] += counts
         return replace(terms, outcome=self.lotteries.outcomes(choices))
 
-    def _through(self, phase: str, terms: Terms) -> Iterator[Terms]:
+    def _through(self, phase: str, terms: PartialTransitions) -> Iterator[PartialTransitions]:
         """The terms after all players have called one of their functions, in batches."""
         row, column = np.nonzero(terms.counts)
         lotteries = np.zeros_like(terms.counts)
@@ -274,7 +283,7 @@ class Builder:
             raise self.model.too_many_transitions(total / math.log(10), self.most_terms)
         self.require_room(0, math.exp(log_more))
 
-    def _finished(self, terms: Terms) -> Transitions:
+    def _finished(self, terms: PartialTransitions) -> Transitions:
         self.made += len(terms.source)
         rows = np.stack([terms.standings, terms.counts], axis=2).reshape(len(terms.source), -1)
         target = self.states(rows)

@@ -16,7 +16,7 @@ from tremble.exact.chain.known_shapes import shape_of
 from tremble.exact.chain.model import CountModel
 from tremble.exact.chain.numbering import distinct
 from tremble.exact.chain.rule_chain import RuleChain, fields_text
-from tremble.exact.counting.builder import Builder, Transitions, joined
+from tremble.exact.counting.builder import CountBuilder, Transitions, joined
 from tremble.exact.markov.graph import Graph
 from tremble.exact.outcomes import Counts, Outcome
 from tremble.exact.progress import reporting
@@ -40,7 +40,7 @@ class CountChain(RuleChain):
             model.require_states(model.log10_counts(history=2))
         while True:
             try:
-                builder = Builder(model, self.symbolic)
+                builder = CountBuilder(model, self.symbolic)
                 with reporting(builder.status):
                     self._assemble(builder, _explored(builder, self.settled, fresh))
                 return
@@ -48,14 +48,14 @@ class CountChain(RuleChain):
                 self._use_numbers()
 
     @classmethod
-    def of(cls, builder: Builder, made: list[Transitions]) -> Self:
+    def of(cls, builder: CountBuilder, made: list[Transitions]) -> Self:
         """A chain that has only these transitions. State 0 is the source −1."""
         chain = cls.__new__(cls)
         chain.model, chain.settled = builder.model, []
         chain._assemble(builder, made)
         return chain
 
-    def _assemble(self, builder: Builder, made: list[Transitions]) -> None:
+    def _assemble(self, builder: CountBuilder, made: list[Transitions]) -> None:
         """Keep what the entries lead to. Entry k is the source −1 − k."""
         entries, lotteries = 1 + len(self.settled), builder.lotteries
         whole = joined(made)
@@ -114,7 +114,7 @@ class CountChain(RuleChain):
         return np.asarray(np.count_nonzero(rows[:, 1::2], axis=1) == len(self.model.learners))
 
 
-def _explored(builder: Builder, settled: list[Outcome], fresh: bool) -> list[Transitions]:
+def _explored(builder: CountBuilder, settled: list[Outcome], fresh: bool) -> list[Transitions]:
     made = list(builder.starting(-1)) if fresh else []
     if settled:
         made += builder.settling(-2 - np.arange(len(settled)), np.array(settled))
@@ -146,7 +146,7 @@ def _explored(builder: Builder, settled: list[Outcome], fresh: bool) -> list[Tra
     return made
 
 
-def _all_counts(builder: Builder) -> Ints:
+def _all_counts(builder: CountBuilder) -> Ints:
     """Every way to count the players among the choices that have been played, or none if that is too many."""
     census = builder.census
     used = builder.lotteries.outcomes.rows(range(len(builder.lotteries.outcomes)), census.first[-1]).any(

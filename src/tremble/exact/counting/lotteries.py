@@ -72,8 +72,9 @@ def peers_seen(
 
 
 class Factors:
-    """Each factor is a sum of paths, and each path a formula × a number × some logit choices.
+    """The chances of one player's branches. A transition on counts is a product of powers of these.
 
+    Each factor is a sum of paths, and each path a formula × a number × some logit choices.
     Factor 0 is certainty. Paths are in the order of their factors, and logits in that of their paths.
     """
 

@@ -24,7 +24,7 @@ from tremble.exact.answers import RecurrentClass, Tree
 from tremble.exact.chain.known_shapes import shape_of
 from tremble.exact.chain.model import CountModel
 from tremble.exact.chain.sizes import MOST_CLASSES
-from tremble.exact.counting.builder import Builder, Transitions, joined
+from tremble.exact.counting.builder import CountBuilder, Transitions, joined
 from tremble.exact.counting.chain import CountChain
 from tremble.exact.markov.graph import TIE_SHARE, Graph
 from tremble.exact.outcomes import Counts, distinguished
@@ -37,13 +37,19 @@ from tremble.model.census import Census
 from tremble.model.symbols import OpaqueUseError
 
 #: The work allowed in all, which is some seconds, and for one class's ways out.
-_MOST_ROUNDS, _MOST_ROUNDS_EACH, _MOST_TERMS, _MOST_TERMS_EACH = 1200, 120, 2_000_000, 200_000
+_MOST_ROUNDS = 1200
+_MOST_TERMS = 2_000_000
+_MOST_ROUNDS_EACH = 120
+_MOST_TERMS_EACH = 200_000
 _RANDOM_STARTS = 4
 _PROOF = (
     "no other set is closed, because the cheapest moves never lower this game's potential, which has one peak"
 )
 _MOST_SINGLE_MOVES = 2000
-_MOST_COUNTS, _MOST_PAYOFFS, _ROWS_AT_ONCE = 2e7, 1e9, 2**15
+#: The limits on finding the potential at every count.
+_MOST_COUNTS = 2e7
+_MOST_PAYOFFS = 1e9
+_ROWS_AT_ONCE = 2**15
 #: Potentials that differ by less than this share of their terms are equal.
 _ROUNDING = 1e-13
 
@@ -72,7 +78,7 @@ def searched_stability(model: CountModel, refusal: TooLargeError, local: bool = 
             f"{refusal} Or pass local=True (--local) to search for a set that the cheapest moves do not "
             "leave, which need not be the stable one."
         )
-    search = _Search(model)
+    search = _CheapestMoves(model)
     starts = equilibria_from_starts(
         model.census, 1 if proved else _RANDOM_STARTS + model.census.crowd.actions.max()
     )
@@ -108,9 +114,9 @@ def searched_stability(model: CountModel, refusal: TooLargeError, local: bool = 
     )
 
 
-class _Search:
+class _CheapestMoves:
     def __init__(self, model: CountModel) -> None:
-        self._builder = Builder(model, ranked=True)
+        self._builder = CountBuilder(model, ranked=True)
         self._builder.most_terms = _MOST_TERMS
         #: The states of each class that has been met, and the ways out of some, by its first state.
         self._members: dict[int, Ints] = {}

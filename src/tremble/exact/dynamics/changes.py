@@ -1,7 +1,7 @@
 """The expected change of mixed strategies in a step, and of a large population's shares in a round.
 
-With very many players, the share in each own state follows its expectation. A round is one
-step if all revise at once, and one revision for each player if they take turns.
+With very many players, the share in each own state follows its expectation. A round is one step if all revise
+at once, and one revision for each player if they take turns.
 """
 
 import math
@@ -29,7 +29,7 @@ from tremble.rules.contract import Rule, Vector
 from tremble.rules.groups import Rules, rules_in
 
 #: The most that a mean over all profiles takes in.
-MOST_PROFILES = 100_000
+_MOST_PROFILES = 100_000
 #: The share of its party that is in each standing.
 Spread = dict[Standing, float]
 _MOST_STANDINGS, _NEGLIGIBLE, _SAME = 5000, 1e-15, 1e-9
@@ -40,7 +40,7 @@ def mean_payoffs(game: Game, crowd: Crowd) -> tuple[Callable[[Floats], Floats], 
     """The function, and words for it."""
     if crowd.limit:
         return crowd.limit, "the limit's payoffs"
-    if not isinstance(game.original, Population) and game.has_at_most(MOST_PROFILES):
+    if not isinstance(game.original, Population) and game.has_at_most(_MOST_PROFILES):
         return partial(_matched, crowd, game.table().payoffs), "the mean payoffs of groups drawn from it"
     return partial(_interpolated, crowd, Paymaster(crowd)), "payoffs interpolated between whole counts"
 
@@ -206,14 +206,14 @@ class StrategyDrift:
             #: One player for each strategy.
             self.players: list[int] = crowd.examples.tolist()
             self.method = f"the expected change in one step of a large population's strategy, with {words}"
-        elif game.has_at_most(MOST_PROFILES):
+        elif game.has_at_most(_MOST_PROFILES):
             self._learners = each_player(bind(game, rule, 1, rescale=rescale))
             self._prospects = partial(_in_table, game.table().payoffs)
             self.players = list(range(game.players))
             self.method = "the exact expected change in one step, which small steps follow"
         else:
             raise TooLargeError(
-                f"The drift of strategies sums over all profiles, at most {MOST_PROFILES:,}. Simulate it, "
+                f"The drift of strategies sums over all profiles, at most {_MOST_PROFILES:,}. Simulate it, "
                 "with record='strategies'."
             )
         self._players = [

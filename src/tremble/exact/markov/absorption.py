@@ -90,11 +90,11 @@ def log_mean_steps(graph: Graph, start: int, ending: Bools) -> float:
 
 def log_visits(graph: Graph, exits: Floats, starts: Ints) -> Floats:
     """As (start, state). ``graph`` is `merged`, and ``exits`` has each state's log rate of leaving it."""
-    found = _in_floats(graph, exits) if len(starts) > _FEW_STARTS * graph.size else None
-    return _in_logarithms(graph, exits, starts) if found is None else found[starts]
+    found = _visits_in_floats(graph, exits) if len(starts) > _FEW_STARTS * graph.size else None
+    return _visits_in_logarithms(graph, exits, starts) if found is None else found[starts]
 
 
-def _in_floats(graph: Graph, exits: Floats) -> Floats | None:
+def _visits_in_floats(graph: Graph, exits: Floats) -> Floats | None:
     leaving = np.logaddexp(log_sums(graph.source, graph.log, graph.size), exits)
     jumps = np.zeros((graph.size, graph.size))
     jumps[graph.source, graph.target] = np.exp(graph.log - leaving[graph.source])
@@ -103,7 +103,7 @@ def _in_floats(graph: Graph, exits: Floats) -> Floats | None:
     return np.log(found) - leaving if ((found > 1 / _WIDEST) & (found < _WIDEST)).all() else None
 
 
-def _in_logarithms(graph: Graph, exits: Floats, starts: Ints) -> Floats:
+def _visits_in_logarithms(graph: Graph, exits: Floats, starts: Ints) -> Floats:
     # New states follow the old: one that all exits lead to, and one that leads to each start.
     size, kept, leaves = graph.size, 1 + len(starts), np.flatnonzero(exits > -np.inf)
     chain = Graph(
