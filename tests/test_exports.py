@@ -99,9 +99,8 @@ def test_only_candidates_that_work_are_offered():
 
 
 def test_a_zone_in_the_heading_is_converted():
-    game = demand_response.load(
-        LOADS, EXPORTS / "pjm_trimmed.csv", day="2025-01-15", timezone="America/Chicago"
-    )
+    answers = [{"prices_stamps": "start"}]
+    game = answering(EXPORTS / "pjm_trimmed.csv", answers, day="2025-01-15", timezone="America/Chicago")
     assert game.base_prices.tolist() == [*(11.5 + hour for hour in range(23)), 110.5]
 
 
@@ -239,8 +238,12 @@ def test_a_zone_that_the_table_does_not_name_can_be_given(saved):
     ("header", "form", "written", "zone", "answers"),
     [
         ("Time (CDT),price", "%F %R", "America/Chicago", "America/Chicago", []),
-        ("Time (GMT/BST),price", "%F %R", "Europe/London", "Europe/Oslo", []),
-        ("Zeit (MEZ),price", "%F %R", "Europe/Berlin", "Europe/Helsinki", []),
+        ("Time (GMT/BST),price", "%F %R", "Europe/London", "Europe/London", []),
+        ("Time (GMT/BST),price", "%F %R", "Europe/London", "Europe/Oslo", ["Europe/London"]),
+        ("Time (GMT/IST),price", "%F %R", "Europe/Dublin", "Europe/Dublin", []),
+        ("Zeit (MEZ),price", "%F %R", "Europe/Berlin", "Europe/Helsinki", ["Europe/Berlin"]),
+        ("Zeit (CET),price", "%F %R", "Europe/Berlin", "Europe/Helsinki", []),
+        ("start_ept,price", "%F %R", "America/New_York", "America/Chicago", ["America/New_York"]),
         ("time (Europe/Oslo),price", "%F %R", "Europe/Oslo", "Europe/Helsinki", []),
         ("Time (UTC+5:30),price", "%F %R", "Asia/Kolkata", "Asia/Colombo", []),
         ("Time (GMT-5),price", "%F %R", "Etc/GMT+5", "America/New_York", []),
@@ -338,9 +341,13 @@ def test_offsets_show_that_half_of_a_repeated_hour_is_missing(saved):
         read_prices(path, "2024-10-27")
 
 
-@pytest.mark.parametrize(("day", "hours"), [("10/03/2024", SPRING), ("11/03/2024", AUTUMN)])
-def test_the_clocks_may_change_on_a_date_that_could_be_in_either_order(saved, day, hours):
-    game = answering(saved("time,price", *(f"{day} {hour}:00,{10.5 + hour}" for hour in hours)), [])
+@pytest.mark.parametrize(
+    ("day", "order", "hours"), [("10/03/2024", "dmy", SPRING), ("11/03/2024", "mdy", AUTUMN)]
+)
+def test_the_clocks_may_change_on_a_date_that_could_be_in_either_order(saved, day, order, hours):
+    path = saved("time,price", *(f"{day} {hour}:00,{10.5 + hour}" for hour in hours))
+    assert offered(read_prices, path) == [{"date_order": order}]
+    game = demand_response.load(LOADS, path, date_order=order)
     assert_priced(game, hours)
     assert "a day on which the clocks change" in game.notes[1]
 

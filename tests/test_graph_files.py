@@ -125,6 +125,9 @@ def test_graphml_keeps_lone_nodes_names_and_default_weights(load):
         ("0 1 202001\n1 2 202003", {"weights": 1}, [1, 2, 1]),
         ("# Nodes: 3 Edges: 1\n0 1", {"players": 3}, [1, 1, 0]),
         ("Source,Target,Type,Weight\n0,1,Directed,2", {"directed": True}, [2, 0]),
+        ("1 -> 2\n2 -> 3", {"edge_columns": [1, 3]}, None),
+        ("e 1 2\ne 2 3", {"edge_columns": [2, 3]}, None),
+        ("Source,Target,Type,Weight\n0,1,Undirected,1\n1,2,Directed,1", {"directed": False}, None),
         ("3 2\n0 1\n1 2", {"heading": True}, [1, 2, 1]),
         ("3 3 2\n1 2 5\n2 3 1", {"heading": True}, [5, 6, 1]),
     ],
@@ -200,6 +203,9 @@ def test_what_libraries_write(tmp_path, form, directed):
         ('My friends\n\nSource,Target\n#a,"b, c"\n"b, c",d (2)', []),
         ("საიდან;სად\n0;1\n1;2\n1;1", [{"edge_columns": ["საიდან", "სად"]}]),
         ("u,v,t\n0,1,2\n1,2,3\n2,2,5", [{"edge_columns": ["u", "v"]}, {"weights": 1}]),
+        ("0,1\n1,2", [{"edge_columns": [1, 2]}]),
+        ("from,to\n10,20\n30,20", [{"edge_columns": ["from", "to"]}]),
+        (",u,v\n0,0,1\n1,1,2", [{"edge_columns": ["u", "v"]}]),
         ("a,b\nb,c", [{"edge_columns": [1, 2]}]),
         ("source,target,when\n0,1,2024-01-01 09:00\n1,2,2024-01-01 10:00", [{"weights": 1}]),
     ],
@@ -210,6 +216,19 @@ def test_an_edge_list_in_a_table(load, text, answers):
         assert answer in offered(load, text, "a.csv", **keys)
         keys |= answer
     assert list(degrees(load(text, "a.csv", **keys)).values()) == [1, 2, 1]
+
+
+def test_a_square_of_numbers_that_could_be_edges_is_a_question(load):
+    text = "0,1,2.5\n1,2,1\n2,0,4"
+    assert offered(load, text, "a.csv")[:2] == [{"edge_columns": [1, 2]}, {"matrix": "symmetric"}]
+    assert degrees(load(text, "a.csv", edge_columns=[1, 2])) == {"0": 6.5, "1": 3.5, "2": 5}
+    assert load(text, "a.csv", matrix="symmetric").payoff([0, 2]).tolist() == [2.5, 2]
+    assert load("2,0\n0,1", "a.csv").payoff([1, 1]).tolist() == [1, 1]
+
+
+def test_the_sides_of_a_bipartite_graph_have_their_own_numbers(load):
+    game = load("% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 2")
+    assert degrees(game) == {"left 1": 2, "left 2": 1, "right 1": 1, "right 2": 2}
 
 
 def test_a_frame_of_edges_takes_the_keys_of_a_graph():

@@ -108,6 +108,16 @@ def test_a_unit_that_is_not_understood_is_a_question(heading):
     assert_usual_day(read_appliances(frame, loads_unit="kW"))
 
 
+@pytest.mark.parametrize("heading", ["Мощность кВт", "demandkw", "powerW", "P W avg", "load_MWel"])
+def test_watts_in_an_odd_form_are_a_question(heading):
+    assert {"loads_unit": "kW"} in offered(read_appliances, pd.DataFrame({heading: 4 * USE}, STARTS))
+
+
+@pytest.mark.parametrize("heading", ["電力kW", "電力（ｋＷ）", "電力 ㎾"])
+def test_units_among_wide_characters(heading):
+    assert_usual_day(read_appliances(pd.DataFrame({heading: 4 * USE}, STARTS)))
+
+
 @pytest.mark.parametrize("rate", ["Preis pro kWh", "PricePerKWh", "ct kWh", "EUR/MWh"])
 def test_the_unit_of_a_rate_does_not_single_out_a_load(rate):
     frame = pd.DataFrame({rate: SUN + 0.3, "Menge": USE}, STARTS)

@@ -1,13 +1,11 @@
 """Edge lists, in text files and tables. NetworkX's reader would drop short and repeated lines in silence."""
 
 import ast
-import csv
-import io
 import itertools
 import math
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -75,15 +73,6 @@ def _fields(line: str) -> list[str]:
     return [word.strip('"') for word in words]
 
 
-def csv_lines(text: str) -> Iterator[list[str]]:
-    head = text[:100_000].split("\n")[:100]
-    delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in head))
-    try:
-        yield from csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    except csv.Error as error:
-        raise TrembleError(f"This is not a CSV table: {error}.") from None
-
-
 def table_rows(lines: Iterable[list[str]]) -> Rows:
     return {number: [cell.strip() for cell in line] for number, line in enumerate(lines, 1) if any(line)}
 
@@ -114,28 +103,38 @@ def read_edges(rows: Rows, settings: GraphSettings, comments: str = "") -> Edges
     *ends, weight = _columns(cells, labels[:width], settings, comments)
     if (blank := np.flatnonzero((cells[:, ends] == "").any(axis=1))).size:
         raise _bad_line(lines[blank[0]], rows[lines[blank[0]]])
-    words = [node for node in set(cells[:, ends].flat) if not NUMBER.fullmatch(node)]
-    if 0 < len(words) < 3 and len(lines) > 2 and not settings.edge_columns:
-        odd = np.flatnonzero(np.isin(cells[:, ends], words).any(axis=1))
-        if len(odd) == 1:
-            problem = f"line {lines[odd[0]]}: only this line has a node that is no number, {words[0]!r:.40}."
-            raise Question(
-                f"{problem} Mend it, or put # before a note.", edge_columns=[[k + 1 for k in ends]]
-            )
+    if not settings.edge_columns:
+        _require_like_nodes(cells, ends, lines)
     edges = Edges(cells[:, ends], None, lines)
     if weight is not None:
         edges.weights = as_weights(edges, _texts_of_weights(edges, cells[:, weight].tolist(), settings))
     if heading:
         edges.remarks.append(f"Line {heading} is not an edge: {' '.join(rows[heading])!r:.60}.")
     # These are how SNAP, KONECT and Gephi say so. SNAP says it of some undirected graphs too.
-    edges.may_be_directed = (
-        bool(re.search(r"(?im)^(# *directed|% *asym)", comments)) or "Directed" in cells[0]
-    )
+    edges.may_be_directed = bool(re.search(r"(?im)^(# *directed|% *asym)", comments)) or "Directed" in cells
+    if re.match(r"% *bip\b", comments):
+        # KONECT numbers each side of a bipartite graph from 1.
+        edges.ends = np.array(["left ", "right "], object) + edges.ends
     declared = re.search(r"(?m)^# *Nodes: *(\d{1,9})\b", comments)
     if declared and settings.players is None and int(declared[1]) > (found := len(set(edges.ends.flat))):
         problem = f"It declares {declared[1]} nodes, but its edges have {found}."
         raise Question(problem, players=[int(declared[1]), found])
     return edges
+
+
+def _require_like_nodes(cells: NDArray[np.object_], ends: list[int], lines: list[int]) -> None:
+    """Among numbered nodes, a word on one line may be a note, and one on every line a mark such as ->."""
+    nodes = set(cells[:, ends].flat)
+    words = [node for node in nodes if not NUMBER.fullmatch(node)]
+    if not 0 < len(words) < min(3, len(nodes)):
+        return
+    odd = np.flatnonzero(np.isin(cells[:, ends], words).any(axis=1))
+    if len(odd) == 1 and len(lines) > 2:
+        problem = f"line {lines[odd[0]]}: only this line has a node that is no number, {words[0]!r:.40}."
+        raise Question(f"{problem} Mend it, or put # before a note.", edge_columns=[[k + 1 for k in ends]])
+    if len(odd) == len(lines) and len(words) == 1 and len(cells.T) > 2:
+        problem = f"Every line has {words[0]!r:.40}, which may not be a node."
+        raise Question(problem, edge_columns=map(list, itertools.combinations([1, 2, 3], 2)))
 
 
 def _bad_line(line: int, cells: list[str]) -> TrembleError:
@@ -233,7 +232,8 @@ def _columns(
     # A comment may head the columns, as in SNAP's files.
     above = comments.strip().rpartition("\n")[2].lstrip("#% ").casefold().replace(",", " ").split()
     is_headed = labels or (len(above) == width and _are_words(above) and not above[-1].startswith("weight"))
-    if width == 3 and not is_headed and not _may_be_times(cells[:, others[0]]):
+    is_mark = said and _are_words(cells[:, others[0]])
+    if width == 3 and not (is_headed or is_mark or _may_be_times(cells[:, others[0]])):
         return [*ends, others[0]]
     choices = [{"edge_columns": [called(k) for k in columns[1:3]]}] if labels and not said else []
     found = listing([labels[k] if labels else cells[0, k] for k in others])

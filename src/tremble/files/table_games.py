@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from tremble.arrays import Floats
 from tremble.disk import FilePath, reading
 from tremble.errors import TrembleError
 from tremble.files import schema
-from tremble.files.edge_lists import GraphSettings, Rows, csv_lines, heading_line, read_edges, table_rows
+from tremble.files.edge_lists import GraphSettings, Rows, heading_line, read_edges, table_rows
 from tremble.files.graphs import graph_game
 from tremble.files.questions import Question, answered, listing
 from tremble.files.tables.layout import Table, find, has_times
 from tremble.files.tables.payoffs import MatrixSettings, holds_payoffs, read_matrix
 from tremble.files.tables.settings import Settings, labels_in, parse_day
-from tremble.files.tables.sheets import Sheet, open_sheets, plain_text, split_text
+from tremble.files.tables.sheets import Sheet, csv_lines, delimiter_of, open_sheets, plain_text, split_text
 from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games import Game
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -43,9 +44,10 @@ def table_game(source: Source, /, **keys: Any) -> Game:
         # A long edge list is read without asking what each cell could be.
         with reading(source):
             text = plain_text(source)
-            if _is_edge_list(table_rows(itertools.islice(csv_lines(text), 40)), keys):
-                return _edge_game(table_rows(csv_lines(text)), source, keys)
-            sheets = {"": split_text(text)}
+            delimiter = delimiter_of(text)
+            if _is_edge_list(table_rows(itertools.islice(csv_lines(text, delimiter), 40)), keys):
+                return _edge_game(table_rows(csv_lines(text, delimiter)), source, keys)
+            sheets = {"": split_text(text, delimiter)}
     else:
         sheets = open_sheets(source, keys.get("sheet"))
 
@@ -90,21 +92,34 @@ def _edge_game(rows: Rows, source: Source, keys: dict[str, Any]) -> Game:
 
 
 def _require_no_edges(sheet: Sheet) -> None:
-    """Two columns of names, or of whole numbers, may be an edge list. A bare square of numbers is not."""
+    """Two columns of names, or of whole numbers, may be an edge list."""
     cells = sheet.cells[:, (sheet.cells["value"][-1:] != "").any(axis=0)]
     if cells.shape[1] < 2:
         return
-    # The rows from the first that is full.
-    cells = cells[(cells["value"] != "").all(axis=1).argmax() :]
+    # The rows from the first that is full, but for its corner.
+    cells = cells[(cells["value"][:, 1:] != "").all(axis=1).argmax() :]
     is_headed = not cells["number"][0].any()
+    # pandas numbers the rows, under an empty corner.
+    if is_headed and len(cells.T) > 2 and cells["value"][0, 0] == "" and cells["number"][1:, 0].all():
+        cells = cells[:, 1:]
     ends = cells[int(is_headed) :, :2]
-    are_numbers = len(ends) > 2 and len(cells.T) < 4 and ((ends["."] >= 0) & (ends["."] % 1 == 0)).all()
+    nodes = ends["."]
+    are_numbers = ((nodes >= 0) & (nodes % 1 == 0)).all() and (np.diff(ends["row"][:, 0]) == 1).all()
+    is_long = len(ends) > 2 and len(cells.T) < 4 and (is_headed or len(ends) != len(cells.T))
+    is_graph = (is_headed or len(cells.T) < 5) and _could_be_edges(nodes, is_headed)
     are_names = len(cells) > 1 and not holds_payoffs(cells[:, :2]).any()
-    is_matrix = len(ends) == len(cells.T) and not is_headed
-    if (are_numbers and not is_matrix and (np.diff(ends["row"][:, 0]) == 1).all()) or are_names:
+    if are_names or (are_numbers and (is_long or is_graph)):
         names = cells["value"][0, :2].tolist() if is_headed and are_numbers else [1, 2]
         problem = "It could be a list of edges, or a matrix of payoffs."
         raise Question(problem, edge_columns=[names], matrix=["symmetric", "zero-sum", "common", "bimatrix"])
+
+
+def _could_be_edges(pairs: Floats, is_headed: bool) -> bool:
+    """Whether the pairs have no loop and no repeat, and few enough nodes to join them all."""
+    # Many a 2 by 2 game has such rows, so bare ones must also have the lower node first.
+    rises = np.diff(pairs) if len(pairs) == 2 and not is_headed else abs(np.diff(pairs))
+    are_distinct = len(np.unique(np.sort(pairs), axis=0)) == len(pairs) > 1
+    return bool((rises > 0).all() and are_distinct and len(np.unique(pairs)) <= len(pairs) + 1)
 
 
 def demand_response_game(table: dict[str, Any], folder: Path) -> Game:
@@ -192,7 +207,7 @@ def _read(
         passed = [f"passing over {listing(table.passed)}"] if table.passed else []
         rows = [f"in rows where {key} is {value}" for key, value in (table.own("rows") or {}).items()]
         where = f"sheet {title!r} of {_name(source)}" if title else _name(source)
-        facts = "; ".join([table.summary, *passed, *rows, day.description])
+        facts = "; ".join([table.summary, *passed, *rows, str(day)])
         notes.append(f"Read {role} from {where}: {facts}.")
     find(settings.skipped() + labels_in(settings.keep), list(labels))
     if settings.day is not None and parse_day(settings.day) not in [day.date for day in days]:

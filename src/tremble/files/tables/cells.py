@@ -16,9 +16,8 @@ from tremble.files.questions import Question
 DAY = 1440
 #: A value, and what it could be: a number with either decimal mark, or a stamp. A stamp is a date, a minute
 #: of the day, or both, and may have a zone or begin a range. What it cannot be is NaN or empty.
-_READING = [("value", "O"), (".", "f8"), (",", "f8"), ("number", "?"), ("stamp", "?")]
-_READING += [("minute", "f4"), ("date", "O"), ("zone", "O"), ("range", "?")]
-CELL = np.dtype([*_READING, ("row", "i4"), ("column", "i4")])
+_READING = [("value", "O"), (".", "f8"), (",", "f8"), ("number", "?"), ("stamp", "?"), ("minute", "f4")]
+CELL = np.dtype([*_READING, ("date", "O"), ("zone", "O"), ("range", "?"), ("row", "i4"), ("column", "i4")])
 Cells = NDArray[np.void]
 
 _DIGITS = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
@@ -40,10 +39,16 @@ _STAMP = re.compile(
 PAIR = r"[(\[]? ?([-−+\d.eE]+) ?[,;] ?([-−+\d.eE]+) ?[)\]]?$"
 
 
+def read_cells(values: Iterable[str | float]) -> Cells:
+    """Cells with these values, and with no places yet."""
+    return np.fromiter(map(_reading, values), CELL)
+
+
 def filled(cells: Cells, values: Iterable[str | float]) -> Cells:
-    """``cells``, which keep their places and are given these values."""
-    cells[[name for name, _ in _READING]] = np.fromiter(map(_reading, values), _READING).reshape(cells.shape)
-    return cells
+    """New cells in the places of ``cells``."""
+    found = read_cells(values).reshape(cells.shape)
+    found[["row", "column"]] = cells[["row", "column"]]
+    return found
 
 
 @functools.lru_cache(2**16, typed=True)
@@ -52,13 +57,14 @@ def _reading(value: str | float) -> tuple[str | float, ...]:
     comma = _number(value, ",")
     is_number = not (math.isnan(point) and math.isnan(comma))
     if is_number or not (found := _STAMP.match(str(value))):
-        return value, point, comma, is_number, False, math.nan, "", "", False
+        return value, point, comma, is_number, False, math.nan, "", "", False, 0, 0
     hour = float(found["hour"] or math.nan)
     if found["half"]:
         hour = hour % 12 + (12 if found["half"] in "pP" else 0)
     minute = 60 * hour + int(found["minute"] or 0) + float(found["second"] or 0) / 60
     zone = found["zone"] or (found["last"] or "").strip("()")
-    return value, point, comma, False, bool(value), minute, found["date"] or "", zone, bool(found["range"])
+    date = found["date"] or ""
+    return value, point, comma, False, bool(value), minute, date, zone, bool(found["range"]), 0, 0
 
 
 def _number(value: str | float, mark: str) -> float:

@@ -1,7 +1,6 @@
 """From a table's times to the periods of a local day."""
 
 import datetime
-import itertools
 
 import numpy as np
 import pandas as pd
@@ -30,15 +29,11 @@ class Day:
         wanted = times.table.settings.timezone
         zone = times.zone or (times.zones[0] if wanted and times.zones else wanted or "local time as written")
         where = f"converted from {zone} to {wanted}" if wanted and zone != wanted else f"in {zone}"
-        when = " or ".join(f"{start:%F}" for start in _readings(times, starts) if times.dated)
         periods = f"{len(minutes)} periods of {period} minutes from {clock(minutes[0])}"
-        self.description = f"{when or 'a day with no date'}, {periods}, {how}, {where}"
+        self._description = f"{periods}, {how}, {where}"
 
-
-def _readings(times: Times, starts: pd.Series) -> list[pd.Timestamp]:
-    """The first start, in each order of day and month that is open."""
-    row = starts.index[0]
-    return [starts[row] + (each[row] - times.dates[0][row]) for each in times.dates]
+    def __str__(self) -> str:
+        return f"{self.date or 'a day with no date'}, {self._description}"
 
 
 def minutes_of(times: pd.Series) -> pd.Series:
@@ -55,8 +50,6 @@ def of_wanted_day(times: Times, local: pd.Series, is_one_day: bool) -> pd.Series
         return local
     wanted = said and parse_day(said)
     dates = local.dt.date
-    if not wanted or wanted.day != wanted.month:
-        times.require_order()
     if (dates == wanted).any():
         return local[dates == wanted]
     lack = f"There are no {role} for {wanted}." if wanted else "Choose one day."
@@ -89,7 +82,6 @@ def many_days(times: Times) -> list[Day]:
     if not (times.dated and priced):
         raise TrembleError("days needs prices with dates, written such as 2024-03-31, and these have none.")
     times.require_zone()
-    times.require_order()
     first = min(priced) if settings.day is None else parse_day(settings.day)
     count = max((max(priced) - first).days + 1, 1) if settings.days == "all" else settings.days
     by_date = dict(list(local.groupby(local.dt.date)))
@@ -195,8 +187,8 @@ def _whole_day(times: Times, starts: pd.Series) -> Day:
     length = len(starts) * period
     # A row missing in the small hours looks like a change of the clocks, so the day must have one.
     zone = times.table.settings.timezone
-    pairs = itertools.product(_readings(times, starts), [zone] if zone else COMMON_ZONES)
-    firsts = [start.to_pydatetime().replace(tzinfo=zone_named(name)) for start, name in pairs]
+    zones = map(zone_named, [zone] if zone else COMMON_ZONES)
+    firsts = [starts.iloc[0].to_pydatetime().replace(tzinfo=each) for each in zones]
     lengths = {((first + datetime.timedelta(1)).timestamp() - first.timestamp()) / 60 for first in firsts}
     if not zone and (offsets := times.offsets[starts.index]).nunique() > 1:
         lengths = {DAY + (offsets.iloc[0] - offsets.iloc[-1]) / MINUTE}

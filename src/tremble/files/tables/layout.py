@@ -151,7 +151,7 @@ class Table:
     def _pass_over(self, lines: Cells, body: Cells, series: list[int], advice: str) -> None:
         """Lines that have digits and no time must add up the others, or else be named in ``skip``."""
         lines = lines[matching(r"\W*\d", lines[:, series]).any(axis=1)]
-        adds_up = np.isclose(either(lines[:, series]), np.nansum(either(body[:, series]), axis=0), 0.01)
+        adds_up = np.isclose(either(lines[:, series]), np.nansum(either(body), axis=0)[series], 0.01)
         are_totals = (adds_up | (lines["value"][:, series] == "")).all(axis=1) & (len(body) > 1)
         firsts = np.array([line[line["value"] != ""][0] for line in lines], body.dtype)
         labels = firsts["value"].astype(str)
@@ -246,7 +246,7 @@ def _amounts(body: Cells, across: bool = False) -> list[int]:
 
 def _is_unit(text: object) -> bool:
     unit = unit_in(str(text), is_name=True)
-    return is_known(unit) or unit == text != ""
+    return is_known(unit) or unit == str(text).replace("m3", "m³") != ""
 
 
 def _holds_units(line: Cells) -> bool:

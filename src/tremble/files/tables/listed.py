@@ -3,11 +3,9 @@
 import contextlib
 from typing import Any
 
-import numpy as np
-
 from tremble.errors import TrembleError, finite_array
 from tremble.files import schema
-from tremble.files.tables.cells import CELL, DAY, Cells, filled
+from tremble.files.tables.cells import DAY, Cells, read_cells
 from tremble.files.tables.days import even_period
 from tremble.files.tables.settings import Shifting, parse_day
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -44,7 +42,7 @@ def listed_game(listed: Listed) -> DemandResponse:
 
 
 def _times(key: str, texts: list[str]) -> Cells:
-    cells = filled(np.zeros(len(texts), CELL), texts)
+    cells = read_cells(texts)
     if len(wrong := cells["value"][~(cells["minute"] <= DAY)]):
         raise TrembleError(f"{key} must hold times such as 09:30, not {wrong[0][:40]!r}.")
     return cells

@@ -36,8 +36,8 @@ def read_loads(table: Table, times: Times) -> tuple[Appliances, Day]:
     is_export = times.dated or (not table.across and any(map(_DATE.search, table.titles)))
     if "date" in table.extras:
         is_export = _keep_rows_of_day(table, day)
-    values = either(table.cells)[day.rows]
-    rising = [k for k in table.series if _is_rising(values[:, k], table.across)]
+    are_rising = _are_rising(either(table.cells)[day.rows], table.across)
+    rising = [k for k in table.series if are_rising[k]]
     # A meter that gives its readings, or both midnights, may give each period's use at its end.
     is_closed = times.dated and times.written.max() == times.written.max().normalize()
     stamps = ["end", "start"] if is_export and not times.stamps and (rising or is_closed) else []
@@ -81,17 +81,14 @@ def _widen(table: Table, times: Times, naming: list[int]) -> None:
 
 def _keep_rows_of_day(table: Table, day: Day) -> bool:
     """With a date in each row, the wanted day chooses its rows. Returns whether they are an export's."""
-    readings = read_dates(table.extras["date"], table.settings.date_order)
-    dates = readings[0][list(table.series)].dt.date
-    said = table.settings.loads_day or table.settings.day
-    if said and any((each.dt.date == parse_day(said)).any() for each in readings):
-        if len(readings) > 1:
-            raise Question("Dates could be day/month or month/day.", date_order=["dmy", "mdy"])
-        day.date = parse_day(said)
-        day.description = f"{day.date},{day.description.partition(',')[2]}"
-        table.series = {k: unit for k, unit in table.series.items() if dates[k] == day.date}
+    cells = table.extras["date"]
+    if said := table.settings.loads_day or table.settings.day:
+        is_wanted = read_dates(cells, table.settings.date_order).dt.date == parse_day(said)
+        if wanted := {k: unit for k, unit in table.series.items() if is_wanted[k]}:
+            day.date = parse_day(said)
+            table.series = wanted
     # An export has each of its series on every date, where a list of appliances has a few on some.
-    return bool(dates.value_counts().quantile(0.25) > 1)
+    return bool(pd.Series(cells["date"][cells["date"] != ""]).value_counts().quantile(0.25) > 1)
 
 
 def evident_loads(table: Table, is_export: bool) -> list[list[int]]:
@@ -129,7 +126,7 @@ def which_loads(table: Table, day: Day, hours: Hours, rising: list[int], stamps:
         else:
             lines.append(f"  {labels[k]!r}: {energy.sum():,.6g} {unit}")
             singles += [single | {"loads_stamps": each} for each in stamps] or [single]
-    lines += [f"These are for {day.description}.", _ADVICE]
+    lines += [f"These are for {day}.", _ADVICE]
     usual = statistics.mode(units.values())
     odd = [labels[k] for k in units if units[k] != usual]
     several: list[Keys] = [{"skip": table.settings.skipped() + odd}] if odd and not day.date else []
@@ -149,11 +146,12 @@ def read_energy(table: Table, day: Day, hours: Hours, loads: list[list[int]]) ->
     summed = cells[len(loads) - 1 :]
     is_idle = (summed["value"] == "") & (summed["value"] != "").any(axis=0)
     summed[is_idle] = filled(summed[is_idle], ["0"] * is_idle.sum())
-    values = numbers(cells, settings.decimal, table.sheet.delimiter, table.cells[:, columns])
+    values = numbers(cells, settings.decimal, table.sheet.delimiter, table.cells[[".", ","]][:, columns])
     if settings.running_totals:
         values = np.diff(values).round(9)
         refuse(cells[:, 1:][values < 0], "a running total cannot fall.")
-    refuse(cells[:, : values.shape[1]][values < 0], "a load cannot be negative.")
+    else:
+        refuse(cells[values < 0], "a load cannot be negative.")
     units = [table.series.get(k, "") for k in columns]
     if said := settings.loads_unit:
         units = [unit_in(said) or said] * len(units)
@@ -188,16 +186,16 @@ def _are_sums(energy: Floats) -> Bools:
     return found
 
 
-def _is_rising(values: Floats, across: bool) -> bool:
-    """Whether a series looks like a meter's register, which may be reset once, or stand still all day."""
-    steps = np.diff(values)
-    rise = steps.clip(0).sum()
+def _are_rising(values: Floats, across: bool) -> Bools:
+    """Which columns look like a meter's register, which may be reset once, or stand still all day."""
+    first = values[0]
+    steps = np.diff(values, axis=0)
+    rise = steps.clip(0).sum(axis=0)
+    rises = (steps > 0).sum(axis=0)
     # A load that starts late in the day rises too, but only a few times, and from nothing.
-    fewest = 1 if values[0] > 100 * rise else 3 if values[0] > rise else np.inf if across else 6
-    rises = (steps > 0).sum()
-    if not steps.any():
-        return bool(values[0] >= (1e4 if values[0] % 1 == 0 else 1e3))
-    return bool(rises >= fewest and (steps < 0).sum() <= (rises >= 12))
+    fewest = np.select([first > 100 * rise, first > rise], [1, 3], np.inf if across else 6)
+    is_still = ~steps.any(axis=0) & (first >= np.where(first % 1, 1e3, 1e4))
+    return np.asarray(is_still | ((rises >= fewest) & ((steps < 0).sum(axis=0) <= (rises >= 12))))
 
 
 def _window(cells: Cells) -> list[int | None]:

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import pandas as pd
 
-from tremble.arrays import Floats
 from tremble.errors import TrembleError
 from tremble.files.questions import Question, listing
 from tremble.files.tables.cells import DAY, numbers
@@ -43,9 +43,11 @@ def read_prices(table: Table, times: Times) -> tuple[Prices, Day]:
     if any(len(day.minutes) * day.period != DAY for day in days):
         table.summary += "; a repeated hour has its mean, and a skipped one the price before"
     period = math.gcd(*(day.period for day in days))
-    parts = np.split(values, np.cumsum([len(day.rows) for day in days])[:-1])
-    values = np.array([_by_the_clock(day, part, period) for day, part in zip(days, parts, strict=True)])
-    return Prices(range(days[0].minutes[0] % period, DAY, period), values, days[0].date), days[0]
+    minutes = range(days[0].minutes[0] % period, DAY, period)
+    given = pd.MultiIndex.from_tuples([(minute, day.date) for day in days for minute in day.minutes])
+    means = pd.Series(values, given).groupby(level=[0, 1]).mean().unstack().reindex(minutes)
+    # A day whose clocks skip midnight has no price before its first.
+    return Prices(minutes, means.ffill().bfill().to_numpy().T.copy(), days[0].date), days[0]
 
 
 def _stack_days(table: Table, columns: list[int]) -> None:
@@ -57,14 +59,3 @@ def _stack_days(table: Table, columns: list[int]) -> None:
     table.series = {2: ""}
     if len(set(dates["date"])) < len(columns):
         raise TrembleError("Several rows have prices for one date. Choose among them with prices_rows.")
-
-
-def _by_the_clock(day: Day, values: Floats, period: int) -> Floats:
-    """One day's prices in each ``period`` of 24 hours."""
-    parts = day.period // period
-    slots = (np.add.outer(np.array(day.minutes) // period, np.arange(parts)).ravel()) % (DAY // period)
-    counts = np.bincount(slots, minlength=DAY // period)
-    means = np.bincount(slots, np.repeat(values, parts), len(counts)) / np.maximum(counts, 1)
-    # A day whose clocks skip midnight has no price before its first.
-    latest = np.maximum.accumulate(np.where(counts > 0, np.arange(len(counts)), slots.min()))
-    return np.asarray(means[latest])

@@ -25,8 +25,6 @@ def read_sessions(table: Table, start: Times, end: Times) -> tuple[Appliances, D
     lengths = ((end.local(end.written)[rows] - begins) / MINUTE).to_numpy()
     # An end with no date of its own may be on the next day.
     lengths = np.where((end.cells["date"][rows] != "") | (lengths >= 0), lengths, lengths % DAY)
-    if (abs(lengths) > 20 * DAY).any():
-        end.require_order()
     refuse(end.cells[rows[lengths < 0]], "a session cannot end before it starts. See the setting sessions.")
     period = math.gcd(15, table.settings.shift())
     how = f"each session spread evenly from {start.label!r} to {end.label!r}"

@@ -19,7 +19,7 @@ import numpy as np
 
 from tremble.disk import FilePath, read_text, reading
 from tremble.errors import TooLargeError, TrembleError, require_known
-from tremble.files.tables.cells import CELL, DAY, PAIR, Cells, filled, matching
+from tremble.files.tables.cells import CELL, DAY, PAIR, Cells, filled, matching, read_cells
 from tremble.limits import require_memory
 
 _MOST_CELLS = 5_000_000
@@ -48,7 +48,8 @@ def open_sheets(source: Any, name: str | int | None) -> dict[str, Sheet]:
             raise TrembleError("This kind of workbook cannot be read. Save it as .xlsx or .csv.")
         if suffix == ".xlsx":
             return _worksheets(source, None if name is None else str(name))
-        return {"": split_text(plain_text(source))}
+        text = plain_text(source)
+        return {"": split_text(text, delimiter_of(text))}
 
 
 def plain_text(path: FilePath, most_bytes: int = _MOST_TEXT_BYTES) -> str:
@@ -77,23 +78,29 @@ def _frame(frame: Any) -> Sheet:
     return Sheet(_cells([*header, *body.tolist()]), zone=zones)
 
 
-def split_text(text: str) -> Sheet:
-    def lines(mark: str) -> Iterator[list[str]]:
+def csv_lines(text: str, delimiter: str) -> Iterator[list[str]]:
+    if delimiter == "," and "(" in text:
         # People type (3, 0) without the quotes that would keep it in one cell.
-        quoted = re.sub(r"(?m)(^|,) *(\([-\d./ ]+,[-\d./ ]+\))", r'\1"\2"', text) if mark == "," else text
-        return csv.reader(io.StringIO(quoted), delimiter=mark, skipinitialspace=True)
+        text = re.sub(r"(?m)(^|,) *(\([-\d./ ]+,[-\d./ ]+\))", r'\1"\2"', text)
+    try:
+        yield from csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    except csv.Error as error:
+        raise TrembleError(f"This is not a CSV table: {error}.") from None
+
+
+def delimiter_of(text: str) -> str:
+    """The one that gives most numbers and times at the top, and failing that the fullest rows."""
 
     def fit(mark: str) -> tuple[int, int]:
-        head = _cells(itertools.islice(filter(None, lines(mark)), 100))
+        head = _cells(itertools.islice(filter(None, csv_lines(text, mark)), 100))
         pairs = matching(PAIR, head[~head["number"]]).sum()
         return max(pairs, (head["number"] | head["stamp"]).sum()), (head["value"][:, -1] != "").sum()
 
-    try:
-        marks = [mark for mark in "\t;|," if mark in text] or [","]
-        delimiter = max(marks, key=fit) if len(marks) > 1 else marks[0]
-        return Sheet(_cells(lines(delimiter)), delimiter)
-    except csv.Error as error:
-        raise TrembleError(f"This is not a CSV table: {error}.") from None
+    return max([mark for mark in "\t;|," if mark in text] or [","], key=fit)
+
+
+def split_text(text: str, delimiter: str) -> Sheet:
+    return Sheet(_cells(csv_lines(text, delimiter)), delimiter)
 
 
 def require_cells(count: int) -> None:
@@ -117,11 +124,11 @@ def _cells(lines: Iterable[Sequence[Any]]) -> Cells:
             width = max(width, len(values))
             require_cells(len(rows) * width)
     require_memory(5.0 * CELL.itemsize * len(rows) * width, "This table", "Leave out what is not needed.")
-    cells = np.zeros((len(rows), width), CELL)
+    padded = (row + [""] * (width - len(row)) for row in rows.values())
+    cells = read_cells(itertools.chain.from_iterable(padded)).reshape(-1, width)
     cells["row"] = np.array(list(rows))[:, None]
     cells["column"] = np.arange(width)
-    padded = (row + [""] * (width - len(row)) for row in rows.values())
-    return filled(cells, itertools.chain.from_iterable(padded))
+    return cells
 
 
 @functools.lru_cache(2**16)
@@ -193,5 +200,5 @@ def _sheet(archive: zipfile.ZipFile, sheet: Any) -> Sheet:
         merged = cells[slice(*np.searchsorted(numbers, [top, bottom + 1])), left : left + 1]
         # A merged label holds for each of its rows. A merged number might instead be shared among them.
         if merged.size and not merged["number"][0, 0]:
-            filled(merged, [merged["value"][0, 0]] * len(merged))
+            merged[:] = filled(merged, [merged["value"][0, 0]] * len(merged))
     return Sheet(cells)

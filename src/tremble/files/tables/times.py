@@ -29,10 +29,9 @@ class Times:
         self.stamps = table.own("stamps") or ("start" if self.cells["range"].any() else stamps)
         self.date_column = _date_column(table, column)
         self.dated = bool(table.cells["date"][:, self.date_column].any())
-        #: Each row's date, in each order of day and month that is open.
-        self.dates = read_dates(table.cells[:, self.date_column], table.settings.date_order)
+        dates = read_dates(table.cells[:, self.date_column], table.settings.date_order)
         seconds = (60 * np.nan_to_num(self.cells["minute"])).round()
-        self.written = (self.dates[0] + pd.to_timedelta(seconds, "s"))[self.cells["stamp"]]
+        self.written = (dates + pd.to_timedelta(seconds, "s"))[self.cells["stamp"]]
         marks = pd.Series(self.cells["zone"])
         # Among other ranges, 09:00-10:00 has no offset.
         if (self.cells["range"] & (marks == "")).any():
@@ -65,11 +64,6 @@ class Times:
                 zones = [wanted, *COMMON_ZONES]
         return list(dict.fromkeys(zones))
 
-    def require_order(self) -> None:
-        if len(self.dates) > 1:
-            problem = f"The first date could be {' or '.join(f'{each[0]:%F}' for each in self.dates)}."
-            raise Question(f"Dates could be day/month or month/day. {problem}", date_order=["dmy", "mdy"])
-
     def require_zone(self) -> None:
         if self.zone == "UTC" and not self.table.settings.timezone:
             problem = f"The times in {self.label!r} are in UTC, but a day goes by your zone's clock."
@@ -92,7 +86,6 @@ class Times:
         if not self.dated:
             problem = f"{self.label!r} has no dates, which a change of zone needs."
             raise self.table.ask(problem, "timezone", [] if self.has_offsets else [wanted])
-        self.require_order()
         instants, *rivals = (self.instants(written, zone) for zone in self.zones or [wanted])
         if not all(map(instants.equals, rivals)):
             problem = f"The times in {self.label!r} could be by the clock of {listing(self.zones)}."
@@ -122,20 +115,23 @@ def _date(text: str, order: str) -> pd.Timestamp:
     return pd.to_datetime(re.sub(r"\W", " ", text), format=f"{form} {year}", errors="coerce")
 
 
-def read_dates(cells: Cells, said: str | None) -> list[pd.Series]:
-    """The dates, in each order of day and month that fits them. The one that spans least comes first."""
+def read_dates(cells: Cells, order: str | None) -> pd.Series:
+    """Each cell's date. ``order`` is needed only where day and month could all be either way round."""
     # A date may be given once for several rows, and times with none are put on any day.
     texts = pd.Series(cells["date"]).replace("", None).ffill().bfill().fillna("2000-01-01")
     found = {}
-    for order in ("dmy", "mdy"):
-        dates = {text: _date(text, order) for text in texts.unique()}
-        found[order] = pd.to_datetime(texts.map({k: v for k, v in dates.items() if 1900 < v.year < 2200}))
+    for each in ("dmy", "mdy"):
+        dates = {text: _date(text, each) for text in texts.unique()}
+        found[each] = pd.to_datetime(texts.map({k: v for k, v in dates.items() if 1900 < v.year < 2200}))
     # A 13th of the month rules one order out.
-    best, other = sorted(found.values(), key=lambda dates: (dates.isna().sum(), np.ptp(dates)))
+    best, other = sorted(found.values(), key=lambda dates: dates.isna().sum())
     refuse(cells[best.isna()], "there is no such date.")
     if other.hasnans or best.equals(other):
-        return [best]
-    return [found[said]] if said else [best, other]
+        return best
+    if order is None:
+        problem = f"Dates such as {texts[best != other].iloc[0]} could be day/month or month/day."
+        raise Question(problem, date_order=found)
+    return found[order]
 
 
 def _date_column(table: Table, column: int) -> int:

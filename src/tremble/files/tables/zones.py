@@ -11,9 +11,6 @@ from tremble.errors import require_known
 #: Offered when the zone is unknown. Between them they have the dates on which most clocks change.
 COMMON_ZONES = ["Europe/London", "Europe/Berlin", "Europe/Helsinki", "America/New_York", "America/Chicago"]
 COMMON_ZONES += ["America/Los_Angeles", "Australia/Sydney", "UTC", "America/Denver", "Pacific/Auckland"]
-#: Letters for a clock with its summer time, which the database lacks or also has for other clocks.
-_CLOCKS = {"EPT": "US/Eastern", "CPT": "US/Central", "MPT": "US/Mountain", "PPT": "US/Pacific"}
-_CLOCKS |= {"WET": "WET", "CET": "CET", "EET": "EET", "MEZ": "CET", "MESZ": "CET", "BST": "Europe/London"}
 _OFFSET = re.compile(r"(?:^|(?<!/)(?:UTC|GMT) ?)([-+−])([01]?\d)(?::?([0-5]\d))?(?![\d.])", re.IGNORECASE)
 _database = functools.cache(zoneinfo.available_timezones)
 
@@ -62,12 +59,18 @@ def zones_in(text: str, wanted: str | None) -> list[str]:
     if offset := _OFFSET.search(text):
         # Windows writes (UTC+01:00) Berlin, even in summer.
         return [str(zone_named(offset[0])), *(next(iter(each)) for each in hints[:1])]
-    if clocks := sorted({_CLOCKS[word] for word in words if word in _CLOCKS}):
+    # The database has CET and its like as clocks with summer time, and EST only as an offset.
+    if clocks := sorted(word for word in words & _database() if word.endswith("ET")):
         return clocks
+    # Letters for both seasons, such as GMT/BST, mean a clock that has both.
+    letters = [_hints()[word] for word in words if word.isupper() and word in _hints()]
+    if len(letters) > 1 and (both := [zone for zone in letters[0] if all(zone in each for each in letters)]):
+        return [wanted if wanted and wanted in both else both[0], wanted or ""]
     if "Z" in words or re.search("(?i)UTC(?!OME)|GMT", text):
         return ["UTC"]
     if not hints:
-        return []
+        # The database lacks the letters for "prevailing time", and the German ones.
+        return [wanted, *COMMON_ZONES] if wanted and re.search(r"\b([A-Z]PT|MES?Z)\b", text) else []
     zone = wanted if wanted and wanted in hints[0] else next(iter(hints[0]))
     # Some write EST for New York's clock all year, and some mean no summer time.
-    return [zone, hints[0][zone] if len(hints) == 1 else zone, wanted or ""]
+    return [zone, hints[0][zone], wanted or ""]
