@@ -671,6 +671,8 @@ def test_a_session_with_no_times_is_not_passed_over(saved):
 def test_a_session_that_ends_before_it_starts(saved):
     with pytest.raises(tr.TrembleError, match=r"cell B2.*cannot end before"):
         read_appliances(saved("start,end,kWh", "2024-06-15 09:00,2024-06-15 08:00,1"))
+    path = saved("out,in,kWh", "2024-06-15 09:00,2024-06-15 08:00,1", "2024-06-15 19:00,2024-06-15 12:00,2")
+    assert offered(read_appliances, path) == [{"sessions": ["in", "out"]}]
 
 
 def test_frames_are_aligned_by_their_labels():

@@ -203,6 +203,7 @@ def test_what_libraries_write(tmp_path, form, directed):
         ('My friends\n\nSource,Target\n#a,"b, c"\n"b, c",d (2)', []),
         ("საიდან;სად\n0;1\n1;2\n1;1", [{"edge_columns": ["საიდან", "სად"]}]),
         ("u,v,t\n0,1,2\n1,2,3\n2,2,5", [{"edge_columns": ["u", "v"]}, {"weights": 1}]),
+        ("source,target\n1|2,2|3\n2|3,4|5", []),
         ("0,1\n1,2", [{"edge_columns": [1, 2]}]),
         ("from,to\n10,20\n30,20", [{"edge_columns": ["from", "to"]}]),
         (",u,v\n0,0,1\n1,1,2", [{"edge_columns": ["u", "v"]}]),

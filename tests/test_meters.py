@@ -129,6 +129,13 @@ def test_a_unit_may_be_part_of_a_description_in_each_row():
     assert {"loads_unit": "kW"} in offered(read_appliances, pd.DataFrame({"v": USE, "uom": "kVA"}, STARTS))
 
 
+@pytest.mark.parametrize(("offset", "peak"), [("+0900", 11), ("+1000", 10), ("-0100", 21)])
+def test_a_column_of_offsets_in_digits_is_a_zone(offset, peak):
+    frame = pd.DataFrame({"kWh": USE, "ზონა": offset}, STARTS)
+    found = read_appliances(frame, timezone="Europe/Berlin", loads_stamps="start")
+    assert found.minutes[found.energy.argmax()] == 60 * peak
+
+
 def test_a_date_in_the_title_makes_a_table_an_export(tmp_path):
     frame = pd.DataFrame({"in": USE, "out": SUN}, STARTS.time)
     (tmp_path / "a.csv").write_text(f"17 Septemba 2024\n\n{frame.to_csv(lineterminator=chr(10))}")

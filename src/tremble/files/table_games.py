@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,7 +20,15 @@ from tremble.files.questions import Question, answered, listing
 from tremble.files.tables.layout import Table, find, has_times
 from tremble.files.tables.payoffs import MatrixSettings, holds_payoffs, read_matrix
 from tremble.files.tables.settings import Settings, labels_in, parse_day
-from tremble.files.tables.sheets import Sheet, csv_lines, delimiter_of, open_sheets, plain_text, split_text
+from tremble.files.tables.sheets import (
+    DELIMITERS,
+    Sheet,
+    csv_lines,
+    delimiter_of,
+    open_sheets,
+    plain_text,
+    split_text,
+)
 from tremble.files.tables.zones import COMMON_ZONES, zone_named
 from tremble.games import Game
 from tremble.games.congestion.demand_response import Appliances, DemandResponse, Prices
@@ -44,8 +51,9 @@ def table_game(source: Source, /, **keys: Any) -> Game:
         # A long edge list is read without asking what each cell could be.
         with reading(source):
             text = plain_text(source)
-            delimiter = delimiter_of(text)
-            if _is_edge_list(table_rows(itertools.islice(csv_lines(text, delimiter), 40)), keys):
+            tops = {mark: table_rows(csv_lines(text[:20_000], mark)) for mark in DELIMITERS}
+            delimiter = next((mark for mark in tops if heading_line(tops[mark])), None) or delimiter_of(text)
+            if _is_edge_list(tops[delimiter], keys):
                 return _edge_game(table_rows(csv_lines(text, delimiter)), source, keys)
             sheets = {"": split_text(text, delimiter)}
     else:

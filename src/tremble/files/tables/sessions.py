@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tremble.arrays import Floats
-from tremble.files.tables.cells import DAY, refuse
+from tremble.files.questions import Question
+from tremble.files.tables.cells import DAY, refuse, shown
 from tremble.files.tables.days import Day, minutes_of, of_wanted_day
 from tremble.files.tables.layout import Table
 from tremble.files.tables.loads import evident_loads, read_energy, which_loads
@@ -25,7 +26,9 @@ def read_sessions(table: Table, start: Times, end: Times) -> tuple[Appliances, D
     lengths = ((end.local(end.written)[rows] - begins) / MINUTE).to_numpy()
     # An end with no date of its own may be on the next day.
     lengths = np.where((end.cells["date"][rows] != "") | (lengths >= 0), lengths, lengths % DAY)
-    refuse(end.cells[rows[lengths < 0]], "a session cannot end before it starts. See the setting sessions.")
+    if (lengths < 0).any():
+        problem = f"{shown(end.cells[rows[lengths.argmin()]])}: a session cannot end before it starts."
+        raise Question(problem, sessions=[[end.label, start.label]] if (lengths <= 0).all() else [])
     period = math.gcd(15, table.settings.shift())
     how = f"each session spread evenly from {start.label!r} to {end.label!r}"
     day = Day(start, begins, list(range(0, DAY, period)), period, how)

@@ -22,6 +22,7 @@ from tremble.errors import TooLargeError, TrembleError, require_known
 from tremble.files.tables.cells import CELL, DAY, PAIR, Cells, filled, matching, read_cells
 from tremble.limits import require_memory
 
+DELIMITERS = "\t;|,"
 _MOST_CELLS = 5_000_000
 _MOST_TEXT_BYTES = 2**26
 _MOST_UNPACKED_MIB = 256
@@ -96,7 +97,7 @@ def delimiter_of(text: str) -> str:
         pairs = matching(PAIR, head[~head["number"]]).sum()
         return max(pairs, (head["number"] | head["stamp"]).sum()), (head["value"][:, -1] != "").sum()
 
-    return max([mark for mark in "\t;|," if mark in text] or [","], key=fit)
+    return max([mark for mark in DELIMITERS if mark in text] or [","], key=fit)
 
 
 def split_text(text: str, delimiter: str) -> Sheet:

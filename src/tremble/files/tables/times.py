@@ -36,9 +36,10 @@ class Times:
         # Among other ranges, 09:00-10:00 has no offset.
         if (self.cells["range"] & (marks == "")).any():
             marks = marks.str.replace("^-.*", "", regex=True)
-        for texts in () if marks.any() else table.cells["value"].T[table.texts()].astype(str):
-            if is_zone(texts[0]):
-                marks = pd.Series(texts)
+        # A column of offsets such as +0900 looks like a series.
+        for k in () if marks.any() else [*table.texts(), *table.series]:
+            if is_zone(str(table.cells["value"][0, k])):
+                marks = pd.Series(table.cells["value"][:, k].astype(str))
         self.offsets = marks.map({mark: offset_in(mark) for mark in marks.unique()}) * MINUTE
         self.has_offsets = self.offsets[self.written.index].notna().all()
         #: Each zone that a time with no offset may be written in.

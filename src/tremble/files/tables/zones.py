@@ -24,7 +24,7 @@ def offset_in(text: str) -> float:
 
 def is_zone(text: str) -> bool:
     """Whether a text can be nothing but a zone, unlike WEST or Poland."""
-    is_offset = re.fullmatch(r"(?i)(UTC|GMT) ?([-+−][\d:]+)?|[-+]\d\d?:\d\d", text)
+    is_offset = re.fullmatch(r"(?i)(UTC|GMT) ?([-+−][\d:]+)?|[-+]\d\d?:\d\d|([-+]0\d|\+1[0-3])[03]0", text)
     return bool(is_offset) or ("/" in text and text in _database())
 
 
