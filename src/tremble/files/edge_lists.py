@@ -124,7 +124,7 @@ def read_edges(rows: Rows, settings: GraphSettings, comments: str = "") -> Edges
 
 def _require_like_nodes(cells: NDArray[np.object_], ends: list[int], lines: list[int]) -> None:
     """Among numbered nodes, a word on one line may be a note, and one on every line a mark such as ->."""
-    nodes = set(cells[:, ends].flat)
+    nodes = set(cells[:, ends].ravel().tolist())
     words = [node for node in nodes if not NUMBER.fullmatch(node)]
     if not 0 < len(words) < min(3, len(nodes)):
         return
