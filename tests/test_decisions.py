@@ -333,3 +333,15 @@ def test_the_present_setting_is_taken_up_by_late_joiners_and_after_an_outage():
     game = Changing(links, absent={0: [1], 2: []}, unavailable={0: {0: [1]}, 3: []})
     found = tr.compare(game, ["best-of-two"], steps=10, runs=2, seed=1, present=[1, 1])
     assert found.references["present"].welfare.value == -10
+
+
+def test_rules_that_run_side_by_side_get_the_scores_that_they_get_in_turn(monkeypatch):
+    rules = ["best-of-two", BestOfTwo(0.3), BestOfTwo(0.05)]
+    pools, side_by_side = [], tr.studies.runner._side_by_side
+    monkeypatch.setattr(
+        "tremble.studies.runner._side_by_side", lambda *job: pools.append(job) or side_by_side(*job)
+    )
+    in_turn = tr.compare(STAG, rules, 60, 2, seed=1, threads=1)
+    assert not pools
+    together = tr.compare(STAG, rules, 60, 2, seed=1, threads=6)
+    assert pools and str(together) == str(in_turn) and together.scores.identical(in_turn.scores)
