@@ -60,20 +60,28 @@ def _attempt(me: Player) -> None:
 
 
 def _hide_waiting(me: Player) -> bool:
-    """Make the waiting actions unavailable, unless that would leave none."""
+    """Make the waiting actions unavailable, unless that would leave none.
+
+    A negative ``_retry_at`` tells those from the ones that the plant has withdrawn, until `_show_hidden`.
+    """
     left = 0
     for k in range(me.actions):
-        if me.unavailable[k]:
-            # An action that the plant withdraws gets a new try when it is back.
-            me._retry_at[k] = 0.0
-        elif not is_waiting(me, k):
+        if not me.unavailable[k] and not is_waiting(me, k):
             left += 1
     if left == 0:
         return False
     for k in range(me.actions):
-        if is_waiting(me, k):
+        if is_waiting(me, k) and not me.unavailable[k]:
             me.unavailable[k] = True
+            me._retry_at[k] = -me._retry_at[k]
     return True
+
+
+def _show_hidden(me: Player) -> None:
+    for k in range(me.actions):
+        if me._retry_at[k] < 0:
+            me.unavailable[k] = False
+            me._retry_at[k] = -me._retry_at[k]
 
 
 @functools.cache
@@ -83,9 +91,7 @@ def _avoiding(choose: Function) -> Function:
         chosen = int(choose(me))
         if hides:
             chosen = available(me, chosen)
-            for k in range(me.actions):
-                if is_waiting(me, k):
-                    me.unavailable[k] = False
+            _show_hidden(me)
         return chosen
 
     return choose_another
@@ -128,8 +134,9 @@ def _backing_off(
     def count_failure(me: Player, action: int) -> None:
         if not me._absent:
             _attempt(me)
+            if me._failures[action] <= _patience(me):
+                me._silence += 1
             _fail(me, action)
-            me._silence += 1
         miss(me, action)
 
     return start, act_and_note, answered(learn), answered(settle), count_failure
@@ -145,7 +152,7 @@ BACKING_OFF = Layer(
         # Each action's failures in a row, and how many of those usually come before an answer.
         "_failures": Vector(int),
         "_usual_failures": float,
-        # The attempts in a row that brought no measurement, whatever their actions.
+        # The attempts since the last answer, but for retries of actions that had failed already.
         "_silence": float,
         "_retry_at": Vector(),
         "_last_retry_at": float,
