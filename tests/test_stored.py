@@ -213,6 +213,19 @@ def test_a_gradient_agent_of_0_2_0_keeps_its_best_among_unsorted_actions():
     assert (agent.best(signal="day"), agent.best(signal="night"), agent.step) == (256, 16, 200)
 
 
+def test_a_dwell_that_0_2_0_began_is_learned_from_under_its_own_signal():
+    saved = json.loads((STORED / "dwelling-0.2.0.json").read_text())
+    agent = tr.Agent.load(STORED / "dwelling-0.2.0.json")
+    assert agent.ask(signal=1) == 10
+    agent.tell(100)
+    assert agent.learned(signal=1)["measured"] == saved["state"]["measured"] + 1
+
+
+def test_a_contextual_gradient_fleet_of_0_2_0_opens_though_its_agents_list_actions_in_other_orders():
+    fleet = tr.Fleet.load(STORED / "gradient-fleet-0.2.0.json")
+    assert [fleet.best(signal=signal) for signal in (0, 1)] == [[0, 0, 0], [10, 10, 10]]
+
+
 def test_a_fleet_of_0_2_0_keeps_what_it_learned(tmp_path):
     tr.Fleet.load(STORED / "fleet-0.2.0.json").save(tmp_path / "again.json")
     fleet = tr.Fleet.load(tmp_path / "again.json")

@@ -12,6 +12,7 @@ from tremble.live.cohort import Cohort
 from tremble.live.settings import Settings, part_of
 from tremble.model.player import PlayerSpec
 from tremble.rules import Vector
+from tremble.rules.ranks import ORDER
 from tremble.rules.schedules import FLAT
 
 
@@ -20,7 +21,8 @@ def cohorts_of(settings: Settings) -> Iterator[Cohort]:
     for places, group in settings.bound(1):
         spec = PlayerSpec(group.rule, True, True, (turns.FREEZING,), backs_off=True, orders=group.spec.orders)
         sized = any(isinstance(kind, Vector) and kind.size for kind in spec.state.values())
-        whole = [group.values[name].terms[FLAT] for name, p in spec.parameters.items() if p.whole and sized]
+        sizing = [name for name, each in spec.parameters.items() if each.whole and sized and name != ORDER]
+        whole = [group.values[name].terms[FLAT] for name in sizing]
         keys = np.column_stack(np.broadcast_arrays(settings.counts[places], *whole))
         distinct, which = distinct_rows(keys)
         for number, key in enumerate(distinct):

@@ -26,7 +26,7 @@ def upgraded(saved: Mapping[str, Any], cohort: Cohort, settings: Settings) -> Ma
         return saved
     core = unwrapped(cohort.rule)[0]
     watches = isinstance(core, Thompson | Ucb | Gradient)
-    learned = core.state.keys() - ({*outliers.STATE, "doubted"} if watches else set())
+    learned = core.state.keys() - ({*outliers.STATE, "doubted", "fallen", "since_fall"} if watches else set())
     fields: Arrays = {name: np.array(value) for name, value in saved.items()}
     for name in cohort.spec.state:
         if name.removeprefix("_all_") not in learned:
@@ -38,6 +38,10 @@ def upgraded(saved: Mapping[str, Any], cohort: Cohort, settings: Settings) -> Ma
             fields[f"{prefix}centre"] = _as_rank(fields[f"{prefix}centre"], cohort)
         if f"{prefix}_visits" in fields:
             fields[f"{prefix}_begun"] = fields[f"{prefix}_visits"] > 0
+    for name in fields:
+        if name.startswith("_signal_of_") and "_context" in fields:
+            # A window or dwell under way belongs to the learner that chose its action.
+            fields[name] = fields["_context"]
     if "_chosen_start" in fields and settings.start is not None:
         starts = inputs.actions(settings, [settings.start[agent] for agent in cohort.members], cohort.members)
         fields["_chosen_start"] = np.where(fields["_start"], 0, starts + 1)
