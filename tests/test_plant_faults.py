@@ -71,6 +71,24 @@ def test_a_server_that_dies_is_left_and_is_found_again_when_it_is_back(rule):
     assert (drive(agent, 500, latency)[-90:] == 0).mean() > 0.9 and agent.best() == 0
 
 
+def test_a_dead_action_that_comes_and_goes_keeps_its_wait():
+    agent, asked = tr.Agent("thompson", 5, seed=1), []
+    for step in range(500):
+        available = [1, 2, 3, 4] if step % 2 else [0, 1, 2, 3]
+        asked += drive(agent, 1, lambda k: None if k == 4 else float(k), available=available).tolist()
+        assert asked[-1] in available
+    assert asked.count(4) <= 11
+
+
+def test_retrying_many_dead_actions_in_a_row_makes_none_of_them_the_best():
+    agent = tr.Agent("thompson", 30, seed=1)
+    drive(agent, 200, float)
+    drive(agent, 300, lambda k: None if k >= 5 else float(k))
+    for _ in range(500):
+        drive(agent, 1, lambda k: None if k >= 5 else float(k))
+        assert agent.best() == 4
+
+
 def test_an_action_that_is_always_overruled_is_given_up():
     agent, asked = tr.Agent("thompson", 5, seed=1), []
     for _ in range(500):
@@ -164,6 +182,15 @@ def test_one_wild_payoff_is_over_in_tens_of_steps_whenever_it_comes(rule, wild, 
     assert abs(means + 10).max() < 0.3
 
 
+def test_an_odd_payoff_does_not_vouch_for_a_far_wilder_one():
+    agent = tr.Agent("thompson", 2, seed=1)
+    drive(agent, 300, lambda k: -SERVERS[k])
+    for payoff in (-25, -30_000, -10):
+        assert agent.ask() == 0
+        agent.tell(payoff)
+    assert agent.learned()["means"] == [-10, -12]
+
+
 @pytest.mark.parametrize("rule", BANDITS)
 def test_timeouts_that_come_again_or_beside_a_dreadful_server_do_no_harm(rule):
     latencies = np.array([10, 12, 15, 30_000.0])
@@ -184,7 +211,23 @@ def test_a_lasting_change_is_followed_however_large(rule, after):
     drive_fleet(fleet, 300, lambda actions, step: -SERVERS[actions])
     asked = drive_fleet(fleet, 2500, lambda actions, step: -np.array(after)[actions])
     assert (asked[-100:] == 1).mean() > 0.95
-    assert after[0] > 1e6 or (asked[2:300] != 0).all()
+    # It is believed after two steps. A reading that repeats is checked after 8, 16, 32, 64, 128 and 256 more.
+    assert after[0] > 1e6 or ((asked[2:300] == 0).sum(axis=0) == 6).all()
+
+
+@pytest.mark.parametrize("rule", BANDITS)
+@pytest.mark.parametrize("payoffs", [[180, 150, 120, 100], 1000 - SERVERS])
+def test_the_best_action_is_found_again_after_a_sensor_has_read_0(rule, payoffs):
+    first, length = np.repeat([[0, 300, 300, 300], [50, 3, 20, 100]], 25, axis=1)
+    fleet, random = tr.Fleet(rule, [4] * 100, seed=1), np.random.default_rng(0)
+
+    def readings(actions, step):
+        is_stuck = (first <= step) & (step < first + length)
+        return np.where(is_stuck, 0, np.array(payoffs)[actions] + random.normal(0, 0.3, 100))
+
+    # With no recheck, an action whose mean is 0 is left until its count fades, some 1,400 steps on.
+    at_best = drive_fleet(fleet, 1200, readings)[-200:] == 0
+    assert at_best.reshape(200, 4, 25).mean(axis=(0, 2)).min() > 0.85
 
 
 @pytest.mark.parametrize("chances", [[0.02, 0.02, 0.08], [0.9, 0.93, 0.998]])

@@ -1,7 +1,7 @@
 """Each action's mean payoff, how far to trust it, and a watch for change.
 
 Every size here is a mean absolute deviation of the player's own payoffs. So no unit or offset matters. A wild
-payoff is believed only if its action, which is played again at once, brings another.
+payoff is believed only if its action, which is played again at once, brings another like it.
 """
 
 import math
@@ -29,6 +29,9 @@ STATE: dict[str, type | Vector] = {
     "fall": float,
     # One more than the action whose last payoff was wild, or 0.
     "doubted": int,
+    # One more than the action whose mean fell to a repeated reading, or 0, and the payoffs believed since.
+    "fallen": int,
+    "since_fall": int,
     **outliers.STATE,
 }
 #: The steps that ``spread`` and ``noise`` look back over.
@@ -37,6 +40,14 @@ _SPREAD_MEMORY, _NOISE_MEMORY = 100.0, 20.0
 _SLACK, _LARGEST = 1.5, 5.0
 #: An action with less evidence than this is tried again, even if no payoff has hinted at a change.
 _LEAST_COUNT = 0.25
+#: A payoff confirms a doubted one if it is within this many times that one's distance from the mean.
+_AGREEMENT = 2.0
+#: In reaches: a mean that drops by more than this at one step has fallen.
+_STEEP = 0.9
+#: In payoffs since a fall. Its action is tried again at each power of two from the first to the last.
+_FIRST_RECHECK, _LAST_RECHECK = 8, 1024
+#: A fall that comes so soon after another is taken for the same fault, which met the better action first.
+_ONE_FAULT = 32
 
 
 def score(me: Player, k: int, errors: float) -> None:
@@ -80,6 +91,12 @@ def _has_changed(me: Player, gap: float, count: float) -> bool:
 
 
 def update(me: Player, action: int, payoff: float) -> None:
+    if action == me.fallen - 1 and me.counts[action] == 0 and payoff == me.means[action]:
+        # The recheck found no news, so it must not stretch the scale that other actions are judged by.
+        me.counts[action] = 1.0
+        return
+    last = me.last
+    repeats = payoff == last and me.gaps == outliers.FIRST_GAPS
     restarts = outliers.finds_early_outlier(me, payoff)
     fence = outliers.fence(me)
     if restarts:
@@ -87,11 +104,30 @@ def update(me: Player, action: int, payoff: float) -> None:
         for k in range(me.actions):
             if abs(me.means[k] - payoff) > fence:
                 me.counts[k] = 0.0
-    wild = abs(payoff - (me.means[action] if me.counts[action] > 0 else me.level)) > fence
+    expected = me.means[action] if me.counts[action] > 0 else me.level
+    wild = abs(payoff - expected) > fence
+    confirms = me.doubted == action + 1 and abs(payoff - last) <= _AGREEMENT * abs(last - expected)
     tame = outliers.tamed(me, payoff)
-    me.doubted = action + 1 if wild and me.doubted != action + 1 else 0
+    me.doubted = action + 1 if wild and not confirms else 0
     if me.doubted == 0:
+        before = me.means[action] if me.counts[action] > 0 else -math.inf
         _believe(me, action, payoff, tame, wild)
+        falls = repeats and before - me.means[action] > _STEEP * me.reach
+        if falls and (me.fallen == 0 or me.since_fall > _ONE_FAULT):
+            me.fallen = action + 1
+            me.since_fall = 0
+        elif me.fallen > 0:
+            _recheck(me, action)
+
+
+def _recheck(me: Player, played: int) -> None:
+    """The reading may have been a stuck sensor's, or a timeout's. Only another try shows that it is over."""
+    me.since_fall += 1
+    is_due = me.since_fall >= _FIRST_RECHECK and me.since_fall & (me.since_fall - 1) == 0
+    if is_due and me.means[me.fallen - 1] < me.means[played]:
+        me.counts[me.fallen - 1] = 0.0
+    if me.since_fall == _LAST_RECHECK:
+        me.fallen = 0
 
 
 def _believe(me: Player, action: int, payoff: float, tame: float, wild: bool) -> None:

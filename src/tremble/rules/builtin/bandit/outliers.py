@@ -9,7 +9,7 @@ import math
 
 from tremble.rules.primitives import Player
 
-#: ``gaps`` counts the first payoffs that differed from the one before, which is ``last``.
+#: ``last`` is the payoff before, and ``gaps`` counts the first payoffs that differed from it.
 STATE: dict[str, type] = {"reach": float, "gaps": int, "last": float}
 #: One wild payoff makes at most two wide gaps, so the narrowest of three is a fair first reach.
 FIRST_GAPS = 3
@@ -21,16 +21,17 @@ _KEPT = 0.999
 
 def finds_early_outlier(me: Player, payoff: float) -> bool:
     """Look for a first reach. True if that shows an earlier payoff to be wild: the level then restarts."""
-    if me.gaps == FIRST_GAPS:
-        return False
     gap = abs(payoff - me.last) if me.measured > 0 else 0.0
     me.last = payoff
+    if me.gaps == FIRST_GAPS:
+        return False
     if gap > 0:
         me.reach = min(me.reach, gap) if me.gaps > 0 else gap
         me.gaps += 1
     if me.gaps < FIRST_GAPS:
         return False
-    is_wild_itself = abs(payoff - me.level) > _FENCE * me.spread
+    # One that is near the payoff before is not the odd one out, as when a sensor first comes to life.
+    is_wild_itself = min(abs(payoff - me.level), gap) > _FENCE * me.spread
     if is_wild_itself or me.spread <= _STRETCHED * me.reach:
         me.reach = max(me.reach, me.spread)
         return False

@@ -17,7 +17,8 @@ class Thompson(Rule):
     action whose count falls to a quarter is tried again.
 
     A payoff that lies over four times as far out as any recent one is set aside, and its action is played
-    again. If the next is as wild, the world has changed.
+    again. If the next is as wild, the world has changed. But a steep fall to one repeated reading may be a
+    stuck sensor, so its action is tried again after 8, 16, 32 and up to 1,024 steps.
     """
 
     name = "thompson"
