@@ -11,6 +11,7 @@ import pytest
 from covering import Factors
 from random_games import KINDS, SIZES
 from random_rules import SIGHTS, Ledger, random_rule
+from support import thorough
 
 import tremble as tr
 from tremble import games, rules
@@ -173,12 +174,14 @@ def name_of(row):
 
 
 def each_row(rows, quick):
-    """A test's parameters. The ``quick`` rows that have most levels between them are played."""
+    """A test's parameters. The ``quick`` rows that have most levels between them are not marked thorough."""
     chosen, seen = [], set()
     for _ in range(quick):
         chosen.append(max(rows, key=lambda row: len(row.items() - seen)))
         seen |= chosen[-1].items()
-    return pytest.mark.parametrize("row", chosen, ids=name_of)
+    return pytest.mark.parametrize(
+        "row", [row if row in chosen else thorough(row) for row in rows], ids=name_of
+    )
 
 
 def lopsided(counts):
