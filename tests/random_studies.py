@@ -117,8 +117,10 @@ _LOOP = {
 }
 _PLAYER = dict.fromkeys(["rule", "wrapper", "timing", "absence", "signal", "delay", "loss"])
 _CONFLICTS = [conflict for _, conflict in REFUSALS]
+#: A value for each of 3¹² profiles would take plain Python many minutes. A table has fewer players.
+_TOO_SLOW = {"rule": ["q-learning"], "size": ["many"], "kind": _but("kind", "table")}
 #: The reference compiles only the game. Stepping compiles a loop around that, and the player.
-ON_THE_REFERENCE = Factors(LEVELS, _CONFLICTS, [(1.5, _GAME)])
+ON_THE_REFERENCE = Factors(LEVELS, [*_CONFLICTS, _TOO_SLOW], [(1.5, _GAME)])
 STEPPED = Factors(
     LEVELS | {"rule": COMPILED_RULES}, _CONFLICTS, [(1.5, _GAME), (6, _GAME | _LOOP), (3, _PLAYER)]
 )
