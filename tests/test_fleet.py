@@ -390,3 +390,10 @@ def test_a_fleet_needs_no_source_for_its_scenarios_black_box(cli, monkeypatch):
 def test_a_new_agent_with_no_rule_is_offered_thompson(cli):
     message = cli("agent", "--state", "a.json", "--actions", "a,b,c", fails=True)
     assert "--rule thompson" in message and "--players" in message and not Path("a.json").exists()
+
+
+def test_an_agent_with_no_payoff_needs_no_observations():
+    fleet = tr.Fleet("fictitious-play", [2] * 3, seed=1)
+    fleet.ask()
+    fleet.tell([1.0, None, 3.0], alternatives=[[1, 2], None, [3, 4]])
+    assert [own["totals"] for own in fleet.learned()] == [[1, 2], [0, 0], [3, 4]]

@@ -281,8 +281,10 @@ class Fleet(Displayed):
                 draft["_action"] = np.where(overruled, played[places], draft["_action"])
             for field in cohort.observed if observed else ():
                 each = inputs.one_each(field.name, (observed or {})[field.name], len(chosen))
-                own = [each[place] for place in np.arange(len(chosen))[places]]
-                draft[field.name] = measuring.observed(self._settings, cohort, draft, field, own, agents)
+                # An agent with no payoff has observed nothing either.
+                if (told := np.flatnonzero(~np.isnan(given))).size:
+                    own = [each[place] for place in np.arange(len(chosen))[places][told]]
+                    measuring.observe(self._settings, cohort, draft, field, own, told, agents[told])
             cohort.tell()
         for cohort, _, _ in parts:
             cohort.keep()

@@ -30,20 +30,27 @@ def measured(settings: Settings, cohort: Cohort, given: Floats, agents: Ints) ->
     return seen, (scaled < sensor.least) | (scaled > sensor.most)
 
 
-def observed(
-    settings: Settings, cohort: Cohort, draft: Sheet, field: Field, given: list[Any], agents: Ints
-) -> Floats:
-    """One field as the draft holds it, from an entry for each of its ``agents``."""
+def observe(
+    settings: Settings,
+    cohort: Cohort,
+    draft: Sheet,
+    field: Field,
+    given: list[Any],
+    lanes: Ints,
+    agents: Ints,
+) -> None:
+    """Set one field in these ``lanes`` of the draft, from an entry for each of their ``agents``."""
     values = finite_array(field.name, given, may_tie=True).T
-    if values.shape != draft[field.name].shape:
+    if values.shape != draft[field.name][..., lanes].shape:
         kind = "payoff" if field.kind is float else "whole number"
         raise TrembleError(f"{field.name} must be one {kind}{' for each action' if field.length else ''}.")
     if field.kind is float:
-        return measured(settings, cohort, values, agents)[0]
+        draft[field.name][..., lanes] = measured(settings, cohort, values, agents)[0]
+        return
     bound: Any = cohort.actions if field.name.endswith("action") else 2**31
-    bound = draft["states"] if field.name == "profile" and "states" in cohort.values else bound
+    bound = draft["states"][lanes] if field.name == "profile" and "states" in cohort.values else bound
     if (wrong := (values < 0) | (values >= bound) | (values % 1 != 0)).any():
         raise TrembleError(
             f"{field.name} must be a whole number from 0 to {np.min(bound) - 1:,}, not {values[wrong][0]:g}."
         )
-    return values
+    draft[field.name][..., lanes] = values
