@@ -211,7 +211,7 @@ class Changing(Wrapper):
         done = (step % self.period if self.period else step) - begins
         paid = np.array(pay(self._parts[first]))
         if first == second or not done:
-            return paid
+            return amount(counted(paid, self.payoff_unit), self.payoff_unit) if self.drift else paid
         blend = partial(between, done=float(done), takes=float(takes), unit=self.payoff_unit)
         return np.vectorize(blend, otypes=[float])(paid, pay(self._parts[second]))
 

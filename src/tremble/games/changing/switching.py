@@ -205,7 +205,8 @@ def _functions(given: tuple[Form, ...], drifts: bool, shares_room: bool, checks:
             if drifts and now.done:
                 later = checked(now.second, player, action, played, world)
                 return between(paid, later, now.done, now.takes, now.payoff_unit)
-            return paid
+            # Equal payoffs must stay equal, at the ends of a drift as along it.
+            return between(paid, paid, 0.0, 1.0, now.payoff_unit) if drifts else paid
 
         return payoff
 
