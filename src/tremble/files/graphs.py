@@ -173,7 +173,7 @@ def _matrix_market(text: str) -> Reader:
         ]
         if unread := [line for line in unread if line.split()[:2] != [str(size)] * 2 or line != unread[0]]:
             raise ValueError(f"{unread[0]!r:.60} is not an entry of a {field} matrix")
-        matrix = sparse.coo_array(mmread(io.BytesIO(data)))
+        matrix = sparse.coo_array(mmread(io.BytesIO(data), spmatrix=False))
     except (ValueError, OverflowError, RuntimeError) as error:
         raise TrembleError(
             f"This is not a whole, square Matrix Market file of real numbers: {error}."
