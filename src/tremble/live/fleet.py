@@ -282,9 +282,9 @@ class Fleet(Displayed):
             for field in cohort.observed if observed else ():
                 each = inputs.one_each(field.name, (observed or {})[field.name], len(chosen))
                 # An agent with no payoff has observed nothing either.
-                if (told := np.flatnonzero(~np.isnan(given))).size:
-                    own = [each[place] for place in np.arange(len(chosen))[places][told]]
-                    measuring.observe(self._settings, cohort, draft, field, own, told, agents[told])
+                if (reporting := np.flatnonzero(~np.isnan(given))).size:
+                    own = [each[place] for place in np.arange(len(chosen))[places][reporting]]
+                    measuring.observe(self._settings, cohort, draft, field, own, reporting, agents[reporting])
             cohort.tell()
         for cohort, _, _ in parts:
             cohort.keep()

@@ -165,7 +165,7 @@ FEATURES = {
     "designed": Feature("Tolls and other designed payoffs", _designed),
     "capacity": Feature("A capacity", _capacity),
     "own function": Feature("Payoffs or unlisted prices from your own function", _own_function),
-    "distinct players": Feature("Players that are not interchangeable, as in a table", _distinct_players),
+    "distinct players": Feature("Players that are not interchangeable", _distinct_players),
     "personal record": Feature("A `record` of single players", _personal_record),
     "checkpoint": Feature("`checkpoint`", _checkpoint),
     "checkpointed plant": Feature(
