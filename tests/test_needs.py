@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from own_game import Cournot
 from support import STAG, thorough
 
 import tremble as tr
@@ -41,6 +42,7 @@ EXAMPLES = {
     "drawn mover": ({"rule": BestOfTwo(0.1, revision="one")}, "one drawn mover"),
     "black box": ({"game": BlackBox(STAG.payoff, [2, 2], deterministic=True)}, "a black box"),
     "random black box": ({"game": BlackBox(STAG.payoff, [2, 2])}, "a black box|deterministic=True"),
+    "timed": ({"game": Cournot([1, 1, 1], swing=1)}, "changes with the step"),
     "changing": ({"game": Changing(LINKS, signal={0: "day", 2: "night"})}, "changes with the step"),
     "designed": ({"game": tr.games.tolled(LINKS)}, "tolls"),
     "capacity": ({"game": DemandResponse(APPLIANCES, shift_minutes=720, capacity=2)}, "a capacity"),

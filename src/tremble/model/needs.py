@@ -111,9 +111,13 @@ def _random_black_box(job: Job) -> str | None:
     )
 
 
+def _timed(job: Job) -> str | None:
+    return f"a changing game: {job.game.name} changes with the step" if job.game.timed else None
+
+
 def _changing(job: Job) -> str | None:
     game = job.game
-    changes = game.timed or game.signal or game.absent or game.unavailable
+    changes = game.signal or game.absent or game.unavailable or (game.timed and not game.code().plain)
     return f"a changing game: {game.name} changes with the step" if changes else None
 
 
@@ -161,7 +165,8 @@ FEATURES = {
     "drawn mover": Feature("One drawn mover", _drawn_mover),
     "black box": Feature("A black box or wind farm", _black_box),
     "random black box": Feature("One that is not `deterministic`", _random_black_box),
-    "changing": Feature("A game that changes, or has a signal", _changing),
+    "timed": Feature("A kind of game of your own that reads the step", _timed),
+    "changing": Feature("`Changing`, daily prices, or a signal", _changing),
     "designed": Feature("Tolls and other designed payoffs", _designed),
     "capacity": Feature("A capacity", _capacity),
     "own function": Feature("Payoffs or unlisted prices from your own function", _own_function),
@@ -197,7 +202,7 @@ class Engine(NamedTuple):
 _EVERY_RUN = {"steps", "runs", "seed", "burn_in", "start", "record", "every", "rescale", "tolerance"}
 _ANY_RULE = {"not finite", "python schedule", "several rules", "personal observation", "drawn mover"}
 _FIXED_GAMES = {"designed", "capacity", "own function", "distinct players"}
-_ANY_GAME = _FIXED_GAMES | {"black box", "random black box", "changing"}
+_ANY_GAME = _FIXED_GAMES | {"black box", "random black box", "timed", "changing"}
 
 STEPS = Engine(
     "Steps",
@@ -226,7 +231,7 @@ GPU = Engine(
     "device='cuda' cannot run",
     _EVERY_RUN
     | {"not finite", "python schedule", "personal observation", "drawn mover", "distinct players"}
-    | {"noise", "loss", "clip", "personal record"},
+    | {"timed", "noise", "loss", "clip", "personal record"},
     "device='cpu'",
 )
 CHAIN = Engine(
