@@ -310,3 +310,10 @@ def test_a_price_cut_is_followed():
     usual, cut = calvano2020.price_cut(payoffs, greedy, np.array([13 * 15 + 12]))
     reply = payoffs[:, 12, 0].argmax()
     assert (usual == 12).all() and cut[0, :2].tolist() == [[reply, 12], [reply, reply]] and reply < 12
+
+
+def test_threads_that_count_do_not_share_a_functions_room():
+    game = Population(lambda action, counts: counts[0] / 10 - counts[action] ** 2 / 10, 4, actions=2)
+    settings = {"steps": 4000, "runs": 64, "seed": 1, "method": "counts", "record": "summary"}
+    alone, together = (tr.simulate(game, "log-linear", threads=threads, **settings) for threads in (1, 4))
+    assert together.identical(alone)

@@ -94,7 +94,9 @@ class _Room(threading.local):
     """One thread's arrays, which serve run after run."""
 
     def __init__(self, job: _Job) -> None:
-        crowd, shape = job.crowd, (2, _MOST_GROUPS + 2)
+        # A game's data may have room that its code writes to, so each thread asks for its own.
+        crowd = job.plan.game.crowd() or job.crowd
+        shape = (2, _MOST_GROUPS + 2)
         self.me, records = np.zeros(1, job.me), np.zeros(shape, job.group)
         words, lengths = records.view(np.int64).reshape(*shape, -1), np.zeros(3, np.int64)
         self.groups = kernel.Groups(records, words, np.zeros(shape, np.int64), np.zeros(shape), lengths)
